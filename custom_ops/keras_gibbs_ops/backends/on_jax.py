@@ -1,0 +1,97 @@
+"""The functions of `on_tensorflow`, which documents them, on JAX."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import keras
+
+Function = Callable[..., Any]
+
+
+def compiled(function: Function, variables: Sequence[Any] = (), *, xla: bool = True) -> Function:
+    # Variables go in as arguments: jit would freeze the values that a closure saw first.
+    def pure(values: list[Any], *args: Any) -> Any:
+        if not variables:
+            return function(*args)
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*args)
+
+    traced = jax.jit(pure, inline=True) if xla else pure
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        return traced([variable.value for variable in variables], *args)
+
+    return call
+
+
+def is_concrete(value: Any) -> bool:
+    return not (isinstance(value, jax.core.Tracer) or keras.backend.is_keras_tensor(value))
+
+
+def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
+    return jax.lax.scan(step, carry, list(sequences))
+
+
+def with_gradient(forward: Function, backward: Function) -> Function:
+    function = jax.custom_vjp(lambda *args: forward(*args)[0])
+    function.defvjp(forward, backward)
+    return function
+
+
+def value_and_gradient(function: Function, arguments: Any) -> tuple[Any, Any, Any]:
+    (value, extra), gradient = jax.value_and_grad(function, has_aux=True)(arguments)
+    return value, extra, gradient
+
+
+def step_loop(model: keras.Model, *, training: bool) -> Function:
+    step = model.train_step if training else model.test_step
+
+    @jax.jit
+    def loop(state: Any, data: tuple[Any, ...], batches: Any, start: Any, stop: Any) -> Any:
+        def body(index: Any, state: Any) -> Any:
+            rows = batches[index]
+            batch = tuple(part.at[rows].get(mode="promise_in_bounds") for part in data)
+            return tuple(list(group) for group in step(state, batch)[1])
+
+        return jax.lax.fori_loop(start, stop, body, state)
+
+    def run(data: tuple[Any, ...], batches: Any, start: Any, stop: Any) -> None:
+        groups = [model.trainable_variables, model.non_trainable_variables]
+        groups += [model.optimizer.variables] if training else []
+        groups += [model.metrics_variables]
+        state = tuple([variable.value for variable in group] for group in groups)
+        state = jax.block_until_ready(loop(state, data, batches, start, stop))
+        for variable, value in zip(*map(keras.tree.flatten, (groups, state)), strict=True):
+            variable.assign(value)
+
+    return run
+
+
+def is_distributed(model: keras.Model) -> bool:
+    return keras.distribution.distribution() is not None
+
+
+def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
+    return contextlib.nullcontext()
+
+
+def accelerator() -> str | None:
+    device = jax.devices()[0]
+    return None if device.platform == "cpu" else str(device.device_kind)
+
+
+def to_device(array: Any) -> Any:
+    try:
+        return jax.block_until_ready(jax.device_put(array))
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise MemoryError(str(error)) from error
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    return jax.default_matmul_precision("highest")

@@ -1,0 +1,124 @@
+"""Compilation, loops and gradients on TensorFlow. `on_jax` has the same functions."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+Function = Callable[..., Any]
+
+
+def compiled(function: Function, variables: Sequence[Any] = (), *, xla: bool = True) -> Function:
+    """Compile `function`, which may read the Keras `variables` but not write them.
+
+    Inside another traced function it is inlined. An outer compiled function can then fuse and
+    differentiate it, and an export holds plain ops that TensorFlow Serving can run.
+    """
+    traced = tf.function(function, jit_compile=xla, autograph=False)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        return traced(*args) if tf.executing_eagerly() else function(*args)
+
+    return call
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether `value` holds numbers now, unlike a placeholder in a trace."""
+    return not (tf.is_symbolic_tensor(value) or keras.backend.is_keras_tensor(value))
+
+
+def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
+    """Run `carry, outputs = step(carry, slices)` along axis 0, and stack the float32 outputs."""
+    length = sequences[0].shape[0] or tf.shape(sequences[0])[0]
+    # Tracing the step once apart gives the outputs' shapes; nothing uses it, so it never runs.
+    _, sample = step(carry, [sequence[0] for sequence in sequences])
+    stacks = [tf.TensorArray(tf.float32, length, element_shape=part.shape) for part in sample]
+
+    def body(index: Any, carry: Any, stacks: list[Any]) -> tuple[Any, Any, list[Any]]:
+        carry, outputs = step(carry, [tf.gather(sequence, index) for sequence in sequences])
+        return index + 1, carry, [s.write(index, o) for s, o in zip(stacks, outputs, strict=True)]
+
+    _, carry, stacks = tf.while_loop(
+        lambda index, *_: index < length, body, (0, carry, stacks), parallel_iterations=1
+    )
+    return carry, tuple(stack.stack() for stack in stacks)
+
+
+def with_gradient(forward: Function, backward: Function) -> Function:
+    """Give `forward(*args) -> (outputs, saved)` the gradient `backward(saved, upstream)`."""
+
+    @tf.custom_gradient
+    def function(*args: Any) -> Any:
+        outputs, saved = forward(*args)
+        return outputs, lambda *upstream: backward(saved, upstream)
+
+    return function
+
+
+def value_and_gradient(function: Function, arguments: Any) -> tuple[Any, Any, Any]:
+    """Return `value, extra = function(arguments)` and the value's gradient in `arguments`."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(arguments)
+        value, extra = function(arguments)
+    zero = tf.UnconnectedGradients.ZERO
+    return value, extra, tape.gradient(value, arguments, unconnected_gradients=zero)
+
+
+def step_loop(model: keras.Model, *, training: bool) -> Function:
+    """Return `run(data, batches, start, stop)`: the model's own steps in one XLA loop.
+
+    Step i takes the rows `batches[i]` of each tensor in `data`.
+    """
+    step = model.train_step if training else model.test_step
+
+    @tf.function(jit_compile=True, autograph=False)
+    def run(data: tuple[Any, ...], batches: Any, start: Any, stop: Any) -> None:
+        def body(index: Any) -> tuple[Any]:
+            rows = tf.gather(batches, index)
+            step(tuple(tf.gather(part, rows) for part in data))
+            return (index + 1,)
+
+        tf.while_loop(lambda index: index < stop, body, (start,), parallel_iterations=1)
+
+    return run
+
+
+def is_distributed(model: keras.Model) -> bool:
+    """Whether the model's steps are spread over devices."""
+    return tf.distribute.has_strategy() or model.distribute_strategy.num_replicas_in_sync > 1
+
+
+def variable_scope(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
+    """The scope in which to make variables that the model's steps will update."""
+    return model.distribute_strategy.scope() if is_distributed(model) else contextlib.nullcontext()
+
+
+def accelerator() -> str | None:
+    """The name of the GPU in use, or None on a CPU."""
+    for device in tf.config.get_visible_devices("GPU"):
+        return str(tf.config.experimental.get_device_details(device).get("device_name", "GPU"))
+    return None
+
+
+def to_device(array: Any) -> Any:
+    """Copy an array to the default device. Raises MemoryError when it does not fit."""
+    try:
+        return tf.identity(array)
+    except (tf.errors.ResourceExhaustedError, tf.errors.InternalError) as error:
+        # A failed host-to-GPU copy is reported as an internal error.
+        raise MemoryError(error.message) from error
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep a GPU from rounding float32 matrix products to TF32."""
+    enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(enabled)

@@ -1,0 +1,56 @@
+"""The record that `load` returns."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Dataset:
+    """A training and a test split. Images are float32 in [0, 1]; labels are integers from 0.
+
+    `source` says where the examples came from. Sources may order the same examples differently.
+    """
+
+    name: str
+    source: str
+    x_train: Any
+    y_train: np.ndarray
+    x_test: Any
+    y_test: np.ndarray
+    class_names: tuple[str, ...]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.x_train.shape[1:])
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.name!r} from {self.source}: {len(self.y_train):,} training and "
+            f"{len(self.y_test):,} test examples of shape {self.input_shape}, {self.num_classes} classes)"
+        )
+
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def from_splits(
+    name: str, source: str, train: Split, test: Split, class_names: tuple[str, ...] | None = None
+) -> Dataset:
+    """Scale images of bytes to [0, 1], and drop a grey image's channel axis."""
+
+    def features(x: np.ndarray) -> np.ndarray:
+        if x.ndim == 4 and x.shape[-1] == 1:
+            x = x[..., 0]
+        if x.dtype == np.uint8 and x.ndim > 2:
+            return np.divide(x, 255, dtype=np.float32)
+        return x.astype(np.float32, copy=False)
+
+    y_train, y_test = train[1].astype(np.int64), test[1].astype(np.int64)
+    names = class_names or tuple(map(str, range(max(y_train.max(), y_test.max()) + 1)))
+    return Dataset(name, source, features(train[0]), y_train, features(test[0]), y_test, names)

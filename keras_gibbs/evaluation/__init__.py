@@ -1,0 +1,1 @@
+"""Reading a classifier's logits from data: input checks, the adapter and batched passes."""

@@ -1,0 +1,99 @@
+"""What data a model has been exposed to, so that a guarantee can refuse that data."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from keras_gibbs.bounds.binomial import clopper_pearson
+
+SKETCH_SIZE = 4096
+_FALSE_ALARM = 1e-4
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finalizer: every input bit reaches every output bit."""
+    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> 31)
+
+
+def row_hashes(x: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row's float32 values. Saved models hold these, so it cannot change."""
+    width = math.prod(x.shape[1:])
+    keys = _mix(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
+    step = max(1, (1 << 16) // width)
+    sums = []
+    for start in range(0, len(x), step):
+        rows = np.ascontiguousarray(x[start : start + step], np.float32).reshape(-1, width)
+        sums.append(rows.view(np.uint32).astype(np.uint64) @ keys)
+    return _mix(np.concatenate(sums))
+
+
+def _empty() -> np.ndarray:
+    return np.zeros(0, np.uint64)
+
+
+@dataclasses.dataclass
+class Exposure:
+    """A model's record of the arrays that it was fitted on and its looks at validation data.
+
+    Attributes:
+        hashes: the smallest row hashes seen: a sample of rows that any later set also samples.
+        counts: how often each came in one data set.
+        sets: a hash of each whole data set, whatever the order of its rows.
+        looks: how many times `val_error_bound` has been computed.
+        steered: whether validation results have changed the weights.
+    """
+
+    hashes: np.ndarray = dataclasses.field(default_factory=_empty)
+    counts: np.ndarray = dataclasses.field(default_factory=_empty)
+    sets: np.ndarray = dataclasses.field(default_factory=_empty)
+    looks: int = 0
+    steered: bool = False
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Exposure":
+        rows = row_hashes(x)
+        hashes, counts = np.unique(rows, return_counts=True)
+        return cls(hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE].astype(np.uint64), rows.sum(keepdims=True))
+
+    def merge(self, other: "Exposure") -> None:
+        hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
+        counts = np.zeros(len(hashes), np.uint64)
+        np.maximum.at(counts, slots, np.concatenate([self.counts, other.counts]))
+        self.hashes, self.counts = hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE]
+        self.sets = np.union1d(self.sets, other.sets)
+        self.looks = max(self.looks, other.looks)
+        self.steered |= other.steered
+
+    def overlaps(self, x: np.ndarray) -> bool:
+        """Whether more rows of `x` were fitted on than chance explains.
+
+        Data with few distinct rows repeats them by chance, about as often as the fitted rows
+        repeated each other (the Good–Turing estimate).
+        """
+        if not len(self.hashes):
+            return False
+        rows = row_hashes(x)
+        if rows.sum() in self.sets:
+            return True
+        if len(self.hashes) == SKETCH_SIZE:
+            rows = rows[rows <= self.hashes[-1]]
+        matches = int(np.isin(rows, self.hashes).sum())
+        repeated, fitted = int(self.counts[self.counts > 1].sum()), int(self.counts.sum())
+        chance = clopper_pearson(repeated, fitted, delta=_FALSE_ALARM)
+        return matches > 0 and bool(special.bdtrc(matches - 1, len(rows), chance) < _FALSE_ALARM)
+
+    def save(self, store: Any) -> None:
+        for name, value in dataclasses.asdict(self).items():
+            store[name] = np.asarray(value)
+
+    def load(self, store: Any) -> None:
+        """Add what `save` stored, if anything. Loading older weights forgets nothing."""
+        if "looks" in list(store.keys()):
+            stored = {f.name: np.asarray(store[f.name]) for f in dataclasses.fields(self)}
+            looks, steered = int(stored.pop("looks")), bool(stored.pop("steered"))
+            self.merge(Exposure(**stored, looks=looks, steered=steered))

@@ -1,0 +1,67 @@
+"""Means of the fused op's outputs over a data set, summed in float64."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_gibbs.bounds.indicators import Means
+from keras_gibbs.evaluation import streams
+from keras_gibbs.evaluation.classifier import Classifier
+from keras_gibbs.evaluation.inputs import Examples, is_array
+from keras_gibbs_ops import energy_logsumexp
+from keras_gibbs_ops.backends import Tensor
+
+
+def examples_of(classifier: Classifier, x: Any, y: Any = None) -> Iterable[Examples]:
+    """Checked examples from arrays, or batch by batch from a dataset of known length."""
+    if isinstance(x, Examples):
+        return [x]
+    if is_array(x) or y is not None:
+        return [classifier.examples(x, y)]
+    if not streams.can_reread(x):
+        raise ValueError(
+            "Expected arrays, or a tf.data.Dataset or PyDataset of known, finite length. "
+            f"Received: {type(x).__name__}."
+        )
+    return (classifier.examples(*batch) for batch in streams.read_batches(x))
+
+
+def mean_terms(classifier: Classifier, data: Iterable[Examples], *, entropy: bool = False) -> Means:
+    """One pass in inference mode. A diverged model gets a NaN cross-entropy."""
+    totals = np.zeros(6)
+    n = classes = 0
+    for examples in data:
+        classes = classifier.num_classes(examples.x)
+        for columns in classifier.map(_with_entropy if entropy else _terms, examples):
+            energy, log_partition, wrong, *rest = (part.astype(np.float64) for part in columns)
+            with np.errstate(invalid="ignore"):
+                loss = energy + log_partition
+                sums = [energy.sum(), log_partition.sum(), loss.sum(), wrong.sum()]
+                sums += [-np.expm1(-loss).sum(), rest[0].sum()] if rest else [math.nan] * 2
+                totals += sums
+            n += len(energy)
+    if n == 0:
+        raise ValueError("The data set has no rows.")
+    if classifier.has_diverged():
+        totals[:] = math.nan
+    return Means(n, classes, *(totals / n).tolist())
+
+
+def example_terms(logits: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    """Each example's energy, log-partition, and whether it is misclassified."""
+    wrong = ops.not_equal(ops.argmax(logits, axis=1), ops.cast(y, "int32"))
+    return *energy_logsumexp(logits, y), ops.cast(wrong, "float32")
+
+
+def _terms(classifier: Classifier, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    return example_terms(classifier.logits(x), y)
+
+
+def _with_entropy(classifier: Classifier, x: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+    logits = classifier.logits(x)
+    log_q = ops.log_softmax(logits)
+    q = ops.exp(log_q)
+    return *example_terms(logits, y), -ops.sum(ops.where(q > 0, q * log_q, 0.0), axis=1)

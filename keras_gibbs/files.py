@@ -1,0 +1,118 @@
+"""Writing files and folders so that a reader sees the old one or the new one, never a part."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+PathLike = str | os.PathLike[str]
+_PARTIAL = ".partial-"
+_LOCK = ".lock"
+
+
+@contextlib.contextmanager
+def atomic(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a temporary path to write a file or folder at, then move it to `path`.
+
+    An empty folder at `path` counts as nothing being there.
+    """
+    path = Path(path).resolve()
+    if not overwrite:
+        refuse_existing(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        for written in [temporary, *temporary.rglob("*")]:
+            if written.is_file():
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+        if path.is_dir() and temporary.is_dir():
+            _swap_folder(temporary, path)
+        else:
+            temporary.replace(path)
+    finally:
+        _remove(temporary)
+
+
+def refuse_existing(path: Path) -> None:
+    """Raise if writing at `path` would destroy something."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise FileExistsError(f"{path} exists already. Choose another path, or remove it first.")
+
+
+def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:
+    with atomic(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: PathLike, value: Any, *, overwrite: bool = False) -> None:
+    write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n", overwrite=overwrite)
+
+
+def read_json(path: Path, *, newest: int) -> dict[str, Any]:
+    """Read one of this package's JSON files, whose `format_version` is at most `newest`."""
+    try:
+        value = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+    check_version(value.get("format_version") if isinstance(value, dict) else None, newest, path)
+    return value
+
+
+def check_version(version: object, newest: int, source: object) -> None:
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{source} has no valid `format_version`. Received: {version!r}.")
+    if version > newest:
+        raise ValueError(
+            f"{source} has format_version {version}, and this release reads up to {newest}. "
+            "Upgrade keras-gibbs."
+        )
+
+
+@contextlib.contextmanager
+def work_folder(path: PathLike, marker: str) -> Iterator[Path]:
+    """Hold a folder that a long command fills and may come back to.
+
+    It must be new, empty, or hold the file `marker` from an earlier start. What a killed command
+    left half written is removed.
+    """
+    path = Path(path)
+    path.mkdir(parents=True, exist_ok=True)
+    entries = [e.name for e in path.iterdir() if not e.name.startswith((_PARTIAL, _LOCK))]
+    if entries and marker not in entries:
+        raise FileExistsError(f"{path} holds other files. Choose a new or empty folder.")
+    try:
+        lock = FileLock(path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise FileExistsError(f"Another command is writing to {path}.") from None
+    except NotImplementedError:  # some network file systems have no locks
+        lock = contextlib.nullcontext()  # type: ignore[assignment]
+    with lock:
+        for leftover in list(path.rglob(f"{_PARTIAL}*")):
+            _remove(leftover)
+        yield path
+
+
+def _swap_folder(new: Path, path: Path) -> None:
+    old = path.with_name(f"{path.name}.old-{uuid.uuid4().hex[:8]}")
+    path.rename(old)
+    try:
+        new.rename(path)
+    except BaseException:
+        old.rename(path)
+        raise
+    shutil.rmtree(old)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""A dense layer that is also a Gibbs distribution over its units."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_gibbs_ops.backends import Tensor
+
+GIBBS_KEYS = ("activations", "probabilities", "energies", "log_partition")
+
+
+def two_logits(logit: Tensor) -> Tensor:
+    """The logits (−z/2, z/2), whose softmax is (1 − sigmoid(z), sigmoid(z))."""
+    return ops.concatenate([-logit / 2, logit / 2], axis=-1)
+
+
+def pre_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:
+    """xW + b of a dense layer, in float32."""
+    outputs = ops.matmul(ops.cast(inputs, "float32"), ops.cast(layer.kernel, "float32"))
+    return outputs if layer.bias is None else outputs + ops.cast(layer.bias, "float32")
+
+
+@keras.saving.register_keras_serializable(package="keras_gibbs")
+class GibbsDense(keras.layers.Dense):
+    """A `Dense` layer, with `Dense`'s arguments, that can return its Gibbs distribution.
+
+    `layer(x)` gives the activations f. `layer(x, return_gibbs=True)` gives a dict of
+    `activations` f, `energies` −f, `log_partition` ln Σ exp f and `probabilities`
+    exp(f − log_partition), the last three in float32 (Lan, Guo and Barner 2020, Eq 6).
+
+    A softmax layer, or a single sigmoid unit, is an output layer: its distribution is that of
+    the logits before the activation, and the single unit's has two outcomes.
+
+    >>> layer = GibbsDense(4, "relu", kernel_initializer="zeros")
+    >>> gibbs = layer(ops.ones((1, 3)), return_gibbs=True)
+    >>> ops.convert_to_numpy(gibbs["probabilities"]).tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """
+
+    def call(self, inputs: Tensor, training: bool | None = None, return_gibbs: bool = False) -> Any:
+        activations = super().call(inputs)
+        if not return_gibbs:
+            return activations
+        if self._is_binary_output():
+            scores = two_logits(pre_activation(self, inputs))
+        elif self.activation is keras.activations.softmax:
+            scores = pre_activation(self, inputs)
+        else:
+            scores = ops.cast(activations, "float32")
+        values = (activations, ops.softmax(scores), -scores, ops.logsumexp(scores, axis=-1))
+        return dict(zip(GIBBS_KEYS, values, strict=True))
+
+    def compute_output_spec(
+        self, inputs: Tensor, training: bool | None = None, return_gibbs: bool = False
+    ) -> Any:
+        activations = super().compute_output_spec(inputs)
+        if not return_gibbs:
+            return activations
+        rows = activations.shape[:-1]
+        outcomes = (*rows, 2 if self._is_binary_output() else self.units)
+        specs = [keras.KerasTensor(shape, "float32") for shape in (outcomes, outcomes, rows)]
+        return dict(zip(GIBBS_KEYS, [activations, *specs], strict=True))
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        # Initializers gain arguments between Keras releases, and an older Keras (Colab's) refuses
+        # those that it does not know. An unset one needs no storing.
+        for key in ("kernel_initializer", "bias_initializer"):
+            stored = config[key]
+            if isinstance(stored, dict) and stored.get("module") == "keras.initializers":
+                stored["config"] = {k: v for k, v in stored["config"].items() if v is not None}
+        return config
+
+    def _is_binary_output(self) -> bool:
+        return self.units == 1 and self.activation is keras.activations.sigmoid

@@ -1,0 +1,1 @@
+"""Seaborn figures, drawn from tables."""

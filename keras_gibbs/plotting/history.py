@@ -1,0 +1,100 @@
+"""The paper's three panels from a training history."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from keras_gibbs.plotting import style
+
+_PANELS = {
+    "train_error": "Training error",
+    "val_error": "Test error (validation data)",
+    "energy_bound": "Energy bound",
+}
+
+
+def plot(history: Any) -> Figure:
+    """Draw training error, test error and the paper's bound side by side.
+
+    Args:
+        history: what `fit` returned, the path of a `CSVLogger` file, or `{name: either}`.
+    """
+    is_named = isinstance(history, Mapping) and not _is_logs(history)
+    runs = history if is_named else {"": history}
+    if not runs:
+        raise ValueError("There is no history to plot.")
+    tables = {str(name): _table(run) for name, run in runs.items()}
+    colours = sns.color_palette(style.PALETTE if len(tables) <= 10 else "husl", len(tables))
+    with style.panels(len(_PANELS)) as (figure, axes):
+        for axis, (key, title) in zip(axes, _PANELS.items(), strict=True):
+            for table, colour in zip(tables.values(), colours, strict=True):
+                column = key if key in table else f"running_{key}"
+                if column in table:
+                    _line(axis, table, column, colour)
+                    title += "" if column == key or "running" in title else ", running average"
+                if key == "val_error" and "val_error_bound" in table:
+                    _line(axis, table, "val_error_bound", colour, linestyle="--")
+                    title = "Test error; dashed: its guarantee"
+            axis.set(title=title, xlabel="epoch", ylabel=f"{key} (indicator)")
+            axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+            if not any(len(line.get_xdata()) for line in axis.lines):
+                axis.text(0.5, 0.5, "no values", ha="center", transform=axis.transAxes)
+        if is_named:
+            handles = [axes[0].plot([], [], color=colour)[0] for colour in colours]
+            axes[0].legend(handles, list(tables))
+    return figure
+
+
+def _line(axis: Any, table: pd.DataFrame, column: str, colour: Any, **options: Any) -> None:
+    values = table[column].dropna()
+    marker = "o" if len(values) <= 30 else None
+    sns.lineplot(x=values.index + 1, y=values.to_numpy(), ax=axis, color=colour, marker=marker, **options)
+
+
+def _is_logs(mapping: Mapping[Any, Any]) -> bool:
+    return bool(mapping) and all(isinstance(values, list) for values in mapping.values())
+
+
+def _table(history: Any) -> pd.DataFrame:
+    """The logs with one row an epoch, counted from 0."""
+    if isinstance(history, str | os.PathLike):
+        table = _read_csv(history)
+    elif hasattr(history, "history") or (isinstance(history, Mapping) and _is_logs(history)):
+        logs = getattr(history, "history", history)
+        every = getattr(history, "epoch", None) or range(max(map(len, logs.values()), default=0))
+        columns = {}
+        for key, values in logs.items():
+            epochs = getattr(history, "logged_epochs", {}).get(key, every)
+            if len(epochs) == len(values):
+                columns[key] = pd.Series(values, index=epochs)
+            elif key in _PANELS:
+                raise ValueError(f"`{key}` skips epochs. Pass the History itself, which says which.")
+        table = pd.DataFrame(columns)
+    else:
+        raise TypeError(
+            "Expected a History, the path of a CSVLogger file, or a dict of them. "
+            f"Received: {type(history).__name__}."
+        )
+    if "energy_bound" not in table and "running_energy_bound" not in table:
+        raise ValueError(
+            f"This history has no `energy_bound`, only {list(table.columns)}. "
+            "Train a model from `build_mlp`, or with a BoundLogger."
+        )
+    return table
+
+
+def _read_csv(path: Any) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
+        table = table.rename(columns=str.strip).dropna(how="all").set_index("epoch")
+        table = table[[c for c in table if c.removeprefix("running_") in (*_PANELS, "val_error_bound")]]
+        return table.astype(float).set_axis(table.index.astype(int))
+    except OSError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} is not a CSVLogger file with an `epoch` column: {error}") from None

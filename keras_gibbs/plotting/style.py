@@ -1,0 +1,39 @@
+"""The look that all figures share."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from keras_gibbs import files
+
+PALETTE = "colorblind"
+
+
+class _Figure(Figure):
+    """A figure that pyplot does not hold on to, and that a notebook still shows."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+@contextlib.contextmanager
+def panels(
+    columns: int, rows: int = 1, *, size: tuple[float, float] = (4.0, 3.3)
+) -> Iterator[tuple[Figure, list[Any]]]:
+    """Yield a figure and its axes. The user's own Matplotlib settings are left as they were."""
+    # Names come from users, so a `$` must not start a formula.
+    with sns.axes_style("whitegrid"), matplotlib.rc_context({"text.parse_math": False}):
+        figure = _Figure((size[0] * columns, size[1] * rows), layout="constrained")
+        yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def save(figure: Figure, path: files.PathLike, *, overwrite: bool = False) -> None:
+    with files.atomic(path, overwrite=overwrite) as temporary:
+        figure.savefig(temporary, dpi=110, metadata={"Software": None})

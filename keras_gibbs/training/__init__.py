@@ -1,0 +1,1 @@
+"""What `GibbsMLP.fit` runs: its loss, its checks and its compiled loop."""
