@@ -9,6 +9,7 @@ from keras_gibbs.callbacks import BoundLogger
 from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.model import GibbsMLP
 from keras_gibbs.plotting.history import plot
+from keras_gibbs.studies.sweeps import reproduce
 
 __version__ = version("keras-gibbs")
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "build_mlp",
     "datasets",
     "plot",
+    "reproduce",
 ]

@@ -44,7 +44,9 @@ def build_mlp(
     shape, widths = _sizes(input_shape, "input_shape"), _sizes(hidden, "hidden")
     num_classes = checks.count(num_classes, "num_classes", 2)
     if not shape:
-        raise ValueError("`input_shape` is the shape of one example, such as (28, 28). Received: ().")
+        raise ValueError(
+            "`input_shape` is the shape of one example, such as (28, 28). Received: ()."
+        )
     if dropout != 0:
         checks.fraction(dropout, "dropout")
     seed = None if seed is None else checks.count(seed, "seed", 0)
@@ -55,7 +57,9 @@ def build_mlp(
 
     def dense(units: int, name: str, **options: Any) -> GibbsDense:
         initializer = keras.initializers.GlorotUniform(seed=next_seed())
-        return GibbsDense(units, use_bias=use_bias, kernel_initializer=initializer, name=name, **options)
+        return GibbsDense(
+            units, use_bias=use_bias, kernel_initializer=initializer, name=name, **options
+        )
 
     values = inputs = keras.Input(shape, name="x")
     if len(shape) > 1:
@@ -64,9 +68,13 @@ def build_mlp(
         values = dense(width, f"hidden_{index}", activation=activation)(values)
         dropout_seed = next_seed()  # drawn either way, so that dropout changes no initial weight
         if dropout:
-            values = keras.layers.Dropout(dropout, seed=dropout_seed, name=f"dropout_{index}")(values)
+            values = keras.layers.Dropout(dropout, seed=dropout_seed, name=f"dropout_{index}")(
+                values
+            )
     # The head stays float32 under mixed precision, where log-sum-exp would overflow.
-    model = GibbsMLP(inputs, dense(num_classes, "logits", dtype="float32")(values), name="gibbs_mlp")
+    model = GibbsMLP(
+        inputs, dense(num_classes, "logits", dtype="float32")(values), name="gibbs_mlp"
+    )
     model._gibbs.seed = seed
     model.compile(optimizer)
     return model

@@ -142,8 +142,7 @@ class BoundLogger(keras.callbacks.Callback):
             model.history.logged_epochs = self._epochs
 
     def _training_logs(self) -> dict[str, float]:
-        if self._train is None:
-            assert self._fit and self._fit.tally
+        if self._train is None and self._fit and self._fit.tally:
             prefix, means = "running_", self._running or self._fit.tally.means()
         else:
             data = examples_of(self._classifier, self._train)
@@ -181,7 +180,9 @@ class BoundLogger(keras.callbacks.Callback):
                 "`fit` calls and saving. For another model, use `certify_holdout` after training."
             )
         if self._validation is None:
-            raise ValueError("`val_delta` needs validation data as arrays, without `validation_steps`.")
+            raise ValueError(
+                "`val_delta` needs validation data as arrays, without `validation_steps`."
+            )
         if self._fit.exposure.steered or any(map(steers_during_fit, self._fit.callbacks)):
             raise ValueError(
                 "`val_error_bound` would be void: validation results steer these weights, through "
@@ -189,7 +190,9 @@ class BoundLogger(keras.callbacks.Callback):
                 "EarlyStopping. Monitor a training key, or use `certify_holdout` on other data."
             )
         if self._fit.exposure.overlaps(self._validation.x):
-            raise ValueError("`val_error_bound` would be void: the model is fitted on validation rows.")
+            raise ValueError(
+                "`val_error_bound` would be void: the model is fitted on validation rows."
+            )
 
 
 def attach(logger: BoundLogger, context: FitContext | None) -> None:

@@ -57,7 +57,9 @@ def _write_in_child(model: keras.Model, folder: Path) -> None:
         # The child needs no GPU, and this process may hold all of its memory.
         environment = {**os.environ, "KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}
         command = [sys.executable, "-c", _CHILD, str(source), str(folder)]
-        child = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        child = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False
+        )
     if child.returncode:
         raise RuntimeError(
             "Under JAX the export needs TensorFlow installed and a model without custom code. "
@@ -74,17 +76,25 @@ def _write(model: keras.Model, folder: Path) -> None:
 
     def serving_default(x: Any) -> dict[str, Any]:
         logits = classifier.logits(x)
-        return {"logits": logits, "probabilities": tf.nn.softmax(logits), "class_id": tf.argmax(logits, 1)}
+        return {
+            "logits": logits,
+            "probabilities": tf.nn.softmax(logits),
+            "class_id": tf.argmax(logits, 1),
+        }
 
     def bound(x: Any, y: Any) -> dict[str, Any]:
         logits = classifier.logits(x)
         message = "`x` and `y` must have the same number of rows."
-        with tf.control_dependencies([tf.debugging.assert_equal(tf.shape(logits)[0], tf.size(y), message)]):
+        with tf.control_dependencies(
+            [tf.debugging.assert_equal(tf.shape(logits)[0], tf.size(y), message)]
+        ):
             energy, log_partition = energy_logsumexp(logits, tf.identity(y))
         energies, n = tf.cast(energy, tf.float64), tf.cast(tf.size(y), tf.float64)
         loss = tf.reduce_mean(energies + tf.cast(log_partition, tf.float64))
         evidence, factor = elbo_terms(logits.shape[1])
-        elbo_bound = factor * (1 - tf.constant(DELTA, tf.float64) ** (1 / n) * evidence * tf.exp(-loss))
+        elbo_bound = factor * (
+            1 - tf.constant(DELTA, tf.float64) ** (1 / n) * evidence * tf.exp(-loss)
+        )
         return {
             "energy": energy,
             "log_partition": log_partition,

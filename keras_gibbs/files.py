@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 PathLike = str | os.PathLike[str]
@@ -47,13 +48,30 @@ def refuse_existing(path: Path) -> None:
         raise FileExistsError(f"{path} exists already. Choose another path, or remove it first.")
 
 
-def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:
+def write_bytes(path: PathLike, content: bytes, *, overwrite: bool = False) -> None:
     with atomic(path, overwrite=overwrite) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="\n")
+        temporary.write_bytes(content)
 
 
-def write_json(path: PathLike, value: Any, *, overwrite: bool = False) -> None:
-    write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n", overwrite=overwrite)
+def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:
+    write_bytes(path, text.encode(), overwrite=overwrite)
+
+
+def write_json(
+    path: PathLike, value: Any, *, overwrite: bool = False, indent: int | None = 1
+) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n", overwrite=overwrite)
+
+
+def write_table(path: PathLike, table: pd.DataFrame, *, overwrite: bool = False) -> None:
+    """Write a CSV file in which no text can be taken for a spreadsheet formula."""
+
+    def as_text(cell: Any) -> Any:
+        is_risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_risky else cell
+
+    safe = table.map(as_text).rename(columns=as_text)
+    write_text(path, safe.to_csv(index=False, lineterminator="\n"), overwrite=overwrite)
 
 
 def read_json(path: Path, *, newest: int) -> dict[str, Any]:

@@ -122,14 +122,20 @@ class GibbsMLP(keras.Model):
         """
         classifier = classifier_of(self)
         means = mean_terms(classifier, examples_of(classifier, x, y), entropy=True)
-        return indicators(means, delta=delta, evidence=evidence, loss_bound=loss_bound, epsilon=epsilon)
+        return indicators(
+            means, delta=delta, evidence=evidence, loss_bound=loss_bound, epsilon=epsilon
+        )
 
     def gibbs(self, x: Any) -> dict[str, dict[str, np.ndarray]]:
         """Return each layer's `activations`, `probabilities`, `energies` and `log_partition`."""
         x = model_inputs(self, x)
-        chunks = list(classifier_of(self).map(_distributions, Examples(x, np.zeros(len(x), np.int32))))
+        chunks = list(
+            classifier_of(self).map(_distributions, Examples(x, np.zeros(len(x), np.int32)))
+        )
         return {
-            layer.name: {key: np.concatenate([c[layer.name][key] for c in chunks]) for key in GIBBS_KEYS}
+            layer.name: {
+                key: np.concatenate([c[layer.name][key] for c in chunks]) for key in GIBBS_KEYS
+            }
             for layer in self.layers
             if layer.name in chunks[0]
         }
@@ -161,7 +167,9 @@ class GibbsMLP(keras.Model):
         else:
             exporting.export(self, filepath, overwrite=overwrite)
 
-    def save(self, filepath: Any, overwrite: bool = True, zipped: bool | None = None, **kwargs: Any) -> None:
+    def save(
+        self, filepath: Any, overwrite: bool = True, zipped: bool | None = None, **kwargs: Any
+    ) -> None:
         """Save as Keras does. A local `.keras` file is replaced in one step."""
         name = str(filepath)
         if overwrite and zipped is not False and name.endswith(".keras") and "://" not in name:

@@ -32,7 +32,11 @@ def label_tensor(labels: Any, rows: int | None, num_classes: int) -> Tensor:
     if concrete:
         labels = np.asarray(labels)
     shape = tuple(labels.shape)
-    if not shape or shape[1:] not in ((), (1,)) or (None not in (rows, shape[0]) and rows != shape[0]):
+    if (
+        not shape
+        or shape[1:] not in ((), (1,))
+        or (None not in (rows, shape[0]) and rows != shape[0])
+    ):
         raise ValueError(f"Expected `labels` of shape ({rows},). Received: shape {shape}.")
     if concrete:
         if labels.size:
@@ -41,5 +45,7 @@ def label_tensor(labels: Any, rows: int | None, num_classes: int) -> Tensor:
     labels = ops.reshape(labels, (-1,))
     # Compared as floats, since casting to int32 would wrap 2³² + 1 and cut 1.7 into class 1.
     value = ops.cast(labels, "float32")
-    good = ops.logical_and(ops.logical_and(value >= 0, value < num_classes), value == ops.floor(value))
+    good = ops.logical_and(
+        ops.logical_and(value >= 0, value < num_classes), value == ops.floor(value)
+    )
     return ops.cast(ops.where(good, value, -1.0), "int32")

@@ -85,7 +85,9 @@ def _linear(features: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> t
     features, kernel, bias = (ops.cast(part, "float32") for part in (features, kernel, bias))
     if features.shape[0] is not None and features.shape[0] <= CHUNK_ROWS:
         return fused(ops.matmul(features, kernel) + bias, labels)
-    energy, log_partition = backend.with_gradient(_forward, _backward)(features, kernel, bias, labels)
+    energy, log_partition = backend.with_gradient(_forward, _backward)(
+        features, kernel, bias, labels
+    )
     return energy, log_partition
 
 

@@ -5,7 +5,11 @@ import numbers
 
 
 def _real(value: object) -> float:
-    return float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else math.nan
+    return (
+        float(value)
+        if isinstance(value, numbers.Real) and not isinstance(value, bool)
+        else math.nan
+    )
 
 
 def probability(value: float, name: str) -> float:
@@ -34,5 +38,7 @@ def non_negative(value: float, name: str) -> float:
 
 def count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise ValueError(f"`{name}` must be a whole number of at least {minimum}. Received: {value!r}.")
+        raise ValueError(
+            f"`{name}` must be a whole number of at least {minimum}. Received: {value!r}."
+        )
     return int(value)

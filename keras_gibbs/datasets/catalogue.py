@@ -25,7 +25,9 @@ def find_prepared(name: str, data_dir: Path | None) -> Path | None:
         found = _versions(root / name, "*") or _versions(root / name, "*/*")
         configs = sorted({folder.parent.name for folder in found})
         if len(configs) > 1:
-            raise ValueError(f"{name} has several configs on disk, {configs}. Name one: {name}/{configs[0]}.")
+            raise ValueError(
+                f"{name} has several configs on disk, {configs}. Name one: {name}/{configs[0]}."
+            )
         if found:
             return max(found, key=lambda folder: tuple(map(int, folder.name.split("."))))
     return None
@@ -103,13 +105,19 @@ def _from_builder(name: str, builder: Any) -> Dataset:
     info = builder.info
     classes = tuple(info.features[_label_key(name, info)].names)
     feature = info.features[info.supervised_keys[0]]
-    if isinstance(feature.shape, dict) or None in feature.shape or np.dtype(feature.np_dtype).kind in "OSU":
+    if (
+        isinstance(feature.shape, dict)
+        or None in feature.shape
+        or np.dtype(feature.np_dtype).kind in "OSU"
+    ):
         raise ValueError(f"The inputs of {name} are not numeric arrays of one shape: {feature}.")
     if "train" not in info.splits:
         raise ValueError(f"{name} has no `train` split, only {list(info.splits)}.")
 
     def read(split: str) -> Split:
-        batches = list(builder.as_dataset(split, as_supervised=True).batch(4096).as_numpy_iterator())
+        batches = list(
+            builder.as_dataset(split, as_supervised=True).batch(4096).as_numpy_iterator()
+        )
         x, y = zip(*batches, strict=True)
         return np.concatenate(x), np.concatenate(y)
 
@@ -117,8 +125,12 @@ def _from_builder(name: str, builder: Any) -> Dataset:
     for split in ("test", "validation"):
         # Some sets hide their test labels as −1.
         if split in info.splits and (test := read(split))[1].min() >= 0:
-            return from_splits(name, f"tensorflow-datasets (train and {split})", train, test, classes)
+            return from_splits(
+                name, f"tensorflow-datasets (train and {split})", train, test, classes
+            )
     order = np.random.default_rng(0).permutation(len(train[1]))
     kept, held = np.split(order, [len(order) - max(1, len(order) // 5)])
     parts = [(train[0][rows], train[1][rows]) for rows in (kept, held)]
-    return from_splits(name, "tensorflow-datasets (a random fifth of train held out)", parts[0], parts[1], classes)
+    return from_splits(
+        name, "tensorflow-datasets (a random fifth of train held out)", parts[0], parts[1], classes
+    )

@@ -5,7 +5,12 @@ import numpy as np
 from keras_gibbs.datasets.dataset import Dataset, Split, from_splits
 
 _SIDE, _IMAGES = 32, 256
-_CLASSES = ("primary ascending", "primary descending", "secondary ascending", "secondary descending")
+_CLASSES = (
+    "primary ascending",
+    "primary descending",
+    "secondary ascending",
+    "secondary descending",
+)
 
 
 def diagonals(seed: int) -> Dataset:

@@ -11,7 +11,9 @@ import numpy as np
 from keras_gibbs.datasets.dataset import Dataset, Split, from_splits
 
 FILES = tuple(
-    f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
+    f"{split}-{kind}-ubyte"
+    for split in ("train", "t10k")
+    for kind in ("images-idx3", "labels-idx1")
 )
 MAX_BYTES = 8 << 30
 

@@ -68,7 +68,9 @@ class Classifier:
             if outputs and len(outputs[0].shape) == 2:
                 self._classes = max(2, outputs[0].shape[1])
             else:  # also builds a model that has not been called yet
-                self._classes = self.logits(ops.convert_to_tensor(x[:1].astype(self.dtype))).shape[1]
+                self._classes = self.logits(ops.convert_to_tensor(x[:1].astype(self.dtype))).shape[
+                    1
+                ]
         return self._classes
 
     def examples(self, x: Any, y: Any, prefix: str = "") -> Examples:
@@ -88,7 +90,9 @@ class Classifier:
         """
         if function not in self._passes:
             self._passes[function] = backend.compiled(
-                functools.partial(function, self), self.model.variables, xla=supports_xla(self.model)
+                functools.partial(function, self),
+                self.model.variables,
+                xla=supports_xla(self.model),
             )
         for x, y, rows in self.chunks(data):
             outputs = self._passes[function](x, y)

@@ -58,7 +58,9 @@ class Exposure:
     def of(cls, x: np.ndarray) -> "Exposure":
         rows = row_hashes(x)
         hashes, counts = np.unique(rows, return_counts=True)
-        return cls(hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE].astype(np.uint64), rows.sum(keepdims=True))
+        return cls(
+            hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE].astype(np.uint64), rows.sum(keepdims=True)
+        )
 
     def merge(self, other: "Exposure") -> None:
         hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)

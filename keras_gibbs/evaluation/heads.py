@@ -30,7 +30,9 @@ def split_last(model: keras.Model) -> tuple[Forward, Any] | None:
     if not isinstance(model, keras.Function):
         return None
     if len(model.outputs) != 1:
-        raise ValueError(f"Expected a model with one output. `{model.name}` has {len(model.outputs)}.")
+        raise ValueError(
+            f"Expected a model with one output. `{model.name}` has {len(model.outputs)}."
+        )
     # `layer.input` is wrong for a nested or shared layer, so this reads Keras's own graph record.
     last, node, _ = model.outputs[0]._keras_history
     feeds = last._inbound_nodes[node].input_tensors

@@ -105,7 +105,9 @@ def check_labels(y: Any, rows: int, num_classes: int, name: str = "y") -> np.nda
         one_hot = ((y == 0) | (y == 1)).all(axis=1) & ((y == 1).sum(axis=1) == 1)
         if not one_hot.all():
             row = int(np.argmin(one_hot))
-            raise ValueError(f"`{name}` has a column a class, but row {row} is not one-hot: {y[row]}.")
+            raise ValueError(
+                f"`{name}` has a column a class, but row {row} is not one-hot: {y[row]}."
+            )
         return y.argmax(axis=1).astype(np.int32)
     if y.shape[1:] not in ((), (1,)):
         raise ValueError(

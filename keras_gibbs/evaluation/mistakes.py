@@ -20,7 +20,9 @@ def margins(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
 def find_mistakes(classifier: Classifier, data: Examples) -> np.ndarray:
     """Which examples the model gets wrong. A tie counts as wrong."""
     with backend.full_precision():
-        return np.concatenate([margins(*chunk) <= 0 for chunk in classifier.map(logits_and_labels, data)])
+        return np.concatenate(
+            [margins(*chunk) <= 0 for chunk in classifier.map(logits_and_labels, data)]
+        )
 
 
 def logits_and_labels(classifier: Classifier, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -53,7 +53,9 @@ def plot(history: Any) -> Figure:
 def _line(axis: Any, table: pd.DataFrame, column: str, colour: Any, **options: Any) -> None:
     values = table[column].dropna()
     marker = "o" if len(values) <= 30 else None
-    sns.lineplot(x=values.index + 1, y=values.to_numpy(), ax=axis, color=colour, marker=marker, **options)
+    sns.lineplot(
+        x=values.index + 1, y=values.to_numpy(), ax=axis, color=colour, marker=marker, **options
+    )
 
 
 def _is_logs(mapping: Mapping[Any, Any]) -> bool:
@@ -73,7 +75,9 @@ def _table(history: Any) -> pd.DataFrame:
             if len(epochs) == len(values):
                 columns[key] = pd.Series(values, index=epochs)
             elif key in _PANELS:
-                raise ValueError(f"`{key}` skips epochs. Pass the History itself, which says which.")
+                raise ValueError(
+                    f"`{key}` skips epochs. Pass the History itself, which says which."
+                )
         table = pd.DataFrame(columns)
     else:
         raise TypeError(
@@ -92,9 +96,13 @@ def _read_csv(path: Any) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
         table = table.rename(columns=str.strip).dropna(how="all").set_index("epoch")
-        table = table[[c for c in table if c.removeprefix("running_") in (*_PANELS, "val_error_bound")]]
+        table = table[
+            [c for c in table if c.removeprefix("running_") in (*_PANELS, "val_error_bound")]
+        ]
         return table.astype(float).set_axis(table.index.astype(int))
     except OSError:
         raise
     except Exception as error:
-        raise ValueError(f"{path} is not a CSVLogger file with an `epoch` column: {error}") from None
+        raise ValueError(
+            f"{path} is not a CSVLogger file with an `epoch` column: {error}"
+        ) from None

@@ -33,7 +33,9 @@ def holds_arrays(x: Any, y: Any) -> bool:
     return inputs.is_array(x) or (y is not None and (isinstance(x, dict) or hasattr(x, "toarray")))
 
 
-def checked(classifier: Classifier, x: Any, y: Any, weights: Any = None, prefix: str = "") -> Arrays:
+def checked(
+    classifier: Classifier, x: Any, y: Any, weights: Any = None, prefix: str = ""
+) -> Arrays:
     model = classifier.model
     x = inputs.model_inputs(model, x, f"{prefix}x").astype(classifier.dtype, copy=False)
     classes = classifier.num_classes(x)

@@ -49,7 +49,12 @@ def fit(
     classifier = state.adapter(model)
     train, validation = _checked_data(classifier, given)
     logger, callbacks = _ordered_callbacks(given["callbacks"], log_bounds)
-    if logger and logger._val_delta and given["validation_split"] and given["validation_data"] is None:
+    if (
+        logger
+        and logger._val_delta
+        and given["validation_split"]
+        and given["validation_data"] is None
+    ):
         warnings.warn(
             "`validation_split` takes the last rows, so `val_error_bound` holds only if the rows "
             "are in random order.",
@@ -73,10 +78,14 @@ def fit(
     else:
         stream = given["x"] if streams.can_reread(given["x"]) else None
         source = Examples(train.x, train.labels) if train else stream
-        held_out = Examples(validation.x, validation.labels) if validation and val_is_whole else None
+        held_out = (
+            Examples(validation.x, validation.labels) if validation and val_is_whole else None
+        )
 
         def run() -> keras.callbacks.History:
-            return stock_fit(**_stock_arguments(given, train, validation) | {"callbacks": callbacks})
+            return stock_fit(
+                **_stock_arguments(given, train, validation) | {"callbacks": callbacks}
+            )
 
     needs_tally = logger is not None and (source is None or (has_validation and held_out is None))
     with _tally(model, state) if needs_tally else contextlib.nullcontext():
@@ -121,7 +130,9 @@ def _checked_data(
     return train, validation
 
 
-def _ordered_callbacks(given: Any, log_bounds: bool) -> tuple[logging.BoundLogger | None, list[Any]]:
+def _ordered_callbacks(
+    given: Any, log_bounds: bool
+) -> tuple[logging.BoundLogger | None, list[Any]]:
     """Put the logger first, since other callbacks see only what was logged before them."""
     if isinstance(given, keras.callbacks.CallbackList):
         given = given.callbacks
@@ -129,7 +140,9 @@ def _ordered_callbacks(given: Any, log_bounds: bool) -> tuple[logging.BoundLogge
     loggers = [c for c in callbacks if isinstance(c, logging.BoundLogger)]
     others = [c for c in callbacks if not isinstance(c, logging.BoundLogger)]
     if len(loggers) > 1:
-        raise ValueError(f"Expected one BoundLogger, since they log the same keys. Received: {len(loggers)}.")
+        raise ValueError(
+            f"Expected one BoundLogger, since they log the same keys. Received: {len(loggers)}."
+        )
     if not log_bounds:
         return None, others
     logger = loggers[0] if loggers else logging.BoundLogger()

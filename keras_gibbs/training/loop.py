@@ -36,7 +36,9 @@ def run_epochs(
     verbose: str | int,
 ) -> stock.History:
     """Train as `keras.Model.fit` does, calling the same hooks in the same order."""
-    stepwise = {mode: any(_watches_batches(c, mode) for c in callbacks) for mode in ("train", "test")}
+    stepwise = {
+        mode: any(_watches_batches(c, mode) for c in callbacks) for mode in ("train", "test")
+    }
     hooks = stock.CallbackList(
         list(callbacks),
         add_history=True,
@@ -73,7 +75,9 @@ def run_epochs(
     return model.history
 
 
-def _validate(model: keras.Model, data: Pass, hooks: stock.CallbackList, stepwise: bool) -> dict[str, Any]:
+def _validate(
+    model: keras.Model, data: Pass, hooks: stock.CallbackList, stepwise: bool
+) -> dict[str, Any]:
     model.stop_evaluating = False
     hooks.on_test_begin()
     model.reset_metrics()

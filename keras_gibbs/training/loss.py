@@ -18,7 +18,10 @@ class EnergyLoss(keras.losses.Loss):
     """Cross-entropy from logits, for labels of shape (n,), (n, 1) or one-hot."""
 
     def __init__(
-        self, name: str = "energy_loss", reduction: str | None = "sum_over_batch_size", dtype: Any = "float32"
+        self,
+        name: str = "energy_loss",
+        reduction: str | None = "sum_over_batch_size",
+        dtype: Any = "float32",
     ) -> None:
         super().__init__(name=name, reduction=reduction, dtype=dtype)
 

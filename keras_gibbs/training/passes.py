@@ -69,7 +69,9 @@ class Pass:
                     self._stream(batches[start:stop])
                     return
                 began = time.perf_counter()
-                self._loop(self._device, on_device, np.asarray(start, np.int32), np.asarray(stop, np.int32))
+                self._loop(
+                    self._device, on_device, np.asarray(start, np.int32), np.asarray(stop, np.int32)
+                )
                 # A GPU returns before it has finished, so the piece grows by steps, not at once.
                 affordable = PIECE_SECONDS * (stop - start) / (time.perf_counter() - began + 1e-9)
                 if stop - start == self._piece:

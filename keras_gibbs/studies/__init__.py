@@ -1,0 +1,1 @@
+"""Experiments as data, one runner, and verdicts computed from its tables."""

@@ -1,0 +1,118 @@
+"""A sweep's figures, and the Markdown page that shows them beside the verdicts."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from keras_gibbs.plotting import studies as draw
+from keras_gibbs.studies import paper
+from keras_gibbs.studies.tables import StudyTables, gibbs_table
+from keras_gibbs.studies.verdicts import NOT_RUN, VERDICTS
+
+_PAPER_FIGURES = {
+    "width": ("Figure 2", "Figure 11"),
+    "optimizer": ("Figure 3", "Figure 12"),
+    "sample_size": ("Figure 4", "Figure 13"),
+    "random_labels": ("Figure 5", "Figure 14"),
+    "gibbs_layer": ("Figures 7 and 8, Table 1", ""),
+    "kl_asymmetry": ("Figure 9", "Figure 9, on other data"),
+    "partition": ("Figure 10", "Figure 10, on other data"),
+}
+_HEADER = """# Results
+
+keras-gibbs writes this page from the records in `runs/`; `runs.csv` and `epochs.csv` hold the same
+numbers. All of them are **indicators**, and none is a guarantee. "The bound" is `energy_bound`.
+A value is the mean over seeds, with the least and the greatest in brackets or as a band.
+"""
+
+
+def figures(tables: StudyTables) -> Iterator[tuple[str, Figure]]:
+    """Each figure of a study, with its file name."""
+    study, slug = tables.study, tables.study.slug
+    if tables.epochs.empty:
+        return
+    title = f"{study.name} on {study.dataset}"
+    if tables.filters:
+        kept = next(iter(tables.filters.values()))
+        yield f"{slug}-images.png", draw.images(kept["images"], "image", first=0)
+        yield f"{slug}-filters.png", draw.images(kept["filters"], "filter", first=1)
+    elif list(study.grid) == ["examples"] and not study.arms:
+        yield f"{slug}.png", draw.by_sample_size(tables.finished, title)
+    elif study.name == "kl_asymmetry":
+        yield f"{slug}.png", draw.curves(tables.epochs, ("cross_entropy", "kl_asymmetry"), title)
+    elif study.name == "partition":
+        yield f"{slug}.png", draw.partition(tables.epochs, title)
+    else:
+        yield (
+            f"{slug}.png",
+            draw.curves(tables.epochs, ("train_error", "test_error", "energy_bound"), title),
+        )
+
+
+def tally(verdicts: pd.DataFrame) -> str:
+    counts = verdicts["verdict"].value_counts()
+    judged = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in VERDICTS)
+    words = (
+        f"Claims: {judged}." if counts.index.isin(VERDICTS).any() else "No verdict on the paper."
+    )
+    return words + (f" Studies not finished: {counts[NOT_RUN]}." if NOT_RUN in counts else "")
+
+
+def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[str]) -> str:
+    study = tables.study
+    source = (
+        _PAPER_FIGURES[study.name][study.dataset == "fashion_mnist"]
+        if paper.is_official(study)
+        else ""
+    )
+    parts = [
+        f"## {_text(study.name)} on {_text(study.dataset)}"
+        + (f" (the paper's {source})" if source else "")
+    ]
+    if verdicts["verdict"].isin(VERDICTS).all():
+        parts.append(_table(verdicts[["claim", "verdict", "evidence"]]))
+    else:
+        parts.append(
+            " ".join(f"{row.verdict.capitalize()}: {row.evidence}" for row in verdicts.itertuples())
+        )
+    for status, words in {
+        "capped": "reached the cap on epochs first",
+        "diverged": "diverged",
+        "failed": "failed",
+    }.items():
+        arms = tables.runs.loc[tables.runs["status"] == status, "arm"].value_counts(sort=False)
+        if len(arms):
+            parts.append(
+                f"Runs that {words}: "
+                + "; ".join(f"{_text(arm)} ({n})" for arm, n in arms.items())
+                + "."
+            )
+    parts += [f"![{name}](figures/{name})" for name in figure_names]
+    if tables.filters:
+        seed, kept = next(iter(tables.filters.items()))
+        wide = (
+            gibbs_table(kept)
+            .set_index(["image", "filter"])
+            .rename_axis(columns="value")
+            .stack()
+            .unstack("filter")
+        )
+        wide = wide.map("{:.3f}".format).add_prefix("filter ").reset_index()
+        parts += [f"The first layer's response to each image, for seed {seed}:", _table(wide)]
+    return "\n\n".join(parts)
+
+
+def page(verdicts: pd.DataFrame, sections: Sequence[str]) -> str:
+    return "\n".join([_HEADER, f"**{tally(verdicts)}**\n", "\n\n".join(sections), ""])
+
+
+def _text(value: object) -> str:
+    """Users' names stay text: no table cell, link, tag or formula starts inside them."""
+    return re.sub(r"([\\`*\[\]|$&]|<(?! ))", r"\\\1", " ".join(str(value).split()))
+
+
+def _table(frame: pd.DataFrame) -> str:
+    rows = [list(frame.columns), ["---"] * frame.shape[1], *frame.to_numpy().tolist()]
+    return "\n".join("| " + " | ".join(map(_text, row)) + " |" for row in rows)

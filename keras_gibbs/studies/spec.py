@@ -1,0 +1,133 @@
+"""A study as data, and its versioned TOML form."""
+
+import dataclasses
+import itertools
+import json
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from keras_gibbs import files
+from keras_gibbs.studies.settings import Settings, refuse_unknown
+
+FORMAT_VERSION = 1
+MAX_RUNS = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Runs on one data set: each arm, at each point of the grid, with each seed.
+
+    An arm is a `label` and settings. It overrides `settings`, and the grid overrides both.
+    """
+
+    name: str
+    dataset: str
+    seeds: list[int] = dataclasses.field(default_factory=lambda: [0])
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    grid: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    arms: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    @property
+    def slug(self) -> str:
+        """A name for this study's files."""
+        return f"{self.name}-{re.sub(r'[^A-Za-z0-9_]+', '_', self.dataset).strip('_')[-60:]}"
+
+    def runs(self) -> list[tuple[str, Settings]]:
+        """Each run's arm label and settings."""
+        runs = []
+        for arm, point, seed in itertools.product(
+            self.arms or [{}], _points(self.grid), self.seeds
+        ):
+            values = {**self.settings, **arm, **point, "seed": seed}
+            words = [values.pop("label", None), *(f"{k}={v}" for k, v in point.items())]
+            runs.append((", ".join(filter(None, words)) or self.name, Settings.parse(values)))
+        return runs
+
+
+def _points(grid: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def to_dict(studies: Sequence[Study]) -> dict[str, Any]:
+    tables = [{k: v for k, v in dataclasses.asdict(study).items() if v} for study in studies]
+    return {"format_version": FORMAT_VERSION, "study": tables}
+
+
+def to_toml(studies: Sequence[Study]) -> str:
+    # tomli-w spreads a list over many lines, which makes a spec hard to edit.
+    text = tomli_w.dumps(to_dict(studies))
+    return re.sub(
+        r"\[\n((?: +\d[\d.e-]*,\n)+) *\]", lambda m: f"[{' '.join(m[1].split())[:-1]}]", text
+    )
+
+
+def read(path: files.PathLike) -> list[Study]:
+    """Read a spec. Every mistake in it is raised here, before any training."""
+    raw = Path(path).read_bytes()
+    try:
+        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return from_dict(tomllib.loads(raw.decode(encoding)))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def from_dict(spec: Mapping[str, Any]) -> list[Study]:
+    files.check_version(spec.get("format_version"), FORMAT_VERSION, "The spec")
+    refuse_unknown(spec, ("format_version", "study"), "key")
+    tables = spec.get("study")
+    if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
+        raise ValueError("A spec needs at least one [[study]] table.")
+    studies = []
+    for number, table in enumerate(tables, 1):
+        try:
+            studies.append(_study(table))
+        except ValueError as error:
+            raise ValueError(f"study {number} ({table.get('name', 'unnamed')}): {error}") from None
+    _refuse_repeats([study.slug for study in studies], "The spec")
+    return studies
+
+
+_TYPES = {"name": str, "dataset": str, "seeds": list, "settings": dict, "grid": dict, "arms": list}
+
+
+def _study(table: dict[str, Any]) -> Study:
+    refuse_unknown(table, _TYPES, "key")
+    for key, kind in _TYPES.items():
+        if not isinstance(table.get(key, None if kind is str else kind()), kind):
+            words = {str: "text", list: "a list", dict: "a table"}
+            raise ValueError(f"`{key}` must be {words[kind]}. Received: {table.get(key)!r}.")
+    study = Study(**table)
+    if not re.fullmatch(r"\w{1,60}", study.name, re.ASCII):
+        raise ValueError("`name` may hold up to 60 letters, digits and underscores.")
+    size = max(1, len(study.arms))
+    for name, values in {"seeds": study.seeds, **study.grid}.items():
+        if not isinstance(values, list) or not values:
+            raise ValueError(
+                f"`{name}` must be a list of at least one value. Received: {values!r}."
+            )
+        _refuse_repeats(values, f"`{name}`")
+        size *= len(values)
+    if size > MAX_RUNS:
+        raise ValueError(f"The study has {size:,} runs, and the limit is {MAX_RUNS:,}.")
+    if not all(isinstance(arm, dict) and isinstance(arm.get("label"), str) for arm in study.arms):
+        raise ValueError("Each arm must be a table with a `label`.")
+    _refuse_repeats([arm["label"] for arm in study.arms], "`arms`")
+    if any("seed" in part for part in (study.settings, study.grid, *study.arms)):
+        raise ValueError("Give seeds in the study's `seeds` list.")
+    if "label" in study.settings or "label" in study.grid:
+        raise ValueError("Only an arm has a `label`.")
+    study.runs()
+    return study
+
+
+def _refuse_repeats(values: Sequence[Any], where: str) -> None:
+    seen = set()
+    for value in values:
+        if (text := json.dumps(value, default=str)) in seen:
+            raise ValueError(f"{where} lists {value!r} twice.")
+        seen.add(text)

@@ -1,0 +1,68 @@
+"""A sweep's records as tidy tables."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.store import Store
+
+FINISHED = ("done", "capped", "diverged")
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyTables:
+    """One study's results: a row a run, a row a logged epoch, and the kept filters by seed."""
+
+    study: Study
+    runs: pd.DataFrame
+    epochs: pd.DataFrame
+    filters: dict[int, dict[str, np.ndarray]]
+
+    @property
+    def finished(self) -> pd.DataFrame:
+        return self.runs[self.runs["status"].isin(FINISHED)]
+
+
+def read(store: Store, study: Study) -> StudyTables:
+    runs: list[dict[str, Any]] = []
+    epochs: list[dict[str, Any]] = []
+    filters: dict[int, dict[str, np.ndarray]] = {}
+    for arm, settings in study.runs():
+        key = settings.key(store.fingerprints[study.slug])
+        record = store.record(key) or {"status": "waiting"}
+        who = {
+            "study": study.name,
+            "dataset": study.dataset,
+            "arm": arm,
+            "seed": settings.seed,
+            "run": key,
+        }
+        history = [
+            {k: np.nan if v is None else v for k, v in row.items()}
+            for row in record.get("history", [])
+        ]
+        epochs += [who | row for row in history]
+        described = dataclasses.asdict(settings) | {"hidden": "x".join(map(str, settings.hidden))}
+        outcome = {"status": record["status"], **(history[-1] if history else {})}
+        runs.append(
+            who
+            | described
+            | outcome
+            | record.get("environment", {})
+            | {"message": record.get("message")}
+        )
+        if "filters" in record:
+            filters.setdefault(
+                settings.seed, {k: np.array(v) for k, v in record["filters"].items()}
+            )
+    return StudyTables(study, pd.DataFrame(runs), pd.DataFrame(epochs), filters)
+
+
+def gibbs_table(filters: dict[str, np.ndarray]) -> pd.DataFrame:
+    """The paper's Table 1: each filter's response to each image."""
+    image, unit = np.indices(filters["linear"].shape)
+    columns = {name: filters[name].ravel() for name in ("linear", "activation", "probability")}
+    return pd.DataFrame({"image": image.ravel(), "filter": unit.ravel() + 1, **columns})

@@ -1,0 +1,188 @@
+"""Training a run for a few epochs. A worker needs no disk: all comes and goes in messages."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import math
+import platform
+import time
+from importlib.metadata import version
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gibbs.building import build_mlp
+from keras_gibbs.callbacks import BoundLogger
+from keras_gibbs.datasets import Dataset
+from keras_gibbs.model import GibbsMLP
+from keras_gibbs.studies.settings import Settings
+from keras_gibbs.training import checkpoints
+from keras_gibbs_ops.backends import backend
+
+# A leg ends, and is saved, once it has run this many epochs and this many seconds.
+LEG_EPOCHS, LEG_SECONDS = 5, 3.0
+_held: dict[str, Dataset] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Leg:
+    """A run's state after some epochs: a checkpoint, or at the end its record and weights."""
+
+    epochs: int
+    checkpoint: bytes | None = None
+    record: dict[str, Any] | None = None
+    weights: bytes | None = None
+
+
+def fingerprint(data: Dataset) -> str:
+    digest = hashlib.sha256()
+    for array in (data.x_train, data.y_train, data.x_test, data.y_test):
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def training_set(settings: Settings, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and labels that the run trains on."""
+    x, y = data.x_train, data.y_train
+    order, noise = np.random.default_rng([settings.seed, 1]).spawn(2)
+    if settings.label_noise:
+        redrawn = noise.random(len(y)) < settings.label_noise
+        y = np.where(redrawn, noise.integers(data.num_classes, size=len(y)), y)
+    if settings.examples is not None and settings.examples < len(y):
+        rows = order.permutation(len(y))[: settings.examples]
+        x, y = x[rows], y[rows]
+    return x, y
+
+
+def train_leg(
+    settings: Settings, data_id: str, data: Dataset | None, checkpoint: bytes | None
+) -> Leg | None:
+    """Go on from `checkpoint`. None asks for the data, which is sent to a worker only once."""
+    if data is not None:
+        for stale in list(_held)[:-1]:
+            del _held[stale]
+        _held[data_id] = data
+    data = _held.get(data_id)
+    if data is None:
+        return None
+    model, start = _model(settings, data.input_shape, data.num_classes)
+    rows = checkpoints.unpack(model, checkpoint or start)
+    watch = _Watch(settings, rows)
+    logged = [
+        e
+        for e in range(1, settings.epochs + 1)
+        if e in (1, settings.epochs) or e % settings.log_every == 0
+    ]
+    model.fit(
+        *training_set(settings, data),
+        batch_size=settings.batch_size,
+        epochs=settings.epochs,
+        initial_epoch=int(rows[-1]["epoch"]) if rows else 0,
+        validation_data=(data.x_test, data.y_test),
+        validation_batch_size=1000,
+        validation_freq=logged,
+        callbacks=[
+            _Logger(every=settings.log_every, extra=("cross_entropy", "kl_asymmetry")),
+            watch,
+        ],
+        verbose=0,
+    )
+    epochs = int(rows[-1]["epoch"])
+    if watch.status is None:
+        return Leg(epochs, checkpoint=checkpoints.pack(model, rows))
+    history = [{k: v if math.isfinite(v) else None for k, v in row.items()} for row in rows]
+    record = {"status": watch.status, "environment": _environment(), "history": history}
+    if settings.keep_filters and watch.status != "diverged":
+        record["filters"] = _filters(model, data)
+    weights = io.BytesIO()
+    np.savez(weights, *model.get_weights())
+    return Leg(epochs, record=record, weights=weights.getvalue())
+
+
+@functools.lru_cache(maxsize=4)
+def _model(settings: Settings, shape: tuple[int, ...], classes: int) -> tuple[GibbsMLP, bytes]:
+    """The run's model and its initial state, kept so that the next leg need not compile again."""
+    kinds = keras.optimizers
+    optimizer = {
+        "sgd": kinds.SGD,
+        "momentum": functools.partial(kinds.SGD, momentum=0.9),
+        "adam": kinds.Adam,
+        "rmsprop": kinds.RMSprop,
+    }[settings.optimizer](settings.learning_rate)
+    options = {
+        name: getattr(settings, name) for name in ("activation", "use_bias", "dropout", "seed")
+    }
+    model = build_mlp(shape, settings.hidden, classes, optimizer=optimizer, **options)
+    return model, checkpoints.pack(model, [])
+
+
+class _Logger(BoundLogger):
+    """Logs the run's first epoch, but not each leg's: results must not depend on where legs end."""
+
+    def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        super().on_epoch_begin(epoch, logs)
+        self._is_first = epoch == 0
+
+
+class _Watch(keras.callbacks.Callback):
+    """Keeps the logged epochs, and ends the leg or the run."""
+
+    def __init__(self, settings: Settings, rows: checkpoints.Rows) -> None:
+        super().__init__()
+        self._settings, self._rows = settings, rows
+        self._epochs, self._began = 0, time.monotonic()
+        self.status: str | None = None
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        self._epochs += 1
+        if "energy_bound" in logs:
+            renamed = {name.replace("val_", "test_"): float(value) for name, value in logs.items()}
+            self._rows.append({"epoch": epoch + 1, **renamed})
+            self.status = self._status(epoch + 1, logs)
+            is_long = self._epochs >= LEG_EPOCHS and time.monotonic() - self._began >= LEG_SECONDS
+            self.model.stop_training = self.status is not None or is_long
+
+    def _status(self, epochs: int, logs: dict[str, float]) -> str | None:
+        goals = {
+            "train_error": self._settings.stop_at_error,
+            "cross_entropy": self._settings.stop_at_loss,
+        }
+        reached = [logs[name] <= goal for name, goal in goals.items() if goal is not None]
+        if math.isnan(logs["energy_bound"]):
+            return "diverged"
+        if any(reached):
+            return "done"
+        if epochs == self._settings.epochs:
+            return "capped" if reached else "done"
+        return None
+
+
+def _filters(model: GibbsMLP, data: Dataset) -> dict[str, Any]:
+    """The first layer's filters, and its response to the first test image of each class."""
+    images = data.x_test[np.unique(data.y_test, return_index=True)[1]]
+    name, gibbs = next(iter(model.gibbs(images).items()))
+    kernel, *bias = model.get_layer(name).get_weights()
+    images = images.reshape(len(images), -1)
+    arrays = {
+        "images": images,
+        "filters": kernel.T,
+        "linear": images @ kernel + sum(bias),
+        "activation": gibbs["activations"],
+        "probability": gibbs["probabilities"],
+    }
+    return {key: np.round(value.astype(float), 5).tolist() for key, value in arrays.items()}
+
+
+def _environment() -> dict[str, str]:
+    name = keras.backend.backend()
+    return {
+        "keras_gibbs": version("keras-gibbs"),
+        "keras": keras.__version__,
+        "backend": name,
+        "backend_version": __import__(name).__version__,
+        "python": platform.python_version(),
+        "device": backend.accelerator() or f"CPU {platform.machine()}",
+    }

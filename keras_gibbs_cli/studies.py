@@ -1,0 +1,80 @@
+"""The `reproduce` and `sweep` commands."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keras_gibbs_cli.common import FOLDER, json_option, out_option, show
+
+_workers = click.option(
+    "--workers", type=click.IntRange(1), help="Runs at once. [default: one a core]"
+)
+_scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+
+
+def _finish(results: Any, as_json: bool) -> None:
+    runs = results.runs.drop_duplicates("run")
+    failed = runs[runs["status"] == "failed"]
+    summary = {
+        "folder": str(results.folder),
+        "runs": runs["status"].value_counts().to_dict(),
+        "verdicts": results.verdicts.to_dict("records"),
+    }
+    show(summary, results, as_json)
+    for run in failed.itertuples():
+        click.echo(f"Failed: {run.study}, {run.arm}, seed {run.seed}: {run.message}", err=True)
+    if len(failed):
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("study", nargs=-1)
+@click.option("--out", type=FOLDER, help="A new or empty folder, or one to resume.")
+@click.option("--dataset", multiple=True, metavar="NAME", help="[default: mnist and fashion_mnist]")
+@click.option("--quick", is_flag=True, help="Small settings on mnist_sample. Gives no verdict.")
+@click.option("--print-spec", is_flag=True, help="Print the studies as TOML for `sweep`, and stop.")
+@click.option(
+    "--redraw", is_flag=True, help="Only write the tables, figures and verdicts of --out again."
+)
+@_workers
+@_scheduler
+@json_option
+def reproduce(
+    study: tuple[str, ...],
+    out: Path | None,
+    dataset: tuple[str, ...],
+    quick: bool,
+    print_spec: bool,
+    redraw: bool,
+    as_json: bool,
+    **where: Any,
+) -> None:
+    """Rerun the experiments of Lan, Guo and Barner (2020) and say which claims hold.
+
+    STUDY is width, optimizer, sample_size, random_labels, gibbs_layer, kl_asymmetry or partition;
+    by default all. The same command resumes.
+    """
+    if out is None and not print_spec:
+        raise click.UsageError("Missing option '--out'.")
+    from keras_gibbs.studies import paper, spec, sweeps
+
+    if print_spec or out is None:
+        click.echo(spec.to_toml(paper.select(study, dataset, quick=quick)), nl=False)
+    elif redraw:
+        _finish(sweeps.redraw(out), as_json)
+    else:
+        _finish(sweeps.reproduce(*study, out=out, dataset=dataset, quick=quick, **where), as_json)
+
+
+@click.command()
+@click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
+@out_option
+@_workers
+@_scheduler
+@json_option
+def sweep(spec_file: str, out: Path, as_json: bool, **where: Any) -> None:
+    """Run your own grid. `reproduce --print-spec` prints a spec to start from."""
+    from keras_gibbs.studies import spec, sweeps
+
+    _finish(sweeps.sweep(spec.read(spec_file), out, **where), as_json)
