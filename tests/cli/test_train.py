@@ -1,0 +1,56 @@
+import json
+
+import pandas as pd
+import pytest
+from helpers import cli, python
+
+from keras_gibbs import files
+
+
+def test_help_does_not_start_tensorflow():
+    code = """
+import sys
+from keras_gibbs_cli.main import main
+for name in main.commands:
+    main([name, "--help"], standalone_mode=False)
+print(sorted({"tensorflow", "keras", "numpy"} & set(sys.modules)))
+"""
+    assert python(code).endswith("[]\n")
+
+
+def test_demo_trains_exports_and_reloads(tmp_path):
+    values = json.loads(cli("demo", "--out", tmp_path, "--json").stdout)["indicators"]
+    assert values["test_error"] < 0.1
+    assert values["reloaded_energy_bound"] == pytest.approx(values["energy_bound"], rel=1e-5)
+    assert {"model.keras", "saved_model", "history.csv", "history.png"} <= {
+        p.name for p in tmp_path.iterdir()
+    }
+
+
+def test_train_resumes_after_ctrl_c_to_the_same_results(tmp_path, monkeypatch):
+    command = ["train", "diagonals", "--epochs", 4, "--batch-size", 64, "--out"]
+    whole = cli(*command, tmp_path / "whole")
+    assert "none is a guarantee" in whole.stdout
+    assert "4/4" in whole.stderr
+    write = files.write_bytes
+
+    def write_then_interrupt(path, *args, **kwargs):
+        write(path, *args, **kwargs)
+        if path.name == "checkpoint.npz":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "write_bytes", write_then_interrupt)
+        assert "same command" in cli(*command, tmp_path / "broken", status=130).stderr
+    assert "0/4" not in cli(*command, tmp_path / "broken").stderr
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / name / "history.csv") for name in ("whole", "broken"))
+    )
+    assert "other seed" in cli(*command, tmp_path / "whole", "--seed", 1, status=2).stderr
+
+
+def test_a_users_mistake_is_one_message(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert cli("train", "diagonals", "--out", tmp_path, status=2).stderr.count("\n") == 1
+    assert "no network" in cli("train", "no_such_set", "--out", tmp_path / "new", status=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

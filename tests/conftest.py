@@ -1,0 +1,33 @@
+import os
+
+# Set before TensorFlow starts, and inherited by every process that a test starts.
+os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true", "MPLBACKEND": "Agg"}
+os.environ.pop("KERAS_GIBBS_DATA", None)
+# A closed port on loopback stands in for the network, so nothing can be downloaded.
+for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+    os.environ[name] = "http://127.0.0.1:9"
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
+
+import pytest  # noqa: E402
+from helpers import blobs  # noqa: E402
+
+import keras_gibbs as kg  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def data():
+    """120 rows of 6 features in 3 classes."""
+    return blobs(120)
+
+
+@pytest.fixture
+def model():
+    return kg.build_mlp(6, (8, 5), 3, seed=0, optimizer="sgd")
+
+
+@pytest.fixture(scope="session")
+def trained(data):
+    """A fitted model that tests share, and so must not change."""
+    model = kg.build_mlp(6, (8, 5), 3, seed=0)
+    model.fit(*data, epochs=12, batch_size=20, validation_data=blobs(40, seed=1), verbose=0)
+    return model
