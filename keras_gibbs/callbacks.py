@@ -189,7 +189,7 @@ class BoundLogger(keras.callbacks.Callback):
                 "ReduceLROnPlateau on a `val_` key or through best weights restored by an earlier "
                 "EarlyStopping. Monitor a training key, or use `certify_holdout` on other data."
             )
-        if self._fit.exposure.overlaps(self._validation.x):
+        if self._fit.exposure.fitted.overlaps(self._validation.x):
             raise ValueError(
                 "`val_error_bound` would be void: the model is fitted on validation rows."
             )
@@ -203,12 +203,15 @@ def attach(logger: BoundLogger, context: FitContext | None) -> None:
 
 
 def steers_during_fit(callback: Any) -> bool:
-    return isinstance(callback, keras.callbacks.ReduceLROnPlateau) and _watches_validation(callback)
+    return isinstance(callback, keras.callbacks.ReduceLROnPlateau) and watches_validation(callback)
 
 
 def steers_after_fit(callback: Any) -> bool:
-    return getattr(callback, "restore_best_weights", False) and _watches_validation(callback)
+    return getattr(callback, "restore_best_weights", False) and watches_validation(callback)
 
 
-def _watches_validation(callback: Any) -> bool:
+def watches_validation(callback: Any) -> bool:
+    """Whether the callback acts on a validation key. A ModelCheckpoint may only name one."""
+    if not getattr(callback, "save_best_only", True):
+        return False
     return str(getattr(callback, "monitor", "")).startswith("val_")

@@ -5,14 +5,18 @@ import json
 import os
 import shutil
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
 PathLike = str | os.PathLike[str]
+MAX_UNPACKED_BYTES = 8 << 30
 _PARTIAL = ".partial-"
 _LOCK = ".lock"
 
@@ -82,6 +86,34 @@ def read_json(path: Path, *, newest: int) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged: {error}.") from None
     check_version(value.get("format_version") if isinstance(value, dict) else None, newest, path)
     return value
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read an .npz file without unpickling anything."""
+    check_archive(path)
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            return {name: np.asarray(stored[name]) for name in stored.files}
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise ValueError(
+                f"{path} holds Python objects, and loading those could run code. Save numbers, or "
+                "text as `array.astype(str)`."
+            ) from None
+        raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def check_archive(path: Path) -> None:
+    """Raise unless `path` is a whole zip file that unpacks to a bearable size."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile:
+        raise ValueError(f"{path} is cut short, or is not a {path.suffix} file.") from None
+    if size > MAX_UNPACKED_BYTES:
+        raise ValueError(
+            f"{path} unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}."
+        )
 
 
 def check_version(version: object, newest: int, source: object) -> None:

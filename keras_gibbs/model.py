@@ -9,7 +9,7 @@ import numpy as np
 from keras_gibbs import exporting, files
 from keras_gibbs.bounds.indicators import DELTA, EPSILON, Indicators, indicators
 from keras_gibbs.evaluation.classifier import Classifier, supports_xla
-from keras_gibbs.evaluation.distributions import gibbs_function
+from keras_gibbs.evaluation.distributions import distributions
 from keras_gibbs.evaluation.exposure import Exposure
 from keras_gibbs.evaluation.inputs import Examples, is_array, model_inputs
 from keras_gibbs.evaluation.means import examples_of, mean_terms
@@ -91,13 +91,14 @@ class GibbsMLP(keras.Model):
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Evaluate as Keras does, after checking the features and labels."""
-        if arrays.holds_arrays(x, y):
+        # Keras's own `fit` comes here with data that `fitting` has checked and encoded.
+        if arrays.holds_arrays(x, y) and not kwargs.get("_use_cached_eval_dataset"):
             x, y = arrays.checked(classifier_of(self), x, y).for_keras()
         return super().evaluate(x, y, *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> np.ndarray:
         """Return the logits, after checking the features."""
-        if is_array(x):
+        if is_array(x) or isinstance(x, dict):
             x = model_inputs(self, x).astype(self.inputs[0].dtype, copy=False)
         return super().predict(x, *args, **kwargs)
 
@@ -130,7 +131,7 @@ class GibbsMLP(keras.Model):
         """Return each layer's `activations`, `probabilities`, `energies` and `log_partition`."""
         x = model_inputs(self, x)
         chunks = list(
-            classifier_of(self).map(_distributions, Examples(x, np.zeros(len(x), np.int32)))
+            classifier_of(self).map(distributions, Examples(x, np.zeros(len(x), np.int32)))
         )
         return {
             layer.name: {
@@ -213,6 +214,22 @@ class GibbsMLP(keras.Model):
         self._gibbs.exposure.load(store)
 
 
+def load_model(path: files.PathLike) -> keras.Model:
+    """Load a user's `.keras` file in Keras's safe mode, which runs no code from it."""
+    path = Path(path)
+    if path.suffix != ".keras":
+        raise ValueError(
+            f"Expected a .keras file, the only kind that loads safely. Received: {path}."
+        )
+    files.check_archive(path)
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:
+        raise ValueError(
+            f"{path} does not load in Keras's safe mode: {str(error).splitlines()[0][:300]}"
+        ) from None
+
+
 def classifier_of(model: keras.Model, from_logits: bool | None = None) -> Classifier:
     """The adapter for any model. A GibbsMLP keeps its own, with what it has compiled."""
     if isinstance(model, GibbsMLP) and from_logits is not False:
@@ -223,7 +240,3 @@ def classifier_of(model: keras.Model, from_logits: bool | None = None) -> Classi
 def exposure_of(model: object) -> Exposure:
     """The model's record of the data that it saw; an empty one unless it is a GibbsMLP."""
     return model._gibbs.exposure if isinstance(model, GibbsMLP) else Exposure()
-
-
-def _distributions(classifier: Classifier, x: Tensor, y: Tensor) -> Any:
-    return gibbs_function(classifier.model)(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from keras_gibbs_cli import studies, training
+from keras_gibbs_cli import certificates, studies, training
 
 
 class _Mistake(click.ClickException):
@@ -37,5 +37,13 @@ def main() -> None:
     """
 
 
-for command in (training.demo, training.train, studies.reproduce, studies.sweep):
+for command in (
+    training.demo,
+    training.train,
+    studies.reproduce,
+    studies.sweep,
+    certificates.certify,
+    certificates.verify,
+    certificates.report,
+):
     main.add_command(command)

@@ -15,7 +15,7 @@ _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this 
 
 def _finish(results: Any, as_json: bool) -> None:
     runs = results.runs.drop_duplicates("run")
-    failed = runs[runs["status"] == "failed"]
+    failed = runs[runs["message"].notna()]
     summary = {
         "folder": str(results.folder),
         "runs": runs["status"].value_counts().to_dict(),
@@ -53,14 +53,15 @@ def reproduce(
     """Rerun the experiments of Lan, Guo and Barner (2020) and say which claims hold.
 
     STUDY is width, optimizer, sample_size, random_labels, gibbs_layer, kl_asymmetry or partition;
-    by default all. The same command resumes.
+    by default all seven. `slides` runs Neyshabur's four (capacity_labels, global_minima,
+    hidden_units, path_sgd), and `leaderboard` ranks the measures. The same command resumes.
     """
     if out is None and not print_spec:
         raise click.UsageError("Missing option '--out'.")
-    from keras_gibbs.studies import paper, spec, sweeps
+    from keras_gibbs.studies import catalogue, spec, sweeps
 
     if print_spec or out is None:
-        click.echo(spec.to_toml(paper.select(study, dataset, quick=quick)), nl=False)
+        click.echo(spec.to_toml(catalogue.select(study, dataset, quick=quick)), nl=False)
     elif redraw:
         _finish(sweeps.redraw(out), as_json)
     else:

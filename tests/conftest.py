@@ -9,9 +9,9 @@ for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 import pytest  # noqa: E402
-from helpers import blobs  # noqa: E402
 
 import keras_gibbs as kg  # noqa: E402
+from helpers import blobs  # noqa: E402
 
 
 @pytest.fixture(scope="session")

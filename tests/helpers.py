@@ -9,6 +9,7 @@ import numpy as np
 from click.testing import CliRunner
 from scipy.special import logsumexp
 
+import keras_gibbs as kg
 from keras_gibbs_cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,16 @@ def assert_logs_match(history, logits, y, prefix=""):
 def assert_same_weights(first, second, tolerance=0.0):
     for a, b in zip(first.get_weights(), second.get_weights(), strict=True):
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
+
+
+def quickly_certified(x, y, prior, model=None, **options):
+    model = model or kg.build_mlp(6, (8,), 3)
+    options = {
+        "epochs": 100 if prior == "data_free" else 30,
+        "draws": 4,
+        "progress": False,
+    } | options
+    return kg.train_certified(model, x, y, prior=prior, **options)
 
 
 def python(code, *arguments, cwd=None, **environment):

@@ -1,7 +1,9 @@
-"""Argument checks shared by the formulas. Each refuses NaN."""
+"""Argument checks that name the argument. Each refuses NaN."""
 
+import difflib
 import math
 import numbers
+from collections.abc import Iterable
 
 
 def _real(value: object) -> float:
@@ -42,3 +44,14 @@ def count(value: object, name: str, minimum: int = 1) -> int:
             f"`{name}` must be a whole number of at least {minimum}. Received: {value!r}."
         )
     return int(value)
+
+
+def one_of(value: object, known: Iterable[object], kind: str) -> str:
+    known = list(known)
+    if value not in known:
+        close = difflib.get_close_matches(str(value), list(map(str, known)), n=1)
+        hint = (
+            f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(map(str, known))}."
+        )
+        raise ValueError(f"Unknown {kind} {value!r}. {hint}")
+    return str(value)

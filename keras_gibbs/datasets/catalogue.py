@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs.datasets.dataset import Dataset, Split, from_splits
+from keras_gibbs.datasets.splitting import held_out
 
 NAME = re.compile(r"[a-zA-Z]\w*(/[\w.-]+)?")
 _PROBE_URL = "https://storage.googleapis.com/"
@@ -128,9 +129,8 @@ def _from_builder(name: str, builder: Any) -> Dataset:
             return from_splits(
                 name, f"tensorflow-datasets (train and {split})", train, test, classes
             )
-    order = np.random.default_rng(0).permutation(len(train[1]))
-    kept, held = np.split(order, [len(order) - max(1, len(order) // 5)])
-    parts = [(train[0][rows], train[1][rows]) for rows in (kept, held)]
+    held = held_out(len(train[1]), None, 0.2, 0)
+    kept, test = ((train[0][rows], train[1][rows]) for rows in (~held, held))
     return from_splits(
-        name, "tensorflow-datasets (a random fifth of train held out)", parts[0], parts[1], classes
+        name, "tensorflow-datasets (a random fifth of train held out)", kept, test, classes
     )

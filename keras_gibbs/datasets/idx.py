@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from keras_gibbs.datasets.dataset import Dataset, Split, from_splits
+from keras_gibbs.files import MAX_UNPACKED_BYTES
 
 FILES = tuple(
     f"{split}-{kind}-ubyte"
     for split in ("train", "t10k")
     for kind in ("images-idx3", "labels-idx1")
 )
-MAX_BYTES = 8 << 30
 
 
 def holds_idx(folder: Path) -> bool:
@@ -60,7 +60,7 @@ def _read(path: Path, rank: int) -> np.ndarray:
                 raise ValueError(f"it does not start as an IDX file of bytes with {rank} axes")
             shape = struct.unpack(f">{rank}I", file.read(4 * rank))
             size = math.prod(shape)
-            if not 0 < size <= MAX_BYTES:
+            if not 0 < size <= MAX_UNPACKED_BYTES:
                 raise ValueError(f"its header gives the shape {shape}")
             content = file.read(size + 1)
             if len(content) != size:

@@ -2,34 +2,68 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from keras_gibbs.datasets import catalogue, idx
 from keras_gibbs.datasets.dataset import Dataset
 from keras_gibbs.datasets.diagonals import diagonals
+from keras_gibbs.datasets.npz import load_npz
+from keras_gibbs.datasets.tables import grids
+from keras_gibbs.datasets.tables.options import Options
+from keras_gibbs.datasets.tables.table import load_table
 
 
 def load(
-    name: str | os.PathLike[str], *, data_dir: str | os.PathLike[str] | None = None, seed: int = 0
+    name: str | os.PathLike[str],
+    *,
+    data_dir: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    **options: Any,
 ) -> Dataset:
     """Load a data set. One set is never swapped for another.
 
     Args:
-        name: "mnist_sample" or "diagonals", which need no network; a folder of four IDX files; or
-            a name, looked for as such a folder in `data_dir` and then in tensorflow-datasets.
+        name: a .csv, .tsv, .xlsx, .parquet or .npz file; "mnist_sample" or "diagonals", which need
+            no network; a folder of four IDX files; or a name, looked for as such a folder in
+            `data_dir` and then in tensorflow-datasets.
         data_dir: by default `$KERAS_GIBBS_DATA`.
-        seed: for "diagonals".
+        seed: for a file's split, and for "diagonals".
+
+    Keyword arguments for a file:
+        label: the column to predict.
+        drop: columns to leave out.
+        group: a column whose equal values mark rows that belong together. The split keeps them so.
+        test_size: the share of rows or groups to hold out; 0.2 by default, and 0 for none.
+        categorical, numeric: columns to read so, whatever they look like.
+        missing: more spellings of a missing value.
+        separator, decimal, encoding, sheet: needed only where an error asks for them.
+        header: False names the columns column_1, column_2, ...
+        columns, class_names: those of an existing model, to read new data for it.
 
     >>> load("diagonals").x_train.shape
     (256, 32, 32)
     """
-    name = os.fspath(name)
+    name, reading = os.fspath(name), Options(seed=seed, **options)
+    path = Path(name).expanduser()
+    if path.suffix.lower() in (*grids.SUFFIXES, ".npz"):
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no file {path}.")
+        return (load_npz if path.suffix.lower() == ".npz" else load_table)(path, reading)
+    if path.is_file():
+        raise ValueError(
+            f"{path} is not a {', '.join(grids.SUFFIXES)} or .npz file. Save it as one."
+        )
+    if reading != Options(seed=seed):
+        raise ValueError(
+            f"{name} is a named set, so the options for files do not apply: {sorted(options)}."
+        )
     if name == "diagonals":
         return diagonals(seed)
     if name == "mnist_sample":
         return idx.load_folder(Path(__file__).with_name(name), name)
     given = data_dir or os.environ.get("KERAS_GIBBS_DATA")
     root = Path(given).expanduser() if given else None
-    for folder in [*([root / name] if root else []), Path(name).expanduser()]:
+    for folder in [*([root / name] if root else []), path]:
         if idx.holds_idx(folder):
             return idx.load_folder(folder, folder.resolve().name)
     if not catalogue.NAME.fullmatch(name):

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_gibbs.evaluation.graph import all_layers
 from keras_gibbs.evaluation.heads import Forward, find_logits
 from keras_gibbs.evaluation.inputs import Examples, check_labels, model_inputs
 from keras_gibbs.layers.dense import two_logits
@@ -18,13 +19,6 @@ from keras_gibbs_ops.backends import Tensor, backend
 # A chunk's widest array holds about this many values: enough to hide the cost of a call.
 _CHUNK_VALUES = 1 << 21
 _CHUNK_ROWS = 64, 16384
-
-
-def all_layers(model: keras.Layer) -> list[keras.Layer]:
-    """The layers of a model, with nested models opened."""
-    if not isinstance(model, keras.Model):
-        return [model]
-    return [inner for layer in model.layers for inner in all_layers(layer)]
 
 
 def supports_xla(model: keras.Model) -> bool:

@@ -11,6 +11,7 @@ from keras_gibbs.bounds.binomial import clopper_pearson
 
 SKETCH_SIZE = 4096
 _FALSE_ALARM = 1e-4
+_SKETCHES = ("fitted", "chosen_on")
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
@@ -37,44 +38,35 @@ def _empty() -> np.ndarray:
 
 
 @dataclasses.dataclass
-class Exposure:
-    """A model's record of the arrays that it was fitted on and its looks at validation data.
+class Sketch:
+    """A small record of some data sets, from which rows of them can be recognized.
 
     Attributes:
         hashes: the smallest row hashes seen: a sample of rows that any later set also samples.
         counts: how often each came in one data set.
         sets: a hash of each whole data set, whatever the order of its rows.
-        looks: how many times `val_error_bound` has been computed.
-        steered: whether validation results have changed the weights.
     """
 
     hashes: np.ndarray = dataclasses.field(default_factory=_empty)
     counts: np.ndarray = dataclasses.field(default_factory=_empty)
     sets: np.ndarray = dataclasses.field(default_factory=_empty)
-    looks: int = 0
-    steered: bool = False
 
-    @classmethod
-    def of(cls, x: np.ndarray) -> "Exposure":
+    def add(self, x: np.ndarray) -> None:
         rows = row_hashes(x)
         hashes, counts = np.unique(rows, return_counts=True)
-        return cls(
-            hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE].astype(np.uint64), rows.sum(keepdims=True)
-        )
+        self.merge(Sketch(hashes, counts.astype(np.uint64), rows.sum(keepdims=True)))
 
-    def merge(self, other: "Exposure") -> None:
+    def merge(self, other: "Sketch") -> None:
         hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         counts = np.zeros(len(hashes), np.uint64)
         np.maximum.at(counts, slots, np.concatenate([self.counts, other.counts]))
         self.hashes, self.counts = hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE]
         self.sets = np.union1d(self.sets, other.sets)
-        self.looks = max(self.looks, other.looks)
-        self.steered |= other.steered
 
     def overlaps(self, x: np.ndarray) -> bool:
-        """Whether more rows of `x` were fitted on than chance explains.
+        """Whether more rows of `x` are in the sketch than chance explains.
 
-        Data with few distinct rows repeats them by chance, about as often as the fitted rows
+        Data with few distinct rows repeats them by chance, about as often as the sketched rows
         repeated each other (the Good–Turing estimate).
         """
         if not len(self.hashes):
@@ -89,13 +81,40 @@ class Exposure:
         chance = clopper_pearson(repeated, fitted, delta=_FALSE_ALARM)
         return matches > 0 and bool(special.bdtrc(matches - 1, len(rows), chance) < _FALSE_ALARM)
 
+
+@dataclasses.dataclass
+class Exposure:
+    """What a model has seen. It is saved with the weights.
+
+    Attributes:
+        fitted: the arrays that it was fitted on.
+        chosen_on: validation arrays by which a callback stopped, saved or steered it.
+        looks: how many times `val_error_bound` has been computed.
+        steered: whether validation results have changed the sequence of weights.
+    """
+
+    fitted: Sketch = dataclasses.field(default_factory=Sketch)
+    chosen_on: Sketch = dataclasses.field(default_factory=Sketch)
+    looks: int = 0
+    steered: bool = False
+
+    def merge(self, other: "Exposure") -> None:
+        self.fitted.merge(other.fitted)
+        self.chosen_on.merge(other.chosen_on)
+        self.looks, self.steered = max(self.looks, other.looks), self.steered or other.steered
+
     def save(self, store: Any) -> None:
-        for name, value in dataclasses.asdict(self).items():
-            store[name] = np.asarray(value)
+        store["looks"], store["steered"] = np.asarray(self.looks), np.asarray(self.steered)
+        for name in _SKETCHES:
+            for part, array in dataclasses.asdict(getattr(self, name)).items():
+                store[f"{name}_{part}"] = array
 
     def load(self, store: Any) -> None:
         """Add what `save` stored, if anything. Loading older weights forgets nothing."""
-        if "looks" in list(store.keys()):
-            stored = {f.name: np.asarray(store[f.name]) for f in dataclasses.fields(self)}
-            looks, steered = int(stored.pop("looks")), bool(stored.pop("steered"))
-            self.merge(Exposure(**stored, looks=looks, steered=steered))
+        stored = {name: np.asarray(store[name]) for name in list(store.keys())}
+        if "looks" in stored:
+            parts = [field.name for field in dataclasses.fields(Sketch)]
+            fitted, chosen_on = (
+                Sketch(*(stored[f"{name}_{part}"] for part in parts)) for name in _SKETCHES
+            )
+            self.merge(Exposure(fitted, chosen_on, int(stored["looks"]), bool(stored["steered"])))

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import activations, layers
 
+from keras_gibbs.evaluation.graph import producer
 from keras_gibbs.layers.dense import pre_activation
 from keras_gibbs_ops.backends import Tensor
 
@@ -33,9 +34,7 @@ def split_last(model: keras.Model) -> tuple[Forward, Any] | None:
         raise ValueError(
             f"Expected a model with one output. `{model.name}` has {len(model.outputs)}."
         )
-    # `layer.input` is wrong for a nested or shared layer, so this reads Keras's own graph record.
-    last, node, _ = model.outputs[0]._keras_history
-    feeds = last._inbound_nodes[node].input_tensors
+    last, feeds = producer(model.outputs[0])
     if len(feeds) != 1:
         return None
     if feeds[0] is model.inputs[0]:

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import pandas as pd
 
+from keras_gibbs.layers.table import encoder_of
 from keras_gibbs_ops.labels import check_indices
 
 _VALUES_AT_ONCE = 1 << 20
@@ -86,6 +87,8 @@ def check_features(x: Any, shape: Sequence[int | None] | None, name: str = "x") 
 
 def model_inputs(model: keras.Model, x: Any, name: str = "x") -> np.ndarray:
     """Return `x` checked against what `model` takes."""
+    if encoder := encoder_of(model):
+        return encoder.to_matrix(x)
     inputs = getattr(model, "inputs", None)
     if inputs and len(inputs) > 1:
         raise ValueError(f"Expected a model with one input. `{model.name}` has {len(inputs)}.")

@@ -21,6 +21,24 @@ def pre_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:
     return outputs if layer.bias is None else outputs + ops.cast(layer.bias, "float32")
 
 
+def distribution(
+    layer: keras.layers.Dense, inputs: Tensor, activations: Tensor
+) -> dict[str, Tensor]:
+    """The Gibbs dict of any dense layer, as `GibbsDense` describes it."""
+    if _is_binary_output(layer):
+        scores = two_logits(pre_activation(layer, inputs))
+    elif layer.activation is keras.activations.softmax:
+        scores = pre_activation(layer, inputs)
+    else:
+        scores = ops.cast(activations, "float32")
+    values = (activations, ops.softmax(scores), -scores, ops.logsumexp(scores, axis=-1))
+    return dict(zip(GIBBS_KEYS, values, strict=True))
+
+
+def _is_binary_output(layer: keras.layers.Dense) -> bool:
+    return layer.units == 1 and layer.activation is keras.activations.sigmoid
+
+
 @keras.saving.register_keras_serializable(package="keras_gibbs")
 class GibbsDense(keras.layers.Dense):
     """A `Dense` layer, with `Dense`'s arguments, that can return its Gibbs distribution.
@@ -40,16 +58,7 @@ class GibbsDense(keras.layers.Dense):
 
     def call(self, inputs: Tensor, training: bool | None = None, return_gibbs: bool = False) -> Any:
         activations = super().call(inputs)
-        if not return_gibbs:
-            return activations
-        if self._is_binary_output():
-            scores = two_logits(pre_activation(self, inputs))
-        elif self.activation is keras.activations.softmax:
-            scores = pre_activation(self, inputs)
-        else:
-            scores = ops.cast(activations, "float32")
-        values = (activations, ops.softmax(scores), -scores, ops.logsumexp(scores, axis=-1))
-        return dict(zip(GIBBS_KEYS, values, strict=True))
+        return distribution(self, inputs, activations) if return_gibbs else activations
 
     def compute_output_spec(
         self, inputs: Tensor, training: bool | None = None, return_gibbs: bool = False
@@ -58,7 +67,7 @@ class GibbsDense(keras.layers.Dense):
         if not return_gibbs:
             return activations
         rows = activations.shape[:-1]
-        outcomes = (*rows, 2 if self._is_binary_output() else self.units)
+        outcomes = (*rows, 2 if _is_binary_output(self) else self.units)
         specs = [keras.KerasTensor(shape, "float32") for shape in (outcomes, outcomes, rows)]
         return dict(zip(GIBBS_KEYS, [activations, *specs], strict=True))
 
@@ -71,6 +80,3 @@ class GibbsDense(keras.layers.Dense):
             if isinstance(stored, dict) and stored.get("module") == "keras.initializers":
                 stored["config"] = {k: v for k, v in stored["config"].items() if v is not None}
         return config
-
-    def _is_binary_output(self) -> bool:
-        return self.units == 1 and self.activation is keras.activations.sigmoid

@@ -45,14 +45,71 @@ def curves(epochs: pd.DataFrame, columns: Sequence[str], title: str) -> Figure:
     return figure
 
 
-def by_sample_size(runs: pd.DataFrame, title: str) -> Figure:
-    with style.panels(2) as (figure, axes):
-        for axis, column in zip(axes, ("test_error", "energy_bound"), strict=True):
-            _band(axis, runs, "examples", column, marker="o")
-            axis.set(xscale="log", xlabel="training examples")
-            axis.xaxis.set_major_formatter("{x:,.0f}")
-            axis.xaxis.set_minor_formatter("")
+def by_setting(runs: pd.DataFrame, setting: str, columns: Sequence[str], title: str) -> Figure:
+    across = min(4, len(columns))
+    with style.panels(across, -(-len(columns) // across)) as (figure, axes):
+        for axis, column in zip(axes, columns, strict=False):
+            _band(
+                axis,
+                runs,
+                setting,
+                column,
+                "arm",
+                marker="o",
+                legend=axis is axes[0] and runs["arm"].nunique() > 1,
+            )
+            if runs[setting].min() > 0:
+                axis.set_xscale("log")
+                axis.xaxis.set_major_formatter("{x:,.0f}")
+                axis.xaxis.set_minor_formatter("")
+            if column not in _TITLES and runs[column].min() > 0:
+                style.log_scale(axis.yaxis)
+        for axis in axes[len(columns) :]:
+            axis.set_axis_off()
         figure.suptitle(title)
+    return figure
+
+
+def sharpness_against_kl(curves: pd.DataFrame, title: str) -> Figure:
+    """The two terms of the PAC-Bayes bound as σ varies. Nearer the origin is better."""
+    means = (
+        curves.groupby(["arm", "sigma"], sort=False)[["pac_bayes_kl", "expected_sharpness"]]
+        .mean()
+        .reset_index()
+    )
+    with style.panels(1, size=(7.5, 4.5)) as (figure, (axis,)):
+        sns.lineplot(
+            means,
+            x="pac_bayes_kl",
+            y="expected_sharpness",
+            hue="arm",
+            palette="viridis",
+            marker="o",
+            ax=axis,
+        )
+        axis.set(
+            title=title, xlabel="pac_bayes_kl (indicator)", ylabel="expected_sharpness (indicator)"
+        )
+        style.log_scale(axis.xaxis)
+        style.log_scale(axis.yaxis)
+        sns.move_legend(axis, "upper left", bbox_to_anchor=(1, 1), title=None)
+    return figure
+
+
+def ranking(ranked: pd.DataFrame, title: str) -> Figure:
+    values = (
+        ranked[["granulated_tau", "tau"]]
+        .reset_index()
+        .melt("measure", var_name="kind", value_name="τ")
+    )
+    with style.panels(1, size=(7, 1.5 + 0.25 * len(ranked))) as (figure, (axis,)):
+        sns.barplot(values, x="τ", y="measure", hue="kind", palette=style.PALETTE, ax=axis)
+        axis.set(
+            title=title,
+            xlim=(-1, 1),
+            xlabel="τ with the generalization gap (indicator)",
+            ylabel=None,
+        )
     return figure
 
 

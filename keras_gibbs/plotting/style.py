@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from keras_gibbs import files
 
@@ -32,6 +33,13 @@ def panels(
     with sns.axes_style("whitegrid"), matplotlib.rc_context({"text.parse_math": False}):
         figure = _Figure((size[0] * columns, size[1] * rows), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def log_scale(axis: Any) -> None:
+    """Matplotlib's own labels for a logarithmic axis are formulas, which are switched off here."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
 
 
 def save(figure: Figure, path: files.PathLike, *, overwrite: bool = False) -> None:

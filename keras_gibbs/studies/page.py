@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from keras_gibbs.plotting import studies as draw
-from keras_gibbs.studies import paper
+from keras_gibbs.studies import catalogue, leaderboard, paper, slides
 from keras_gibbs.studies.tables import StudyTables, gibbs_table
 from keras_gibbs.studies.verdicts import NOT_RUN, VERDICTS
 
@@ -38,8 +38,11 @@ def figures(tables: StudyTables) -> Iterator[tuple[str, Figure]]:
         kept = next(iter(tables.filters.values()))
         yield f"{slug}-images.png", draw.images(kept["images"], "image", first=0)
         yield f"{slug}-filters.png", draw.images(kept["filters"], "filter", first=1)
-    elif list(study.grid) == ["examples"] and not study.arms:
-        yield f"{slug}.png", draw.by_sample_size(tables.finished, title)
+    elif study.name == slides.LEADERBOARD:
+        if (ranked := leaderboard.ranking(tables, "gap")) is not None:
+            yield f"{slug}.png", draw.ranking(ranked, title)
+    elif list(study.grid) in (["examples"], ["confusion"]) or study.name == "hidden_units":
+        yield from _by_setting(tables, title)
     elif study.name == "kl_asymmetry":
         yield f"{slug}.png", draw.curves(tables.epochs, ("cross_entropy", "kl_asymmetry"), title)
     elif study.name == "partition":
@@ -51,11 +54,28 @@ def figures(tables: StudyTables) -> Iterator[tuple[str, Figure]]:
         )
 
 
+def _by_setting(tables: StudyTables, title: str) -> Iterator[tuple[str, Figure]]:
+    """Final values against the one setting of the grid, a line an arm."""
+    study, runs = tables.study, tables.finished
+    setting = next(iter(study.grid), "hidden")
+    if runs.empty:
+        return
+    runs = runs.assign(
+        arm=runs["arm"].str.replace(rf"(, )?{setting}=.*", "", regex=True),
+        hidden=pd.to_numeric(runs["hidden"].str.split("x").str[0]),
+    )
+    measured = [name for name in study.measures if name in runs]
+    columns = ["test_error", *(["train_error", *measured] if measured else ["energy_bound"])]
+    yield f"{study.slug}.png", draw.by_setting(runs, setting, columns, title)
+    if not tables.curves.empty:
+        yield f"{study.slug}-sharpness.png", draw.sharpness_against_kl(tables.curves, title)
+
+
 def tally(verdicts: pd.DataFrame) -> str:
     counts = verdicts["verdict"].value_counts()
     judged = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in VERDICTS)
     words = (
-        f"Claims: {judged}." if counts.index.isin(VERDICTS).any() else "No verdict on the paper."
+        f"Claims: {judged}." if counts.index.isin(VERDICTS).any() else "No verdict on the sources."
     )
     return words + (f" Studies not finished: {counts[NOT_RUN]}." if NOT_RUN in counts else "")
 
@@ -64,7 +84,7 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
     study = tables.study
     source = (
         _PAPER_FIGURES[study.name][study.dataset == "fashion_mnist"]
-        if paper.is_official(study)
+        if study.name in paper.NAMES and catalogue.is_official(study)
         else ""
     )
     parts = [
@@ -90,6 +110,9 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
                 + "."
             )
     parts += [f"![{name}](figures/{name})" for name in figure_names]
+    for target in leaderboard.TARGETS if study.name == slides.LEADERBOARD else ():
+        if (ranked := leaderboard.ranking(tables, target)) is not None:
+            parts += [f"Against `{target}`:", _table(ranked.round(2).astype(object).reset_index())]
     if tables.filters:
         seed, kept = next(iter(tables.filters.items()))
         wide = (

@@ -3,11 +3,9 @@
 The paper gives no learning rates or batch sizes, and only some widths. The rest is our choice.
 """
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-from keras_gibbs.studies.settings import LEARNING_RATES, refuse_unknown
+from keras_gibbs.studies.settings import LEARNING_RATES
 from keras_gibbs.studies.spec import Study
 
 DATASETS = ("mnist", "fashion_mnist")
@@ -24,55 +22,28 @@ MLP1, MLP2, MLP3 = [64, 32], [256, 128], [512, 256]
 SIZES = [500, 1000, 2000, 3000, 4000, 6000, 8000, 12000, 16000, 24000, 32000, 45000, 60000]
 
 
-def _optimizer(name: str) -> dict[str, Any]:
+def optimizer(name: str) -> dict[str, Any]:
     return {"optimizer": name, "learning_rate": LEARNING_RATES[name]}
 
 
 def study(name: str, dataset: str) -> Study:
     """The study as fixed before any verdict was seen."""
-    refuse_unknown([name], NAMES, "study")
     # A pass for the logs costs half an epoch, so the larger networks are logged less often.
-    base = {**_optimizer("sgd"), "batch_size": 100, "epochs": 100, "log_every": 5}
+    base = {**optimizer("sgd"), "batch_size": 100, "epochs": 100, "log_every": 5}
     mlp1 = {"label": "MLP1", "hidden": MLP1, "log_every": 1}
     settings, grid, arms = base, {}, [mlp1]
     if name == "width":
         arms = [mlp1, {"label": "MLP2", "hidden": MLP2}, {"label": "MLP3", "hidden": MLP3}]
     elif name == "optimizer":
         settings = base | {"hidden": MLP3 if dataset == "fashion_mnist" else MLP2, "epochs": 200}
-        arms = [{"label": kind, **_optimizer(kind)} for kind in ("sgd", "momentum", "adam")]
+        arms = [{"label": kind, **optimizer(kind)} for kind in ("sgd", "momentum", "adam")]
     elif name == "sample_size":
         settings = base | {"hidden": MLP2, "epochs": 200, "stop_at_error": 0.0}
         grid, arms = {"examples": SIZES}, []
     elif name == "random_labels":
-        settings = base | _optimizer("adam") | {"hidden": MLP3, "examples": 10000}
+        settings = base | optimizer("adam") | {"hidden": MLP3, "examples": 10000}
         arms = [{"label": "real", "label_noise": 0.0}, {"label": "random", "label_noise": 1.0}]
     elif name == "gibbs_layer":
-        settings = base | _optimizer("adam") | {"hidden": [8, 6], "keep_filters": True}
+        settings = base | optimizer("adam") | {"hidden": [8, 6], "keep_filters": True}
         dataset, arms = "diagonals", []
     return Study(name, dataset, [0, 1, 2], settings, grid, arms)
-
-
-def select(
-    names: Sequence[str] = (), datasets: Sequence[str] = (), *, quick: bool = False
-) -> list[Study]:
-    """The named studies (by default all) on the named data sets (by default the paper's)."""
-    chosen = {}
-    for dataset in datasets or (["mnist_sample"] if quick else DATASETS):
-        for name in names or NAMES:
-            full = study(name, dataset)
-            chosen[full.slug] = _shrunk(full) if quick else full
-    return list(chosen.values())
-
-
-def is_official(candidate: Study) -> bool:
-    """Whether results of `candidate` may speak about the paper."""
-    return candidate in select()
-
-
-def _shrunk(full: Study) -> Study:
-    """The same study, small enough to show in seconds that it runs."""
-    small = {"epochs": 5, "log_every": 1} | (
-        {} if full.dataset == "diagonals" else {"examples": 2000}
-    )
-    grid = {"examples": [500, 1000, 2000]} if full.grid else {}
-    return dataclasses.replace(full, seeds=[0], settings=full.settings | small, grid=grid)

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from keras_gibbs.datasets import Dataset
-from keras_gibbs.studies import worker
+from keras_gibbs.studies import measurer, worker
 from keras_gibbs.studies.settings import Settings
 from keras_gibbs.studies.spec import Study
 from keras_gibbs.studies.store import Store
@@ -24,6 +24,7 @@ class Job:
     settings: Settings
     data: Dataset
     data_id: str
+    measures: list[str] = dataclasses.field(default_factory=list)
     epochs: int = 0
     crashes: int = 0
 
@@ -36,10 +37,23 @@ def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) ->
     for study in studies:
         for _, settings in study.runs():
             key = settings.key(fingerprints[study.dataset])
-            record = store.record(key)
-            if record is None or record["status"] == "failed":
-                jobs[key] = Job(key, settings, data[study.dataset], fingerprints[study.dataset])
-    return list(jobs.values())
+            new = Job(key, settings, data[study.dataset], fingerprints[study.dataset])
+            jobs.setdefault(key, new).measures += study.measures
+    return [job for job in jobs.values() if _next_task(store, job)]
+
+
+def _next_task(store: Store, job: Job) -> tuple[Any, ...] | None:
+    """The function that takes the run further, and its arguments after the data."""
+    record = store.record(job.key)
+    if record is not None and record["status"] != "failed":
+        missing = [
+            name for name in dict.fromkeys(job.measures) if name not in record.get("measures", {})
+        ]
+        if not missing:
+            return None
+        if weights := store.arrays("weights", job.key):
+            return measurer.measure_run, weights, record, missing
+    return worker.train_leg, store.arrays("checkpoints", job.key)
 
 
 def train(
@@ -50,8 +64,8 @@ def train(
     flying: dict[Future[Any], Job] = {}
 
     def submit(job: Job, data: Dataset | None = None) -> None:
-        arguments = (job.settings, job.data_id, data, store.checkpoint(job.key))
-        flying[executor.submit(worker.train_leg, *arguments)] = job
+        if task := _next_task(store, job):
+            flying[executor.submit(task[0], job.settings, job.data_id, data, *task[1:])] = job
 
     total = sum(job.settings.epochs for job in jobs)
     with tqdm(total=total, unit="epoch", disable=not (progress and jobs), mininterval=1) as bar:
@@ -60,7 +74,7 @@ def train(
                 submit(waiting.popleft())
             for future in wait(flying, return_when=FIRST_COMPLETED).done:
                 job = flying.pop(future)
-                leg = _outcome(future, job)
+                leg = _outcome(future, job, store)
                 if leg is None:
                     submit(job, job.data)
                     continue
@@ -69,11 +83,11 @@ def train(
                 reached = leg.epochs if leg.record is None else job.settings.epochs
                 bar.update(reached - job.epochs)
                 job.epochs = reached
-                if leg.record is None:
+                if leg.record is None or leg.record["status"] != "failed":
                     submit(job)
 
 
-def _outcome(future: Future[Any], job: Job) -> worker.Leg | None:
+def _outcome(future: Future[Any], job: Job, store: Store) -> worker.Leg | None:
     """The leg, a record of its failure, or None to send it again with its data."""
     try:
         return future.result()
@@ -82,4 +96,7 @@ def _outcome(future: Future[Any], job: Job) -> worker.Leg | None:
         if isinstance(error, BrokenExecutor) and job.crashes <= _CRASHES_ALLOWED:
             return None
         message = f"{type(error).__name__}: {error}"[:2000]
-        return worker.Leg(job.epochs, record={"status": "failed", "message": message})
+        # A run that trained and then failed to be measured keeps its record.
+        record = store.record(job.key) or {"status": "failed"}
+        job.measures = []
+        return worker.Leg(job.epochs, record=record | {"message": message})

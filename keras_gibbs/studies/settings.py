@@ -1,15 +1,15 @@
 """The settings of one training run, and the key under which its results are stored."""
 
 import dataclasses
-import difflib
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from keras_gibbs.bounds import checks
 
-LEARNING_RATES = {"sgd": 0.1, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001}
+LEARNING_RATES = {"sgd": 0.1, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "path_sgd": 0.1}
+CURVE = "sharpness_curve"  # may stand among a study's measures
 ACTIVATIONS = ("relu", "tanh", "sigmoid", "elu", "gelu", "leaky_relu", "linear")
 
 
@@ -21,6 +21,9 @@ class Settings:
         learning_rate: by default the optimizer's entry in `LEARNING_RATES`.
         examples: train on this many rows. A seed's subsets are nested.
         label_noise: the share of labels that are drawn again uniformly; 1 makes all random.
+        confusion: add this many more rows with random labels. Measures leave them out.
+        rescale: start from the same ReLU function, with each hidden unit's incoming weights
+            multiplied, and its outgoing ones divided, by exp(rescale · N(0, 1)).
         stop_at_error, stop_at_loss: stop at the first logged epoch whose training error, or
             cross-entropy, is at most this. `epochs` is then a cap.
         log_every: log the first, every k-th and the last epoch.
@@ -37,6 +40,8 @@ class Settings:
     epochs: int = 10
     examples: int | None = None
     label_noise: float = 0.0
+    confusion: int = 0
+    rescale: float = 0.0
     stop_at_error: float | None = None
     stop_at_loss: float | None = None
     log_every: int = 1
@@ -48,6 +53,8 @@ class Settings:
         refuse_unknown(values, [field.name for field in dataclasses.fields(cls)], "setting")
         parsed = {name: _PARSERS[name](value, name) for name, value in values.items()}
         parsed.setdefault("learning_rate", LEARNING_RATES[parsed.get("optimizer", cls.optimizer)])
+        if parsed.get("confusion") and "examples" not in parsed:
+            raise ValueError("`confusion` needs `examples`, so that rows are left for it.")
         return cls(**parsed)
 
     def key(self, data_fingerprint: str) -> str:
@@ -56,21 +63,9 @@ class Settings:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def refuse_unknown(names: Iterable[str], known: Iterable[str], kind: str) -> None:
-    known = list(known)
+def refuse_unknown(names: Iterable[str], known: Collection[str], kind: str) -> None:
     for name in names:
-        if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
-            raise ValueError(f"Unknown {kind} {name!r}. {hint}")
-
-
-def _one_of(choices: Iterable[str]) -> Any:
-    def parse(value: Any, name: str) -> str:
-        refuse_unknown([value], choices, name)
-        return str(value)
-
-    return parse
+        checks.one_of(name, known, kind)
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -89,15 +84,17 @@ def _widths(value: Any, name: str) -> tuple[int, ...]:
 
 _PARSERS: dict[str, Any] = {
     "hidden": _widths,
-    "activation": _one_of(ACTIVATIONS),
+    "activation": lambda value, name: checks.one_of(value, ACTIVATIONS, name),
     "use_bias": _flag,
     "dropout": lambda value, name: 0.0 if value == 0 else checks.fraction(value, name),
-    "optimizer": _one_of(LEARNING_RATES),
+    "optimizer": lambda value, name: checks.one_of(value, LEARNING_RATES, name),
     "learning_rate": checks.positive,
     "batch_size": checks.count,
     "epochs": checks.count,
     "examples": checks.count,
     "label_noise": checks.probability,
+    "confusion": lambda value, name: checks.count(value, name, 0),
+    "rescale": lambda value, name: 0.0 if value == 0 else checks.positive(value, name),
     "stop_at_error": checks.probability,
     "stop_at_loss": checks.positive,
     "log_every": checks.count,

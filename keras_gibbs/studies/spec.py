@@ -12,7 +12,8 @@ from typing import Any
 import tomli_w
 
 from keras_gibbs import files
-from keras_gibbs.studies.settings import Settings, refuse_unknown
+from keras_gibbs.measures import names
+from keras_gibbs.studies.settings import CURVE, Settings, refuse_unknown
 
 FORMAT_VERSION = 1
 MAX_RUNS = 100_000
@@ -31,6 +32,7 @@ class Study:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     grid: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     arms: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    measures: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def slug(self) -> str:
@@ -92,7 +94,15 @@ def from_dict(spec: Mapping[str, Any]) -> list[Study]:
     return studies
 
 
-_TYPES = {"name": str, "dataset": str, "seeds": list, "settings": dict, "grid": dict, "arms": list}
+_TYPES = {
+    "name": str,
+    "dataset": str,
+    "seeds": list,
+    "settings": dict,
+    "grid": dict,
+    "arms": list,
+    "measures": list,
+}
 
 
 def _study(table: dict[str, Any]) -> Study:
@@ -121,6 +131,7 @@ def _study(table: dict[str, Any]) -> Study:
         raise ValueError("Give seeds in the study's `seeds` list.")
     if "label" in study.settings or "label" in study.grid:
         raise ValueError("Only an arm has a `label`.")
+    refuse_unknown(study.measures, (*names.ALL, CURVE), "measure")
     study.runs()
     return study
 

@@ -37,8 +37,9 @@ class Store:
         path = self.folder / "runs" / f"{key}.json"
         return files.read_json(path, newest=FORMAT_VERSION) if path.exists() else None
 
-    def checkpoint(self, key: str) -> bytes | None:
-        path = self._array_path("checkpoints", key)
+    def arrays(self, kind: str, key: str) -> bytes | None:
+        """The content of the run's file under "checkpoints" or "weights", if there is one."""
+        path = self._array_path(kind, key)
         return path.read_bytes() if path.exists() else None
 
     def save(self, key: str, leg: Leg, about: dict[str, Any]) -> None:

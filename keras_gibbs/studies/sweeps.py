@@ -9,7 +9,7 @@ import pandas as pd
 
 from keras_gibbs import datasets, files
 from keras_gibbs.plotting import style
-from keras_gibbs.studies import page, paper, runner, tables, verdicts
+from keras_gibbs.studies import catalogue, leaderboard, page, runner, tables, verdicts
 from keras_gibbs.studies.executors import open_executor
 from keras_gibbs.studies.spec import Study
 from keras_gibbs.studies.store import INDEX, Store
@@ -55,7 +55,7 @@ def reproduce(
     """Run the experiments of Lan, Guo and Barner (2020). The same call resumes.
 
     Args:
-        studies: names; by default all seven.
+        studies: names, "paper" (its seven, the default), "slides" (Neyshabur's four) or "leaderboard".
         out: the folder for results.
         dataset: by default "mnist" and "fashion_mnist", or "mnist_sample" with `quick`.
         quick: small settings that show the studies working, and give no verdict.
@@ -63,7 +63,9 @@ def reproduce(
         scheduler: a Dask scheduler's address, or an executor whose workers are processes.
         progress: show a progress bar.
     """
-    chosen = paper.select(studies, [dataset] if isinstance(dataset, str) else dataset, quick=quick)
+    chosen = catalogue.select(
+        studies, [dataset] if isinstance(dataset, str) else dataset, quick=quick
+    )
     return sweep(chosen, out, workers=workers, scheduler=scheduler, progress=progress)
 
 
@@ -79,7 +81,7 @@ def sweep(
     data = {name: datasets.load(name) for name in dict.fromkeys(study.dataset for study in studies)}
     for study in studies:
         available = len(data[study.dataset].y_train)
-        wanted = max(settings.examples or 0 for _, settings in study.runs())
+        wanted = max((settings.examples or 0) + settings.confusion for _, settings in study.runs())
         if wanted > available:
             raise ValueError(
                 f"{study.name} asks for {wanted} examples, and {study.dataset} has {available}."
@@ -111,6 +113,8 @@ def _render(store: Store) -> Results:
             paths.append(folder / "figures" / name)
             style.save(figure, paths[-1], overwrite=True)
         sections.append(page.section(part, verdict, list(drawn)))
+    if advice := leaderboard.recommendation(parts):
+        sections.append(f"## The recommended measure\n\n{advice}")
     frames = {
         "runs": [p.runs for p in parts],
         "epochs": [p.epochs for p in parts],

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_gibbs.studies.settings import CURVE
 from keras_gibbs.studies.spec import Study
 from keras_gibbs.studies.store import Store
 
@@ -14,12 +15,13 @@ FINISHED = ("done", "capped", "diverged")
 
 @dataclasses.dataclass(frozen=True)
 class StudyTables:
-    """One study's results: a row a run, a row a logged epoch, and the kept filters by seed."""
+    """One study's results: by run, by logged epoch, kept filters by seed, and sharpness curves."""
 
     study: Study
     runs: pd.DataFrame
     epochs: pd.DataFrame
     filters: dict[int, dict[str, np.ndarray]]
+    curves: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
 
     @property
     def finished(self) -> pd.DataFrame:
@@ -29,6 +31,7 @@ class StudyTables:
 def read(store: Store, study: Study) -> StudyTables:
     runs: list[dict[str, Any]] = []
     epochs: list[dict[str, Any]] = []
+    curves: list[dict[str, Any]] = []
     filters: dict[int, dict[str, np.ndarray]] = {}
     for arm, settings in study.runs():
         key = settings.key(store.fingerprints[study.slug])
@@ -46,7 +49,14 @@ def read(store: Store, study: Study) -> StudyTables:
         ]
         epochs += [who | row for row in history]
         described = dataclasses.asdict(settings) | {"hidden": "x".join(map(str, settings.hidden))}
-        outcome = {"status": record["status"], **(history[-1] if history else {})}
+        measures = dict(record.get("measures", {}))
+        is_unmeasured = record["status"] in FINISHED and not set(study.measures) <= set(measures)
+        curves += [who | {k: float(v) for k, v in row.items()} for row in measures.pop(CURVE, [])]
+        outcome = {
+            "status": "unmeasured" if is_unmeasured else record["status"],
+            **(history[-1] if history else {}),
+        }
+        outcome |= {name: float(value) for name, value in measures.items() if name not in outcome}
         runs.append(
             who
             | described
@@ -58,7 +68,9 @@ def read(store: Store, study: Study) -> StudyTables:
             filters.setdefault(
                 settings.seed, {k: np.array(v) for k, v in record["filters"].items()}
             )
-    return StudyTables(study, pd.DataFrame(runs), pd.DataFrame(epochs), filters)
+    return StudyTables(
+        study, pd.DataFrame(runs), pd.DataFrame(epochs), filters, pd.DataFrame(curves)
+    )
 
 
 def gibbs_table(filters: dict[str, np.ndarray]) -> pd.DataFrame:

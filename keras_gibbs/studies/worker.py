@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import io
+import itertools
 import math
 import platform
 import time
@@ -17,6 +18,7 @@ from keras_gibbs.building import build_mlp
 from keras_gibbs.callbacks import BoundLogger
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.model import GibbsMLP
+from keras_gibbs.optimizers import PathSGD
 from keras_gibbs.studies.settings import Settings
 from keras_gibbs.training import checkpoints
 from keras_gibbs_ops.backends import backend
@@ -52,23 +54,29 @@ def training_set(settings: Settings, data: Dataset) -> tuple[np.ndarray, np.ndar
         redrawn = noise.random(len(y)) < settings.label_noise
         y = np.where(redrawn, noise.integers(data.num_classes, size=len(y)), y)
     if settings.examples is not None and settings.examples < len(y):
-        rows = order.permutation(len(y))[: settings.examples]
+        rows = order.permutation(len(y))[: settings.examples + settings.confusion]
         x, y = x[rows], y[rows]
+        y[settings.examples :] = noise.integers(data.num_classes, size=settings.confusion)
     return x, y
+
+
+def held_data(data_id: str, sent: Dataset | None) -> Dataset | None:
+    """The data that came with this task or an earlier one. A worker keeps the latest two sets."""
+    if sent is not None:
+        for stale in list(_held)[:-1]:
+            del _held[stale]
+        _held[data_id] = sent
+    return _held.get(data_id)
 
 
 def train_leg(
     settings: Settings, data_id: str, data: Dataset | None, checkpoint: bytes | None
 ) -> Leg | None:
     """Go on from `checkpoint`. None asks for the data, which is sent to a worker only once."""
-    if data is not None:
-        for stale in list(_held)[:-1]:
-            del _held[stale]
-        _held[data_id] = data
-    data = _held.get(data_id)
+    data = held_data(data_id, data)
     if data is None:
         return None
-    model, start = _model(settings, data.input_shape, data.num_classes)
+    model, start = model_for(settings, data.input_shape, data.num_classes)
     rows = checkpoints.unpack(model, checkpoint or start)
     watch = _Watch(settings, rows)
     logged = [
@@ -103,7 +111,7 @@ def train_leg(
 
 
 @functools.lru_cache(maxsize=4)
-def _model(settings: Settings, shape: tuple[int, ...], classes: int) -> tuple[GibbsMLP, bytes]:
+def model_for(settings: Settings, shape: tuple[int, ...], classes: int) -> tuple[GibbsMLP, bytes]:
     """The run's model and its initial state, kept so that the next leg need not compile again."""
     kinds = keras.optimizers
     optimizer = {
@@ -111,12 +119,23 @@ def _model(settings: Settings, shape: tuple[int, ...], classes: int) -> tuple[Gi
         "momentum": functools.partial(kinds.SGD, momentum=0.9),
         "adam": kinds.Adam,
         "rmsprop": kinds.RMSprop,
+        "path_sgd": PathSGD,
     }[settings.optimizer](settings.learning_rate)
     options = {
         name: getattr(settings, name) for name in ("activation", "use_bias", "dropout", "seed")
     }
     model = build_mlp(shape, settings.hidden, classes, optimizer=optimizer, **options)
+    if settings.rescale:
+        _rescale(model, settings.rescale, np.random.default_rng([settings.seed, 2]))
     return model, checkpoints.pack(model, [])
+
+
+def _rescale(model: GibbsMLP, spread: float, generator: np.random.Generator) -> None:
+    dense = [layer for layer in model.layers if layer.weights]
+    for layer, following in itertools.pairwise(dense):
+        factors = np.exp(spread * generator.standard_normal(layer.units))
+        layer.set_weights([weight * factors for weight in layer.get_weights()])
+        following.kernel.assign(following.kernel.numpy() / factors[:, None])
 
 
 class _Logger(BoundLogger):

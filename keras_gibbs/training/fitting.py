@@ -61,11 +61,14 @@ def fit(
             stacklevel=3,
         )
     if train is not None:
-        state.exposure.merge(Exposure.of(train.x))
+        state.exposure.fitted.add(train.x)
+    if validation is not None and any(map(logging.watches_validation, callbacks)):
+        state.exposure.chosen_on.add(validation.x)
     has_validation = validation is not None or given["validation_data"] is not None
     val_is_whole = validation is not None and given["validation_steps"] is None
 
     source: Any
+    held_out: Any
     if train is not None and (val_is_whole or not has_validation) and _can_compile(model, given):
         passes = _passes(model, state, train, validation, given)
         source, held_out = (part and part.examples() for part in passes)
@@ -98,10 +101,7 @@ def fit(
             if logger is not None:
                 logging.attach(logger, None)
     steers = any(logging.steers_during_fit(c) or logging.steers_after_fit(c) for c in callbacks)
-    if steers and has_validation:
-        state.exposure.steered = True
-        if validation is not None:
-            state.exposure.merge(Exposure.of(validation.x))
+    state.exposure.steered |= steers and has_validation
     return history
 
 

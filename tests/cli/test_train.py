@@ -2,8 +2,8 @@ import json
 
 import pandas as pd
 import pytest
-from helpers import cli, python
 
+from helpers import cli, python
 from keras_gibbs import files
 
 

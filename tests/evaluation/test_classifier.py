@@ -1,12 +1,12 @@
 import keras
 import numpy as np
 import pytest
-from helpers import blobs
 from keras import layers
 from scipy.special import log_softmax
 
+from helpers import blobs
 from keras_gibbs.evaluation.classifier import Classifier
-from keras_gibbs.evaluation.exposure import Exposure, row_hashes
+from keras_gibbs.evaluation.exposure import Sketch, row_hashes
 
 pytestmark = pytest.mark.core
 X = blobs(4)[0]
@@ -61,16 +61,22 @@ def test_asks_when_it_cannot_tell():
         Classifier(functional(layers.Dense(3, "softmax")), from_logits=True)
 
 
-def test_exposure_finds_fitted_rows_but_not_chance_repeats():
+def sketch(x):
+    made = Sketch()
+    made.add(x)
+    return made
+
+
+def test_a_sketch_finds_fitted_rows_but_not_chance_repeats():
     x = blobs(50_000)[0]
-    seen, new = Exposure.of(x), blobs(5000, seed=1)[0]
+    seen, new = sketch(x), blobs(5000, seed=1)[0]
     assert seen.overlaps(x[777:977].astype("float64"))
     assert seen.overlaps(np.concatenate([new, x[:500]]))
     assert not seen.overlaps(new)
     for width in (3, 12, 16):
         fitted, fresh = np.random.default_rng(0).integers(2, size=(2, 5000, width))
-        assert not Exposure.of(fitted).overlaps(fresh)
-        assert Exposure.of(fitted).overlaps(fitted[::-1])
+        assert not sketch(fitted).overlaps(fresh)
+        assert sketch(fitted).overlaps(fitted[::-1])
 
 
 def test_row_hashes_tell_apart_rows_that_differ_in_order_or_sign():

@@ -2,10 +2,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_logs_match, assert_same_weights, blobs, numpy_logits, python
 from keras import callbacks
 
 import keras_gibbs as kg
+from helpers import assert_logs_match, assert_same_weights, blobs, numpy_logits, python
 from keras_gibbs.training import passes
 
 

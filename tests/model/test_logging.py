@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import assert_logs_match, assert_same_weights, blobs, numpy_logits, numpy_logs
 from keras import callbacks
 from scipy import stats
 from scipy.special import log_softmax
 
 import keras_gibbs as kg
+from helpers import assert_logs_match, assert_same_weights, blobs, numpy_logits, numpy_logs
 
 
 @pytest.mark.core

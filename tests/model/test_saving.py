@@ -5,10 +5,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, assert_same_weights, numpy_logits, numpy_logs, python
 from scipy.special import softmax
 
 import keras_gibbs as kg
+from helpers import ROOT, assert_same_weights, numpy_logits, numpy_logs, python
 
 pytestmark = pytest.mark.core
 FIXTURE = ROOT / "saved_models" / "mlp_v1"

@@ -36,6 +36,10 @@ def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tup
     return jax.lax.scan(step, carry, list(sequences))
 
 
+def take_rows(array: Any, rows: Any) -> Any:
+    return array.at[rows].get(mode="promise_in_bounds")
+
+
 def with_gradient(forward: Function, backward: Function) -> Function:
     function = jax.custom_vjp(lambda *args: forward(*args)[0])
     function.defvjp(forward, backward)
@@ -54,7 +58,7 @@ def step_loop(model: keras.Model, *, training: bool) -> Function:
     def loop(state: Any, data: tuple[Any, ...], batches: Any, start: Any, stop: Any) -> Any:
         def body(index: Any, state: Any) -> Any:
             rows = batches[index]
-            batch = tuple(part.at[rows].get(mode="promise_in_bounds") for part in data)
+            batch = tuple(take_rows(part, rows) for part in data)
             return tuple(list(group) for group in step(state, batch)[1])
 
         return jax.lax.fori_loop(start, stop, body, state)

@@ -48,6 +48,11 @@ def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tup
     return carry, tuple(stack.stack() for stack in stacks)
 
 
+def take_rows(array: Any, rows: Any) -> Any:
+    """The rows of `array` at indices that are known to be in range."""
+    return tf.gather(array, rows)
+
+
 def with_gradient(forward: Function, backward: Function) -> Function:
     """Give `forward(*args) -> (outputs, saved)` the gradient `backward(saved, upstream)`."""
 
@@ -79,7 +84,7 @@ def step_loop(model: keras.Model, *, training: bool) -> Function:
     def run(data: tuple[Any, ...], batches: Any, start: Any, stop: Any) -> None:
         def body(index: Any) -> tuple[Any]:
             rows = tf.gather(batches, index)
-            step(tuple(tf.gather(part, rows) for part in data))
+            step(tuple(take_rows(part, rows) for part in data))
             return (index + 1,)
 
         tf.while_loop(lambda index: index < stop, body, (start,), parallel_iterations=1)

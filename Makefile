@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Pass CONSTRAINTS=constraints/ci.txt for the versions that CI pins.
+PIP := $(BIN)/python -m pip install --quiet $(if $(CONSTRAINTS),--constraint $(CONSTRAINTS))
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.product
+	$(BIN)/keras-gibbs demo --out demo
+
+test: $(VENV)/.tests
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.tests
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/logger.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.tests: pyproject.toml | $(BIN)/python
+	$(PIP) --editable '.[test,lint]'
+	touch $@ $(VENV)/.product

@@ -1,0 +1,54 @@
+"""The logger's time and extra memory at 60,000 and 600,000 rows, beside `model.predict`."""
+
+import threading
+import time
+
+import numpy as np
+import psutil
+
+import keras_gibbs as kg
+from timing import describe_machine
+
+
+def measure(work):
+    """Seconds, and the most that resident memory rose, in MB, sampled every 5 ms."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def sample():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    began = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - began
+    done.set()
+    thread.join()
+    return seconds, (max(sizes) - sizes[0]) / 1e6
+
+
+def log_once(model, x, y):
+    logger = kg.BoundLogger(x, y)
+    logger.set_model(model)
+    logger.on_train_begin()
+    return lambda: logger.on_epoch_end(0, {})
+
+
+if __name__ == "__main__":
+    data, model = kg.datasets.load("mnist"), kg.build_mlp((28, 28), (64, 32), 10)
+    print(describe_machine())
+    print(
+        "| rows | logger, s | logger's extra memory, MB | `predict` at batch 1,000, times as long |"
+    )
+    print("|---|---|---|---|")
+    for copies in (1, 10):
+        x, y = np.tile(data.x_train, (copies, 1, 1)), np.tile(data.y_train, copies)
+        work = log_once(model, x, y)
+        work(), model.predict(x[:2000], batch_size=1000, verbose=0)
+        seconds, memory = np.array([measure(work) for _ in range(5)]).T
+        peer, _ = measure(lambda x=x: model.predict(x, batch_size=1000, verbose=0))
+        print(
+            f"| {len(x):,} | {np.median(seconds):.2f} | {memory.max():.0f} | {peer / np.median(seconds):.1f} |"
+        )

@@ -1,0 +1,1 @@
+"""Guarantees on the error rate: making, storing and checking them."""

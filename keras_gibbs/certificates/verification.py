@@ -1,0 +1,311 @@
+"""Checking a certificate against its data, trusting as little as can be."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from keras_gibbs import exporting, files
+from keras_gibbs.bounds import checks
+from keras_gibbs.certificates import accounting, drawing, holdout, rows, scaling, statement, storage
+from keras_gibbs.certificates.certificate import (
+    Certificate,
+    load_certificate,
+    weights_hash,
+    well_formed,
+)
+from keras_gibbs.certificates.judging import judge, plain_data
+from keras_gibbs.certificates.network import Network, read_arrays
+from keras_gibbs.certificates.storage import VerificationError
+from keras_gibbs.certificates.training import check_sizes
+from keras_gibbs.evaluation.inputs import check_labels, model_inputs
+from keras_gibbs.model import load_model
+
+# The issuer counts a slack up to 1 as an error. Between these two, machines may disagree.
+_SURELY_WRONG, _SURELY_RIGHT = 0.5, 2.0
+_STATEMENTS = ("classes", "stochastic", "holdout", "nats", "grid_sizes")
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verification:
+    """A guarantee that passed `verify`, what was checked, and what rests on the issuer's word."""
+
+    error_bound: float
+    delta: float
+    claim: str
+    checked: tuple[str, ...]
+    trusted: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        parts = [
+            f"Verified guarantee: {self.claim}",
+            "Checked:",
+            *(f"  - {line}" for line in self.checked),
+        ]
+        return "\n".join(
+            [
+                *parts,
+                "Taken on trust, as the issuer's declarations:",
+                *(f"  - {line}" for line in self.trusted),
+            ]
+        )
+
+
+def verify(
+    path: files.PathLike, x: Any, y: Any, *, groups: Any = None, model: Any = None
+) -> Verification:
+    """Check a saved or exported certificate against the data that it was made from.
+
+    Args:
+        path: the folder from `cert.save` or `cert.export`.
+        x, y: all that the issuer passed, in the same order.
+        groups: if given, they must be the groups that the certificate stores.
+        model: for a held-out certificate that stores no model, the one to count errors with.
+
+    Raises:
+        VerificationError: naming what differs.
+    """
+    certificate = load_certificate(path)
+    record, arrays = certificate._record, certificate._arrays
+    checked, trusted = ["The files match their SHA-256 hashes."], statement.assumptions(record)
+    with well_formed():
+        codes = arrays["groups"] if record["grouped"] else None
+        size = record["data"]["rows"]
+    if y is not None and len(y) != size:
+        raise VerificationError(
+            f"The data differ: the certificate has {size:,} rows, and these are {len(y):,}."
+        )
+    if groups is not None and (
+        codes is None or not np.array_equal(rows.group_codes(groups, size), codes)
+    ):
+        raise VerificationError("The groups differ from those that the certificate stores.")
+    if codes is not None and groups is None:
+        trusted.append("The stored groups are the real ones. Pass `groups=` to check them.")
+    if certificate.method == "holdout":
+        _holdout(
+            certificate,
+            x,
+            y,
+            codes,
+            certificate.model if model is None else model,
+            checked,
+            trusted,
+        )
+    elif model is not None:
+        raise ValueError("`model=` is for held-out certificates. This one holds its own weights.")
+    else:
+        _trained(certificate, x, y, codes, checked, trusted)
+    checked.append("Every count, share of δ and bound was computed again.")
+    _companions(Path(path), certificate, checked, trusted)
+    return Verification(
+        certificate.error_bound,
+        certificate.delta,
+        statement.claim(record),
+        tuple(checked),
+        tuple(trusted),
+    )
+
+
+def _holdout(
+    certificate: Certificate,
+    x: Any,
+    y: Any,
+    codes: np.ndarray | None,
+    model: Any,
+    checked: list[str],
+    trusted: list[str],
+) -> None:
+    record = certificate._record
+    if model is None and record.get("weights_sha256"):
+        raise ValueError("The certificate's model does not load here. Pass it as `model=`.")
+    if model is None:
+        (x, y, classes), slack = plain_data(x, y), None
+        trusted.append(
+            "The stored errors are the model's: it is not stored. Pass `model=` to count them."
+        )
+    else:
+        judged = judge(model, x, y, record.get("threshold"), record.get("from_logits"))
+        x, y, classes, slack = judged.x, judged.y, judged.num_classes, judged.slack
+    with well_formed():
+        if isinstance(model, keras.Model):
+            _same("weights_sha256", record["weights_sha256"], weights_hash(model))
+        _same_data(record, x, y, checked)
+        _, counted = rows.split(len(y), codes, holdout.ROW_SEED, 0)
+        wrong = _mask(certificate, "wrong", len(counted), None if slack is None else slack[counted])
+        classes = max(classes, len(record["classes"])) if "classes" in record else 0
+        _same_numbers(
+            record,
+            accounting.holdout(wrong, y[counted], classes, record["delta"], record["compared"]),
+        )
+    if model is not None:
+        checked.append("The model's errors were counted again.")
+
+
+def _trained(
+    certificate: Certificate,
+    x: Any,
+    y: Any,
+    codes: np.ndarray | None,
+    checked: list[str],
+    trusted: list[str],
+) -> None:
+    record, arrays = certificate._record, certificate._arrays
+    network = Network.from_stored(record, arrays)
+    architecture, is_learned = network.architecture, certificate.method == "learned"
+    inputs = model_inputs(certificate.model, x).astype(np.float32, copy=False)
+    y = check_labels(y, len(inputs), architecture.num_classes)
+    with well_formed():
+        _same_data(record, inputs, y, checked)
+        check_sizes(record)
+        exponent, size = record["input_exponent"], checks.count(record["reserved"], "reserved", 0)
+        if not is_learned:  # a free choice of this would be a choice of prior that nobody paid for
+            units = len(y) if codes is None else len(np.unique(codes))
+            _same("reserved", size, scaling.rows_to_reserve(units) if exponent is None else 0)
+        reserved, counted = rows.split(len(y), codes, record["seed"], size)
+        seen = rows.take(pd.DataFrame(x) if architecture.encoder else inputs, reserved)
+        if scaling.scaled(architecture, exponent, seen).to_json() != record["architecture"]:
+            raise VerificationError(
+                "The input scaling is neither on its grid nor that of the reserved rows."
+            )
+        weights, key = read_arrays(arrays, architecture, "weights"), network.key(record, codes)
+        _same_draw(network, key, record, weights)
+        _same("weights_sha256", record["weights_sha256"], rows.array_hash(*weights))
+        features, labels = architecture.features(rows.take(inputs, counted)), y[counted]
+        slacks = drawing.slacks(network, weights, features, labels)
+        masks = {
+            name: _mask(certificate, name, len(labels), slack) for name, slack in slacks.items()
+        }
+        _same_numbers(record, drawing.numbers(network, record, key, features, labels, masks))
+    checked.append(
+        "The split follows from the seed, and the input scaling never saw a counted row for free."
+    )
+    if is_learned:
+        trusted.append(
+            f"No more than {record['draws']:,} network(s) were drawn, from the first posterior that was fixed."
+        )
+    else:
+        checked.append(
+            "The prior was made again from its seed and grid choices; any seed and 2⁶⁴ draws are paid for."
+        )
+    checked.append("The weights are the draw that the hash of the prior, posterior and data gives.")
+    checked.append(
+        "The network's errors were counted again, and the Monte Carlo step was repeated."
+    )
+    trusted.append(
+        "For the stochastic network: neither the seed nor the Monte Carlo step was retried for luck."
+    )
+
+
+def _same_draw(
+    network: Network, key: str, record: dict[str, Any], weights: tuple[np.ndarray, ...]
+) -> None:
+    if checks.count(record["draw"], "draw", 0) >= record["draws"]:
+        raise VerificationError(
+            f"`draw` is {record['draw']}, but only {record['draws']} were paid for."
+        )
+    exact, _ = network.posterior.draw(network.prior, key, record["draw"])
+    for index, (stored, value, mean) in enumerate(
+        zip(weights, exact, network.prior.means, strict=True)
+    ):
+        # Float64 libraries differ in their last digits, which on rare weights tips the rounding.
+        room = 1e-14 * (np.abs(value) + np.abs(mean) + network.prior.scales[index])
+        if not ((np.float32(value - room) <= stored) & (stored <= np.float32(value + room))).all():
+            raise VerificationError(
+                f"`weights_{index}` is not the draw that this prior, posterior and data give. One of the four was changed."
+            )
+
+
+def _same_data(record: dict[str, Any], x: Any, y: np.ndarray, checked: list[str]) -> None:
+    stored, found = record["data"], rows.fingerprint(rows.row_digests(x, y))
+    if (
+        stored["sha256"] != found["sha256"]
+        and stored["unordered_sha256"] == found["unordered_sha256"]
+    ):
+        raise VerificationError(
+            "The data are the certificate's examples in another order. IDX files and "
+            "tensorflow-datasets order them differently: use the issuer's source."
+        )
+    if stored != found:
+        raise VerificationError("The data differ: some feature or label is not the certificate's.")
+    checked.append(f"The {len(y):,} rows are the certificate's.")
+
+
+def _mask(certificate: Certificate, name: str, n: int, slack: np.ndarray | None) -> np.ndarray:
+    """The issuer's errors, if they agree with the recount wherever it is not a near tie."""
+    mask = certificate._arrays[name]
+    if mask.dtype != bool or mask.shape != (n,):
+        raise VerificationError(
+            f"The array `{name}` does not have one flag for each of the {n:,} counted rows."
+        )
+    if slack is not None and (
+        differing := np.sum(np.where(mask, slack > _SURELY_RIGHT, slack <= _SURELY_WRONG))
+    ):
+        raise VerificationError(
+            f"The errors differ: a recount disagrees with `{name}` on {differing:,} rows."
+        )
+    return mask
+
+
+def _same_numbers(record: dict[str, Any], computed: dict[str, Any]) -> None:
+    for name in (*computed, *_STATEMENTS):
+        _same(name, record.get(name), computed.get(name))
+
+
+def _same(name: str, stored: Any, computed: Any) -> None:
+    if isinstance(computed, list) and isinstance(stored, list):
+        stored, computed = dict(enumerate(stored)), dict(enumerate(computed))
+    if isinstance(computed, dict) and isinstance(stored, dict):
+        for key in {**computed, **stored}:
+            _same(f"{name}.{key}", stored.get(key), computed.get(key))
+        return
+    if isinstance(computed, float) and isinstance(stored, float):
+        # Less than the margin by which every bound is rounded up. Sums of nats can cancel.
+        if math.isclose(
+            stored, computed, rel_tol=5e-12, abs_tol=1e-9 if name.startswith("nats") else 0
+        ):
+            return
+    elif stored == computed:
+        return
+    raise VerificationError(
+        f"`{name}` differs: the certificate says {stored!r}, and it should be {computed!r}."
+    )
+
+
+def _companions(
+    path: Path, certificate: Certificate, checked: list[str], trusted: list[str]
+) -> None:
+    """Check the export that `path` is, or the models beside the certificate in the output of `train`."""
+    for folder in (path, path / "saved_model"):
+        if (folder / exporting.GRAPH).exists():
+            _export(folder, certificate, checked, trusted)
+    if storage.locate(path) == path / "certificate" and (path / storage.MODEL).exists():
+        with well_formed():
+            if (
+                weights_hash(load_model(path / storage.MODEL))
+                != certificate._record["weights_sha256"]
+            ):
+                raise VerificationError(
+                    f"{path / storage.MODEL} does not hold the certified weights."
+                )
+        checked.append(f"{storage.MODEL} holds the certified weights.")
+
+
+def _export(folder: Path, certificate: Certificate, checked: list[str], trusted: list[str]) -> None:
+    record = certificate._record
+    with well_formed():
+        if storage.unpack(folder / exporting.ASSETS)[0] != record:
+            raise VerificationError(f"{folder} carries another certificate.")
+        if not exporting.graph_is_unchanged(folder):
+            raise VerificationError(
+                f"{folder / exporting.GRAPH} has changed since it was exported."
+            )
+        if rows.array_hash(*exporting.read_weights(folder)) != record["weights_sha256"]:
+            raise VerificationError(f"The variables of {folder} are not the certified weights.")
+    checked.append("The SavedModel's variables are the certified weights.")
+    trusted.append(
+        "The SavedModel's graph computes this network. It was not run; `cert.export` makes a new one."
+    )

@@ -1,0 +1,1 @@
+"""Turning models from Keras, PyTorch and plain arrays into a GibbsMLP."""

@@ -1,0 +1,100 @@
+"""A GibbsMLP from a PyTorch module. PyTorch is imported only here, when it is used."""
+
+import copy
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from keras_gibbs.convert.from_keras import from_keras
+from keras_gibbs.model import GibbsMLP
+
+_ACTIVATIONS = {
+    name.replace("_", ""): name
+    for name in (
+        "relu",
+        "tanh",
+        "sigmoid",
+        "gelu",
+        "silu",
+        "elu",
+        "softplus",
+        "softmax",
+        "log_softmax",
+    )
+}
+_FLATTENING = ("flatten", "view", "reshape")
+_NO_EFFECT = ("dropout", "identity", "contiguous", "squeeze", "float")
+
+
+def from_torch(module: Any, example_input: Any) -> GibbsMLP:
+    """Return a GibbsMLP that is checked to predict as `module` does on the batch `example_input`.
+
+    It takes Linear, BatchNorm1d, Flatten, Dropout and common activations, as modules or functions,
+    in any `forward` that `torch.fx` can trace. `module` is left as it is.
+    """
+    import torch
+
+    module = copy.deepcopy(module).cpu().float().eval()
+    x = torch.as_tensor(example_input).detach().cpu().float()
+    if x.ndim < 2:
+        raise ValueError(
+            f"`example_input` must be a batch of shape (n, ...). Received: shape {tuple(x.shape)}."
+        )
+    try:
+        traced = torch.fx.symbolic_trace(torch.nn.Sequential(module))
+    except Exception as error:
+        raise ValueError(f"torch.fx cannot follow this module's `forward`: {error}") from None
+    twin = keras.Sequential([keras.Input(tuple(x.shape[1:]))])
+    for node in traced.graph.nodes:
+        operation = traced.get_submodule(node.target) if node.op == "call_module" else None
+        name = (
+            type(operation).__name__
+            if operation is not None
+            else getattr(node.target, "__name__", node.target)
+        )
+        is_shape = name in ("size", "getattr", "getitem")
+        if node.op not in ("placeholder", "output") and not is_shape:
+            _add(twin, name, operation, node)
+    converted = from_keras(twin)
+    with torch.no_grad():
+        expected = module(x).numpy().reshape(len(x), -1)
+    got = np.asarray(twin(x.numpy()))
+    if got.shape != expected.shape or not np.allclose(got, expected, rtol=1e-3, atol=1e-4):
+        raise ValueError(
+            "The converted model does not give this module's outputs on `example_input`."
+        )
+    return converted
+
+
+def _add(twin: keras.Sequential, name: str, operation: Any, node: Any) -> None:
+    """Append the Keras layer that does what this node does."""
+    key, weights = name.lower().replace("_", ""), []
+    if key == "linear" and operation is not None:
+        layer = layers.Dense(operation.out_features, use_bias=operation.bias is not None)
+        weights = [operation.weight.T, operation.bias]
+    elif key == "batchnorm1d" and operation.track_running_stats:
+        layer = layers.BatchNormalization(
+            epsilon=operation.eps, center=operation.affine, scale=operation.affine
+        )
+        weights = [operation.weight, operation.bias, operation.running_mean, operation.running_var]
+    elif key == "leakyrelu":
+        slope = (
+            node.kwargs.get("negative_slope", 0.01)
+            if operation is None
+            else operation.negative_slope
+        )
+        layer = layers.LeakyReLU(slope)
+    elif key in _ACTIVATIONS:
+        layer = layers.Activation(_ACTIVATIONS[key])
+    elif key in _FLATTENING:
+        layer = layers.Flatten() if len(twin.layers) == 0 else layers.Identity()
+    elif key in _NO_EFFECT:
+        return
+    else:
+        raise ValueError(
+            f"`{str(node.target).removeprefix('0.') if operation is not None else node.name}` ({name}) has no place in a multilayer perceptron."
+        )
+    twin.add(layer)
+    layer.set_weights([weight.detach().numpy() for weight in weights if weight is not None])

@@ -1,0 +1,1 @@
+"""Reading a table as people save it, and saying what was inferred."""

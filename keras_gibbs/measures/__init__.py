@@ -1,0 +1,1 @@
+"""Complexity measures of trained classifiers, and how well each ranks them."""

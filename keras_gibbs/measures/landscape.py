@@ -1,0 +1,145 @@
+"""The loss around a model's weights. Weights go in as arguments, so the model is never written to."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from tqdm.auto import tqdm, trange
+
+from keras_gibbs.evaluation.classifier import Classifier, supports_xla
+from keras_gibbs.evaluation.inputs import Examples
+from keras_gibbs.evaluation.means import example_terms
+from keras_gibbs_ops.backends import Tensor, backend
+
+Weights = list[np.ndarray]
+ASCENT_STEPS, NOISE_DRAWS = 20, 20
+# As in the code of Dziugaite et al. (2020): the rise in training error that defines a flatness,
+# and the noise that even a zero weight gets.
+_ERROR_RISE, _NOISE_FLOOR = 0.1, 1e-3
+_SEARCH_RANGE, _SEARCH_STEPS, _SEARCH_DRAWS = (1e-4, 10.0), 9, 4
+_LEARNED = ("kernel", "bias", "gamma", "beta", "embeddings")
+
+
+def is_parameter(weight: keras.Variable) -> bool:
+    """Frozen layers count; running statistics do not."""
+    return weight.trainable or weight.name.endswith(_LEARNED)
+
+
+def squared_norm(arrays: Sequence[np.ndarray]) -> float:
+    return sum(float(np.sum(np.square(array, dtype=np.float64))) for array in arrays)
+
+
+class Landscape:
+    """Mean cross-entropy and error on some examples, a chunk at a time, at any weights."""
+
+    def __init__(self, classifier: Classifier, data: Examples, seed: int, progress: bool) -> None:
+        self._classifier, self._data, self._seed, self._quiet = classifier, data, seed, not progress
+        variables = [weight for weight in classifier.model.weights if is_parameter(weight)]
+        self.centre = [ops.convert_to_numpy(variable) for variable in variables]
+
+        def sums(
+            weights: list[Tensor], x: Tensor, y: Tensor, real: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            with keras.StatelessScope(list(zip(variables, weights, strict=True))):
+                energy, log_partition, wrong = example_terms(classifier.logits(x), y)
+            return ops.sum(real * (energy + log_partition)), ops.sum(real * wrong)
+
+        def with_gradient(weights: list[Tensor], *chunk: Tensor) -> Any:
+            loss, errors, gradient = backend.value_and_gradient(lambda w: sums(w, *chunk), weights)
+            return loss, errors, *gradient
+
+        xla = supports_xla(classifier.model)
+        self._sums, self._with_gradient = (
+            backend.compiled(f, xla=xla) for f in (sums, with_gradient)
+        )
+        self.loss, self.error = self.at([0.0] * len(variables))
+
+    def at(self, change: Sequence[Any], *, gradient: bool = False) -> list[Any]:
+        """The loss and error at the weights plus `change`, then the gradient's arrays if asked for."""
+        weights = [
+            ops.convert_to_tensor((w + v).astype(w.dtype))
+            for w, v in zip(self.centre, change, strict=True)
+        ]
+        totals: list[Any] = []
+        for x, y, rows in self._classifier.chunks(self._data):
+            real = (np.arange(x.shape[0]) < rows).astype(np.float32)
+            parts = (self._with_gradient if gradient else self._sums)(weights, x, y, real)
+            means = [np.asarray(part, np.float64) / len(self._data.y) for part in parts]
+            totals = [a + b for a, b in zip(totals, means, strict=True)] if totals else means
+        return totals
+
+    def noise(self, draw: int) -> Weights:
+        generator = np.random.default_rng([self._seed, draw])
+        return [generator.standard_normal(w.shape, np.float32) for w in self.centre]
+
+    def sharpness(self, alpha: float) -> float:
+        """The largest rise found within ‖v‖₂ ≤ α by projected gradient ascent: a lower estimate."""
+
+        def of_length(arrays: Sequence[np.ndarray], length: float) -> Weights:
+            norm = math.sqrt(squared_norm(arrays)) or 1.0
+            return [array * (length / norm) for array in arrays]
+
+        def ascend(change: Weights, gradient: Weights, rate: float) -> Weights:
+            moved = [
+                v + step
+                for v, step in zip(change, of_length(gradient, 4 * rate * alpha), strict=True)
+            ]
+            return of_length(moved, min(alpha, math.sqrt(squared_norm(moved))))
+
+        return self._climb(of_length(self.noise(0), alpha / 2), ascend, "sharpness")
+
+    def box_sharpness(self, alpha: float) -> float:
+        """The same within Keskar's box, |v| ≤ α (|w| + 1) for each weight."""
+        box = [alpha * (np.abs(w) + 1) for w in self.centre]
+
+        def ascend(change: Weights, gradient: Weights, rate: float) -> Weights:
+            return [
+                np.clip(v + rate * b * np.sign(g), -b, b)
+                for v, g, b in zip(change, gradient, box, strict=True)
+            ]
+
+        return self._climb(
+            [b * np.sign(n) / 10 for b, n in zip(box, self.noise(0), strict=True)],
+            ascend,
+            "box sharpness",
+        )
+
+    def _climb(self, change: Weights, ascend: Any, name: str) -> float:
+        losses = [self.loss]
+        for step in trange(ASCENT_STEPS, desc=name, disable=self._quiet, leave=False):
+            loss, _, *gradient = self.at(change, gradient=True)
+            losses.append(loss)
+            change = ascend(change, gradient, 1 - step / ASCENT_STEPS)
+        return float(np.max(losses) - self.loss)
+
+    def expected_sharpness(self, sigma: float) -> tuple[float, float]:
+        """The mean rise under N(0, σ²) noise on every weight, and its standard error."""
+        rises = []
+        # Opposite draws cancel the gradient's term, which has mean zero and most of the variance.
+        for draw in trange(
+            NOISE_DRAWS // 2, desc="expected sharpness", disable=self._quiet, leave=False
+        ):
+            noise = self.noise(draw)
+            rises.append(
+                np.mean([self.at([s * n for n in noise])[0] for s in (sigma, -sigma)]) - self.loss
+            )
+        return float(np.mean(rises)), float(np.std(rises, ddof=1) / math.sqrt(len(rises)))
+
+    def tolerated_noise(self, *, relative: bool) -> float:
+        """The σ at which the training error has risen by 0.1; `relative` to each weight's size or not."""
+        draws, (low, high) = [self.noise(draw) for draw in range(_SEARCH_DRAWS)], _SEARCH_RANGE
+        for _ in tqdm(range(_SEARCH_STEPS), desc="flatness", disable=self._quiet, leave=False):
+            sigma = math.sqrt(low * high)
+            scales = [np.hypot(sigma * w, _NOISE_FLOOR) if relative else sigma for w in self.centre]
+            error = np.mean(
+                [self.at([s * n for s, n in zip(scales, draw, strict=True)])[1] for draw in draws]
+            )
+            low, high = (low, sigma) if error - self.error > _ERROR_RISE else (sigma, high)
+        return (
+            math.nan
+            if low == _SEARCH_RANGE[0] or high == _SEARCH_RANGE[1]
+            else math.sqrt(low * high)
+        )

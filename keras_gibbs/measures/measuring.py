@@ -1,0 +1,178 @@
+"""Many measures of one classifier, in one Series."""
+
+import collections
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from keras_gibbs.bounds import checks
+from keras_gibbs.bounds.indicators import indicators
+from keras_gibbs.evaluation.means import mean_terms
+from keras_gibbs.measures import names
+from keras_gibbs.measures.landscape import Landscape, squared_norm
+from keras_gibbs.measures.subject import Subject, Undefined
+from keras_gibbs.model import classifier_of
+
+SIGMAS = (0.005, 0.01, 0.02, 0.04)
+
+
+def measure(
+    model: keras.Model,
+    x: Any,
+    y: Any,
+    validation_data: tuple[Any, Any] | None = None,
+    measures: str | Sequence[str] | None = None,
+    seed: int = 0,
+    *,
+    percentile: float = 5,
+    gamma: float | None = None,
+    input_bound: float | None = None,
+    delta: float = 0.05,
+    alpha: float = 0.5,
+    box_alpha: float = 5e-4,
+    sigma: float = 0.01,
+    initial_weights: Sequence[np.ndarray] | None = None,
+    from_logits: bool | None = None,
+    progress: bool = True,
+) -> pd.Series:
+    """Return complexity measures of a Keras classifier, whose weights are never written to.
+
+    All are indicators, but for `margin_bound` when `gamma` and `input_bound` are both given. A
+    measure that is undefined for the model is NaN, with a warning and `attrs["undefined"]` to say why.
+
+    Args:
+        x, y: the training data.
+        validation_data: `(x, y)`, which adds `test_error` and `gap`.
+        measures: names, or "all". By default those that need no more than a pass over the data.
+        seed: for the noise and the starting points of sharpness.
+        percentile: of the training margins, which gives `margin`.
+        gamma: γ for `margin_loss`, the capacities and `margin_bound`. By default `margin`.
+        input_bound: B, a limit on ‖x‖₂ over all possible inputs. By default the largest in `x`.
+        delta: δ of `margin_bound` and `elbo_bound`.
+        alpha, box_alpha: the radius of `sharpness` and of `box_sharpness`.
+        sigma: the noise of `expected_sharpness` and `pac_bayes_kl`.
+        initial_weights: `model.get_weights()` from before training, for `distance_from_init`.
+        from_logits: whether the model outputs logits, where that cannot be seen.
+        progress: show progress bars for sharpness.
+    """
+    classifier = classifier_of(model, from_logits)
+    data = classifier.examples(x, y)
+    held_out = (
+        None
+        if validation_data is None
+        else classifier.examples(*validation_data, prefix="validation ")
+    )
+    wanted = _wanted(measures, initial_weights is not None)
+    if initial_weights is not None and [np.shape(w) for w in initial_weights] != [
+        tuple(w.shape) for w in model.weights
+    ]:
+        raise ValueError("`initial_weights` must have the shapes of `model.get_weights()`.")
+    if not 0 <= percentile <= 100:
+        raise ValueError(f"`percentile` must be between 0 and 100. Received: {percentile}.")
+    sizes = {
+        "gamma": gamma,
+        "input_bound": input_bound,
+        "alpha": alpha,
+        "box_alpha": box_alpha,
+        "sigma": sigma,
+    }
+    checked: dict[str, Any] = {
+        k: None if v is None else checks.positive(v, k) for k, v in sizes.items()
+    }
+    subject = Subject(
+        classifier,
+        data,
+        seed,
+        progress,
+        percentile,
+        delta=delta,
+        initial_weights=initial_weights,
+        **checked,
+    )
+    values, undefined = {}, {}
+    for name in wanted:
+        try:
+            values[name] = subject.value(name)
+        except Undefined as reason:
+            values[name], undefined[name] = math.nan, str(reason)
+    if held_out is not None:
+        values["test_error"] = indicators(mean_terms(classifier, [held_out])).error
+        values["gap"] = values["test_error"] - subject.indicators.error
+    _warn(values, undefined)
+    series = pd.Series(
+        values, name=_title(values, gamma is not None and input_bound is not None), dtype=float
+    )
+    series.attrs["undefined"] = undefined
+    return series
+
+
+def sharpness_curve(
+    model: keras.Model,
+    x: Any,
+    y: Any,
+    *,
+    sigmas: Sequence[float] = SIGMAS,
+    seed: int = 0,
+    from_logits: bool | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Return the two terms of a PAC-Bayes bound at each noise level. Both are indicators.
+
+    The columns are `sigma`, `expected_sharpness`, `expected_sharpness_se` and `pac_bayes_kl`.
+    """
+    classifier = classifier_of(model, from_logits)
+    sigmas = [checks.positive(sigma, "sigmas") for sigma in sigmas]
+    landscape = Landscape(classifier, classifier.examples(x, y), seed, progress)
+    rows = [
+        (s, *landscape.expected_sharpness(s), squared_norm(landscape.centre) / (2 * s**2))
+        for s in sigmas
+    ]
+    return pd.DataFrame(
+        rows, columns=["sigma", "expected_sharpness", "expected_sharpness_se", "pac_bayes_kl"]
+    )
+
+
+def _wanted(measures: str | Sequence[str] | None, has_init: bool) -> list[str]:
+    if measures is None:
+        wanted = [*names.CHEAP, *(["distance_from_init"] if has_init else [])]
+    elif isinstance(measures, str):
+        wanted = (
+            [name for name in names.ALL if has_init or name not in names.FROM_INIT]
+            if measures == "all"
+            else [measures]
+        )
+    else:
+        wanted = list(dict.fromkeys(measures))
+    for name in wanted:
+        checks.one_of(name, names.ALL, "measure")
+        if name in names.FROM_INIT and not has_init:
+            raise ValueError(
+                f"`{name}` needs `initial_weights=`, from `model.get_weights()` before training."
+            )
+    if "expected_sharpness" in wanted:
+        wanted.insert(wanted.index("expected_sharpness") + 1, "expected_sharpness_se")
+    return wanted
+
+
+def _warn(values: dict[str, float], undefined: dict[str, str]) -> None:
+    by_reason = collections.defaultdict(list)
+    for name, reason in undefined.items():
+        by_reason[reason].append(name)
+    for reason, affected in by_reason.items():
+        warnings.warn(f"NaN for {', '.join(affected)}: {reason}", stacklevel=3)
+    products = (*names.NORMS, *names.CAPACITIES, "margin_bound")
+    if beyond := [name for name in products if values.get(name) in (0, math.inf)]:
+        warnings.warn(f"{', '.join(beyond)}: zero, or beyond the range of float64.", stacklevel=3)
+
+
+def _title(values: dict[str, float], is_guarantee: bool) -> str:
+    bound = values.get("margin_bound", math.nan)
+    if math.isnan(bound):
+        return "indicators"
+    vacuous = ", and vacuous" if bound >= 1 else ""
+    return f"indicators; margin_bound is {'a guarantee' if is_guarantee else 'one too'}{vacuous}"

@@ -1,0 +1,23 @@
+"""The names of the measures."""
+
+import dataclasses
+
+from keras_gibbs.bounds.indicators import Indicators
+
+INDICATORS = tuple(field.name for field in dataclasses.fields(Indicators))
+NORMS = ("frobenius_product", "spectral_product", "path_norm_1", "path_norm_2")
+CAPACITIES = ("l2_capacity", "l1_path_capacity", "l2_path_capacity", "spectral_capacity")
+CHEAP = (
+    "parameters",
+    "margin",
+    "margin_loss",
+    *NORMS,
+    *CAPACITIES,
+    "margin_bound",
+    "normalized_energy",
+    *INDICATORS,
+)
+SHARPNESS = ("sharpness", "box_sharpness", "expected_sharpness", "pac_bayes_kl")
+FLATNESS = ("flatness", "magnitude_flatness")
+FROM_INIT = ("distance_from_init", "pac_bayes_init")
+ALL = (*CHEAP, *SHARPNESS, *FLATNESS, *FROM_INIT)

@@ -1,0 +1,66 @@
+"""What the report says about a model on some rows, as tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from keras_gibbs.evaluation.classifier import Classifier
+from keras_gibbs.evaluation.distributions import dense_layers, distributions
+from keras_gibbs.evaluation.inputs import Examples
+from keras_gibbs.evaluation.mistakes import logits_and_labels, margins
+
+MOST_CLASSES, MOST_UNITS = 20, 64
+
+
+def by_example(classifier: Classifier, data: Examples, threshold: float | None) -> pd.DataFrame:
+    parts = []
+    for logits, y in classifier.map(logits_and_labels, data):
+        log_q = special.log_softmax(logits.astype(np.float64), axis=1)
+        answer = (
+            log_q.argmax(axis=1)
+            if threshold is None
+            else (np.exp(log_q[:, 1]) > threshold).astype(int)
+        )
+        columns = {
+            "label": y,
+            "answer": answer,
+            "margin": margins(logits, y),
+            "loss": -log_q[np.arange(len(y)), y],
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def by_class(examples: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each class that has rows, with its errors and the answer that it is most often mistaken for."""
+    rows = []
+    for label, part in examples.groupby("label"):
+        mistakes = part.loc[part["answer"] != label, "answer"]
+        confused = int(mistakes.mode()[0]) if len(mistakes) else None
+        rows.append(
+            {"label": label, "rows": len(part), "errors": len(mistakes), "confused": confused}
+        )
+    return rows
+
+
+def mean_probabilities(classifier: Classifier, data: Examples) -> dict[str, pd.DataFrame]:
+    """For each dense layer, its likeliest units' mean Gibbs probability in the commonest classes."""
+    layers = dense_layers(classifier.model)
+    labels, counts = np.unique(data.y, return_counts=True)
+    chosen = np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+    totals: dict[str, Any] = {layer.name: 0 for layer in layers}
+    start = 0
+    for chunk in classifier.map(distributions, data) if layers else ():
+        size = len(chunk[layers[0].name]["probabilities"])
+        shares = (labels[chosen, None] == data.y[start : start + size]) / counts[chosen, None]
+        totals = {
+            name: total + shares @ chunk[name]["probabilities"] for name, total in totals.items()
+        }
+        start += size
+    frames = {name: pd.DataFrame(total, index=labels[chosen]) for name, total in totals.items()}
+    return {
+        name: frame[sorted(frame.max().nlargest(MOST_UNITS).index)]
+        for name, frame in frames.items()
+    }

@@ -1,0 +1,44 @@
+"""The studies that ship with the package, by name."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from keras_gibbs.bounds import checks
+from keras_gibbs.studies import paper, slides
+from keras_gibbs.studies.spec import Study
+
+NAMES = (*paper.NAMES, *slides.NAMES, slides.LEADERBOARD)
+_SETS = {"paper": paper.NAMES, "slides": slides.NAMES}
+
+
+def select(
+    names: Sequence[str] = (), datasets: Sequence[str] = (), *, quick: bool = False
+) -> list[Study]:
+    """The named studies (by default the paper's) on the named data sets (by default their own)."""
+    for name in names:
+        checks.one_of(name, (*NAMES, *_SETS), "study")
+    chosen = {}
+    for dataset in datasets or (["mnist_sample"] if quick else paper.DATASETS):
+        for name in [member for name in names or ["paper"] for member in _SETS.get(name, [name])]:
+            if name in slides.NAMES and dataset == "fashion_mnist" and not datasets:
+                continue
+            full = (paper if name in paper.NAMES else slides).study(name, dataset)
+            chosen[full.slug] = _shrunk(full) if quick else full
+    return list(chosen.values())
+
+
+def is_official(candidate: Study) -> bool:
+    """Whether results of `candidate` may speak about its source."""
+    return candidate in select(NAMES)
+
+
+def _shrunk(full: Study) -> Study:
+    """The same study, small enough to show in seconds that it runs."""
+    small = {"epochs": 5, "log_every": 1} | (
+        {} if full.dataset == "diagonals" else {"examples": 2000}
+    )
+    grid = {
+        name: values[:2] if name == next(iter(full.grid)) else values[:1]
+        for name, values in full.grid.items()
+    }
+    return dataclasses.replace(full, seeds=[0], settings=full.settings | small, grid=grid)

@@ -1,0 +1,56 @@
+"""Ranking the measures of the `leaderboard` study, and testing one choice on other data."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from keras_gibbs.measures import names
+from keras_gibbs.measures.ranking import rank
+from keras_gibbs.studies import catalogue, slides
+from keras_gibbs.studies.settings import LEARNING_RATES
+from keras_gibbs.studies.tables import StudyTables
+
+SETTINGS = ("width", "depth", "optimizer", "rate_factor", "batch_size", "label_noise")
+BASELINES = ("parameters", "epochs_to_converge")
+TARGETS = ("gap", "test_error")
+
+
+def ranking(tables: StudyTables, target: str) -> pd.DataFrame | None:
+    """Over the runs that reached the common training loss; None if fewer than two did."""
+    runs = tables.finished[tables.finished["status"] == "done"]
+    if len(runs) < 2:
+        return None
+    widths = runs["hidden"].str.split("x")
+    runs = runs.assign(
+        width=widths.str[0],
+        depth=widths.str.len(),
+        rate_factor=(runs["learning_rate"] / runs["optimizer"].map(LEARNING_RATES)).round(3),
+        epochs_to_converge=runs["epoch"],
+        gap=runs["test_error"] - runs["train_error"],
+    )
+    return rank(
+        runs,
+        target,
+        SETTINGS,
+        measures=[name for name in (*names.ALL, BASELINES[1]) if name in runs],
+    )
+
+
+def recommendation(parts: Sequence[StudyTables]) -> str | None:
+    """The measure with the best granulated τ against the gap on MNIST, tried on Fashion-MNIST."""
+    boards = {
+        part.study.dataset: ranking(part, "gap")
+        for part in parts
+        if part.study.name == slides.LEADERBOARD
+        and catalogue.is_official(part.study)
+        and len(part.finished) == len(part.runs)
+    }
+    chosen, tested = boards.get("mnist"), boards.get("fashion_mnist")
+    if chosen is None or tested is None:
+        return None
+    best = chosen["granulated_tau"].drop(list(BASELINES)).idxmax()
+    return (
+        f"Chosen on MNIST by granulated τ against the gap: `{best}` ({chosen.at[best, 'granulated_tau']:.2f}). "
+        f"On Fashion-MNIST it has {tested.at[best, 'granulated_tau']:.2f}, and the paper's bound has "
+        f"{tested.at['energy_bound', 'granulated_tau']:.2f}."
+    )

@@ -1,0 +1,66 @@
+"""The four studies of Neyshabur's slides, on MLPs, and a leaderboard of measures."""
+
+from typing import Any
+
+from keras_gibbs.measures import names
+from keras_gibbs.studies.paper import MLP2, optimizer
+from keras_gibbs.studies.settings import CURVE, LEARNING_RATES
+from keras_gibbs.studies.spec import Study
+
+NAMES = ("capacity_labels", "global_minima", "hidden_units", "path_sgd")
+LEADERBOARD = "leaderboard"
+JUDGED = [*names.CAPACITIES, "sharpness", "box_sharpness", "expected_sharpness", "pac_bayes_kl"]
+
+
+def study(name: str, dataset: str) -> Study:
+    """The study as fixed before any verdict was seen."""
+    fitted = optimizer("adam") | {
+        "hidden": MLP2,
+        "batch_size": 100,
+        "epochs": 300,
+        "log_every": 5,
+        "stop_at_error": 0.0,
+    }
+    measures, seeds = [*JUDGED, CURVE], [0, 1, 2]
+    if name == "capacity_labels":
+        arms = [{"label": "real", "label_noise": 0.0}, {"label": "random", "label_noise": 1.0}]
+        return Study(
+            name,
+            dataset,
+            seeds,
+            fitted,
+            {"examples": [1000, 2000, 4000, 7000, 10000]},
+            arms,
+            measures,
+        )
+    if name == "global_minima":
+        grid: dict[str, list[Any]] = {"confusion": [0, 1000, 2000, 3000, 4000, 5000]}
+        return Study(name, dataset, seeds, fitted | {"examples": 10000}, grid, [], measures)
+    if name == "hidden_units":
+        grid = {"hidden": [[2**power] for power in range(3, 14)]}
+        return Study(
+            name, dataset, seeds, fitted | {"examples": 10000, "epochs": 100}, grid, [], JUDGED
+        )
+    if name == "path_sgd":
+        arms = [
+            {"label": f"{kind}, {start}", **optimizer(kind), "rescale": spread}
+            for kind in ("sgd", "path_sgd")
+            for start, spread in (("balanced", 0.0), ("rescaled", 2.0))
+        ]
+        return Study(
+            name,
+            dataset,
+            seeds,
+            {"hidden": MLP2, "batch_size": 100, "examples": 10000, "epochs": 20},
+            {},
+            arms,
+        )
+    arms = [
+        {"label": f"{kind} at {rate:g}", "optimizer": kind, "learning_rate": rate}
+        for kind in ("momentum", "adam")
+        for rate in (LEARNING_RATES[kind], 2 * LEARNING_RATES[kind])
+    ]
+    hidden = [[width] * depth for depth in (2, 3) for width in (64, 128, 256, 512)]
+    grid = {"hidden": hidden, "batch_size": [50, 100], "label_noise": [0.0, 0.1]}
+    settings = {"examples": 10000, "epochs": 300, "log_every": 2, "stop_at_loss": 0.02}
+    return Study(name, dataset, [0], settings, grid, arms, list(names.ALL))

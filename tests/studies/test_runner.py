@@ -1,0 +1,165 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import keras_gibbs as kg
+from helpers import ROOT, cli, numpy_logits, numpy_logs
+from keras_gibbs import files
+from keras_gibbs.studies import spec, sweeps, worker
+
+SPEC = """
+format_version = 1
+[[study]]
+name = "mine"
+dataset = "diagonals"
+seeds = [0, 1]
+settings = {hidden = [4], dropout = 0.2, optimizer = "adam", batch_size = 64, epochs = 150, log_every = 7}
+"""
+VALUES = ["seed", "epoch", "loss", "energy_bound", "test_error"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    (folder / "spec.toml").write_text(SPEC)
+    return folder / "spec.toml", sweeps.sweep(
+        spec.read(folder / "spec.toml"), folder / "out", workers=1
+    )
+
+
+def assert_same_results(out, expected):
+    got = pd.read_csv(out / "epochs.csv")
+    pd.testing.assert_frame_equal(got[VALUES], expected.epochs[VALUES], rtol=1e-5)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_tables_describe_the_kept_weights(unbroken):
+    results, data = unbroken[1], kg.datasets.load("diagonals")
+    run = pd.read_csv(results.folder / "runs.csv").iloc[1]
+    weights = list(np.load(results.folder / "weights" / f"{run['run']}.npz").values())
+    expected = numpy_logs(numpy_logits(weights, data.x_train), data.y_train)
+    assert run["energy_bound"] == pytest.approx(expected["energy_bound"], rel=1e-5)
+    assert (run["seed"], run["epoch"], run["status"]) == (1, 150, "done")
+    assert run[["keras", "backend", "device"]].notna().all()
+
+
+def test_a_full_disk_loses_only_the_leg_in_flight(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "LEG_SECONDS", 0)
+    monkeypatch.setattr(worker, "LEG_EPOCHS", 30)
+    sync, calls = os.fsync, iter(range(99))
+
+    def fill_up(descriptor):
+        if next(calls) >= 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    command = ("sweep", unbroken[0], "--out", tmp_path, "--workers", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(files.os, "fsync", fill_up)
+        assert "No space left" in cli(*command, status=2).stderr
+    (checkpoint,) = (tmp_path / "checkpoints").iterdir()
+    assert json.loads(str(np.load(checkpoint)["rows"]))[-1]["epoch"] == 70
+    cli(*command)
+    assert_same_results(tmp_path, unbroken[1])
+
+
+def test_a_real_kill_leaves_no_worker_and_the_same_command_goes_on(unbroken, tmp_path):
+    command = ["sweep", str(unbroken[0]), "--out", str(tmp_path), "--workers"]
+    process = subprocess.Popen([sys.executable, "-m", "keras_gibbs_cli", *command, "2"])
+    try:
+        wait_for(lambda: any(tmp_path.glob("checkpoints/[!.]*.npz")), process)
+        children = psutil.Process(process.pid).children()
+    finally:
+        process.kill()
+    assert process.wait() == -signal.SIGKILL
+    assert not (tmp_path / "runs.csv").exists()
+    cli(*command, 1)
+    assert_same_results(tmp_path, unbroken[1])
+    alive = psutil.wait_procs(children, timeout=3)[1]
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_dask_cluster_survives_a_killed_worker(unbroken, tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "memory_limit": 0,
+        "dashboard_address": None,
+    }
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        victims, write = list(client.run(os.getpid).values())[:1], files.write_bytes
+
+        def kill_at_first_checkpoint(path, *args, **kwargs):
+            write(path, *args, **kwargs)
+            if path.parent.name == "checkpoints" and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        monkeypatch.setattr(files, "write_bytes", kill_at_first_checkpoint)
+        cli("sweep", unbroken[0], "--out", tmp_path, "--scheduler", cluster.scheduler_address)
+    assert not victims
+    assert_same_results(tmp_path, unbroken[1])
+
+
+def test_a_failed_run_is_recorded_and_tried_again_later(unbroken, tmp_path, monkeypatch):
+    training_set = worker.training_set
+
+    def fail_seed_0(settings, data):
+        if settings.seed == 0:
+            raise MemoryError("too wide")
+        return training_set(settings, data)
+
+    command = ("sweep", unbroken[0], "--out", tmp_path, "--workers", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "training_set", fail_seed_0)
+        assert "MemoryError: too wide" in cli(*command, status=1).stderr
+    assert pd.read_csv(tmp_path / "runs.csv")["status"].tolist() == ["failed", "done"]
+    assert json.loads(cli(*command, "--json").stdout)["runs"] == {"done": 2}
+
+
+def test_subsets_are_nested_and_random_labels_are_random():
+    data, parse = kg.datasets.load("mnist_sample"), worker.Settings.parse
+    small, large = (worker.training_set(parse({"examples": n}), data) for n in (50, 500))
+    np.testing.assert_array_equal(small[0], large[0][:50])
+    agreement = np.mean(worker.training_set(parse({"label_noise": 1}), data)[1] == data.y_train)
+    assert agreement == pytest.approx(0.1, abs=0.01)
+
+
+def test_committed_results_redraw_to_the_same_verdicts(tmp_path):
+    source = ROOT / "experiments" / "paper"
+    shutil.copy(source / "sweep.json", tmp_path)
+    shutil.copytree(source / "runs", tmp_path / "runs")
+    cli("reproduce", "--redraw", "--out", tmp_path)
+    assert (tmp_path / "README.md").read_text() == (source / "README.md").read_text()
+    assert sorted(p.name for p in (tmp_path / "figures").iterdir()) == sorted(
+        p.name for p in (source / "figures").iterdir()
+    )
+
+
+def test_version_1_sweep_folder_resumes(tmp_path):
+    out = shutil.copytree(ROOT / "saved_models" / "sweep_v1", tmp_path / "out")
+    before = {path.name: path.read_bytes() for path in (out / "runs").iterdir()}
+    assert json.loads(
+        cli("sweep", out / "spec.toml", "--out", out, "--workers", 1, "--json").stdout
+    )["runs"] == {"done": 2}
+    assert len(before) == 1
+    assert all((out / "runs" / name).read_bytes() == content for name, content in before.items())
+    assert not any((out / "checkpoints").iterdir())
