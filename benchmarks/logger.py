@@ -50,5 +50,6 @@ if __name__ == "__main__":
         seconds, memory = np.array([measure(work) for _ in range(5)]).T
         peer, _ = measure(lambda x=x: model.predict(x, batch_size=1000, verbose=0))
         print(
-            f"| {len(x):,} | {np.median(seconds):.2f} | {memory.max():.0f} | {peer / np.median(seconds):.1f} |"
+            f"| {len(x):,} | {np.median(seconds):.2f} | {memory.max():.0f} | "
+            f"{peer / np.median(seconds):.1f} |"
         )

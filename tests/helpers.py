@@ -1,6 +1,7 @@
 """Data, and float64 twins that share no code with the package."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import keras_gibbs as kg
 from keras_gibbs_cli.main import main
 
 ROOT = Path(__file__).parents[1]
+loans = runpy.run_path(str(ROOT / "examples" / "make_loans.py"))["loans"]
 
 
 def blobs(n, seed=0, features=6, classes=3, distance=2.0):

@@ -49,7 +49,8 @@ def perturbation_bound(
     ratios = spectral_norms(changes) / norms
     if not (ratios <= (1 + 1e-12) / len(kernels)).all():
         raise ValueError(
-            f"Each change's spectral norm must be at most 1/{len(kernels)} of its kernel's. Received: {ratios}."
+            f"Each change's spectral norm must be at most 1/{len(kernels)} of its kernel's. "
+            f"Received: {ratios}."
         )
     return (
         exp_or_inf(1 + float(np.log(norms).sum()))

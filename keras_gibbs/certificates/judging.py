@@ -93,7 +93,8 @@ def _outputs(model: Any, x: Any, threshold: float | None) -> np.ndarray:
     function = getattr(model, method, model)
     if not callable(function):
         raise TypeError(
-            f"Expected a Keras model, a callable or an object with `{method}`. Received: {type(model).__name__}."
+            f"Expected a Keras model, a callable or an object with `{method}`. Received: "
+            f"{type(model).__name__}."
         )
     outputs = to_numpy(function(x), "the model's output").astype(np.float64)
     if len(outputs) != len(x) or outputs.ndim > 2:

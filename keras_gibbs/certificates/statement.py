@@ -27,7 +27,10 @@ def claim(record: Record) -> str:
     if record.get("threshold") is not None:
         model += f", answering class 1 above probability {record['threshold']},"
     examples = "examples, each from a new group" if record["grouped"] else "new examples"
-    return f"With {confidence} confidence, {model} errs on at most {percent_up(record['error_bound'])} of {examples}."
+    return (
+        f"With {confidence} confidence, {model} errs on at most "
+        f"{percent_up(record['error_bound'])} of {examples}."
+    )
 
 
 def assumptions(record: Record) -> list[str]:
@@ -80,7 +83,8 @@ def other_guarantees(record: Record) -> list[str]:
     ]
     if "stochastic" in record:
         lines.append(
-            f"the stochastic network, a different predictor: at most {percent_up(record['stochastic']['error_bound'])}"
+            "the stochastic network, a different predictor: at most "
+            f"{percent_up(record['stochastic']['error_bound'])}"
         )
     if "holdout" in record:
         bound = record["holdout"]["error_bound"]

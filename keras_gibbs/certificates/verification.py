@@ -185,7 +185,8 @@ def _trained(
     )
     if is_learned:
         trusted.append(
-            f"No more than {record['draws']:,} network(s) were drawn, from the first posterior that was fixed."
+            f"No more than {record['draws']:,} network(s) were drawn, from the first "
+            "posterior that was fixed."
         )
     else:
         checked.append(
@@ -215,7 +216,8 @@ def _same_draw(
         room = 1e-14 * (np.abs(value) + np.abs(mean) + network.prior.scales[index])
         if not ((np.float32(value - room) <= stored) & (stored <= np.float32(value + room))).all():
             raise VerificationError(
-                f"`weights_{index}` is not the draw that this prior, posterior and data give. One of the four was changed."
+                f"`weights_{index}` is not the draw that this prior, posterior and data "
+                "give. One of the four was changed."
             )
 
 

@@ -61,7 +61,8 @@ def _check_same_logits(expected: np.ndarray, converted: GibbsMLP, x: np.ndarray)
     if not difference <= 1e-3 * max(1.0, np.abs(expected).max()):
         raise ValueError(
             f"The converted model's logits differ from the original's by {difference:.3g}. The original "
-            "computes something that its layers do not show, in low precision, or with weights that are not finite."
+            "computes something that its layers do not show, in low precision, or with "
+            "weights that are not finite."
         )
 
 

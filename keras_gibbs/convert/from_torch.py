@@ -93,8 +93,7 @@ def _add(twin: keras.Sequential, name: str, operation: Any, node: Any) -> None:
     elif key in _NO_EFFECT:
         return
     else:
-        raise ValueError(
-            f"`{str(node.target).removeprefix('0.') if operation is not None else node.name}` ({name}) has no place in a multilayer perceptron."
-        )
+        where = node.name if operation is None else node.target.removeprefix("0.")
+        raise ValueError(f"`{where}` ({name}) has no place in a multilayer perceptron.")
     twin.add(layer)
     layer.set_weights([weight.detach().numpy() for weight in weights if weight is not None])

@@ -67,7 +67,8 @@ def _classes(
         y = y.astype(float)
         if (fractional := y % 1 != 0).any():
             raise ValueError(
-                f"labels must be whole numbers or text, but row {np.argmax(fractional)} has {y[fractional][0]}."
+                f"labels must be whole numbers or text, but row {np.argmax(fractional)} has "
+                f"{y[fractional][0]}."
             )
         if y.min() >= 0 and y.max() < MAX_CLASSES:
             return y.astype(np.int64), tuple(map(str, range(max(2, int(y.max()) + 1))))

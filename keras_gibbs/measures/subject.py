@@ -94,7 +94,8 @@ class Subject:
     def positive_gamma(self) -> float:
         if self.gamma is None and not self.margin > 0:
             raise Undefined(
-                f"the margin at percentile {self.percentile:g} is {self.margin:.3g}, not above 0, because too "
+                f"the margin at percentile {self.percentile:g} is {self.margin:.3g}, not "
+                "above 0, because too "
                 "many training examples are wrong. Train longer, or raise `percentile`."
             )
         return self.gamma or self.margin
@@ -123,7 +124,8 @@ class Subject:
                 step is not affines[-1] and step.activation is not keras.activations.relu
             ):
                 raise Undefined(
-                    f"it is for dense ReLU networks, and {describe(getattr(step, 'layer', step))} is not such a layer."
+                    "it is for dense ReLU networks, and "
+                    f"{describe(getattr(step, 'layer', step))} is not such a layer."
                 )
         x = self.data.x.reshape(len(self.data.x), -1)
         largest = math.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64, casting="unsafe").max())

@@ -19,7 +19,9 @@ def select(
         checks.one_of(name, (*NAMES, *_SETS), "study")
     chosen = {}
     for dataset in datasets or (["mnist_sample"] if quick else paper.DATASETS):
-        for name in [member for name in names or ["paper"] for member in _SETS.get(name, [name])]:
+        for name in [
+            member for asked in names or ["paper"] for member in _SETS.get(asked, [asked])
+        ]:
             if name in slides.NAMES and dataset == "fashion_mnist" and not datasets:
                 continue
             full = (paper if name in paper.NAMES else slides).study(name, dataset)

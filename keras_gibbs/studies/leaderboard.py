@@ -50,7 +50,8 @@ def recommendation(parts: Sequence[StudyTables]) -> str | None:
         return None
     best = chosen["granulated_tau"].drop(list(BASELINES)).idxmax()
     return (
-        f"Chosen on MNIST by granulated τ against the gap: `{best}` ({chosen.at[best, 'granulated_tau']:.2f}). "
+        f"Chosen on MNIST by granulated τ against the gap: `{best}` "
+        f"({chosen.at[best, 'granulated_tau']:.2f}). "
         f"On Fashion-MNIST it has {tested.at[best, 'granulated_tau']:.2f}, and the paper's bound has "
         f"{tested.at['energy_bound', 'granulated_tau']:.2f}."
     )

@@ -163,3 +163,21 @@ def test_version_1_sweep_folder_resumes(tmp_path):
     assert len(before) == 1
     assert all((out / "runs" / name).read_bytes() == content for name, content in before.items())
     assert not any((out / "checkpoints").iterdir())
+
+
+def test_measures_are_added_from_the_kept_weights_without_training(unbroken, tmp_path, monkeypatch):
+    out = shutil.copytree(unbroken[1].folder, tmp_path / "out")
+    (tmp_path / "spec.toml").write_text(
+        SPEC + 'measures = ["frobenius_product", "distance_from_init", "sharpness_curve"]'
+    )
+    monkeypatch.delattr(worker, "train_leg")
+    cli("sweep", tmp_path / "spec.toml", "--out", out, "--workers", 1)
+    run = pd.read_csv(out / "runs.csv").iloc[0]
+    weights = list(np.load(out / "weights" / f"{run['run']}.npz").values())
+    assert run["frobenius_product"] == pytest.approx(
+        np.linalg.norm(weights[0]) * np.linalg.norm(weights[2]), rel=1e-5
+    )
+    initial = kg.build_mlp((32, 32), (4,), 4, seed=0).get_weights()
+    assert run["distance_from_init"] ** 2 == pytest.approx(
+        sum(np.sum((a - b) ** 2) for a, b in zip(weights, initial, strict=True)), rel=1e-5
+    )

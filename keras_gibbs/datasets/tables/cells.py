@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"]
+    ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat",
+     "null", "\\n", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"]
 )  # fmt: skip
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

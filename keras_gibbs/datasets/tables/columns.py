@@ -97,7 +97,8 @@ def _typed(
     if forced is None:
         if cells.looks_like_dates:
             raise ValueError(
-                f"holds dates or times ({cells.example(cells.texts.notna())}). Drop it with {drop}, or turn it into numbers."
+                f"holds dates or times ({cells.example(cells.texts.notna())}). Drop it with "
+                f"{drop}, or turn it into numbers."
             )
         if not is_code and (
             cells.share(~np.isnan(cells.readings[mark or "."])) > 0.5 or _mixes_marks(cells)
@@ -108,11 +109,13 @@ def _typed(
         )
         if is_varied and cells.texts.str.count(r"\s").mean() >= 1:
             raise ValueError(
-                f"holds free text ({distinct:,} different values). Drop it with {drop}, or keep it with {as_category}."
+                f"holds free text ({distinct:,} different values). Drop it with {drop}, or "
+                f"keep it with {as_category}."
             )
         if is_varied or (distinct > 20 and _has_id_name(cells, _ID_NAME, _OWNER_NAME)):
             raise ValueError(
-                f"looks like an id ({distinct:,} different values). {_id_remedies(cells)}, or keep it with {as_category}."
+                f"looks like an id ({distinct:,} different values). {_id_remedies(cells)}, "
+                f"or keep it with {as_category}."
             )
     return cells.values(cells.texts.to_numpy(object), None)
 
@@ -132,7 +135,8 @@ def _numbers(
         )
         word = cells.texts[int(np.argmax(np.isnan(numbers)))][:60]
         raise ValueError(
-            f"should hold numbers, but {cells.example(np.isnan(numbers))}. Correct it, read it as missing with "
+            f"should hold numbers, but {cells.example(np.isnan(numbers))}. Correct it, read "
+            "it as missing with "
             f"{option('missing', word)}, or keep the column as text with {option('categorical', cells.name)}."
         )
     point, comma = (cells.readings[m] for m in (readable[0], readable[-1]))
@@ -140,7 +144,8 @@ def _numbers(
     is_clear = commas_separate and not cells.matches(".*,.*").any()
     if (point != comma).any() and mark is None and not is_clear:
         raise ValueError(
-            f"is ambiguous: {cells.example(point != comma)}. Name the decimal mark, with {option('decimal', '.')} or ','."
+            f"is ambiguous: {cells.example(point != comma)}. Name the decimal mark, with "
+            f"{option('decimal', '.')} or ','."
         )
     numbers = comma if mark == "," else point
     if (too_large := np.abs(numbers) > 1e30).any():
@@ -165,4 +170,7 @@ def _is_numeric_id(cells: Cells, numbers: np.ndarray) -> bool:
 
 
 def _id_remedies(cells: Cells) -> str:
-    return f"Drop it with {option('drop', cells.name)}, name it as {option('group', cells.name)} if its rows belong together"
+    return (
+        f"Drop it with {option('drop', cells.name)}, name it as {option('group', cells.name)} "
+        "if its rows belong together"
+    )

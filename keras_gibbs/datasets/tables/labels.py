@@ -26,7 +26,8 @@ def classes(
     )
     if len(set(keys)) > min(MAX_CLASSES, max(20, len(column) / 2)) and not options.class_names:
         raise ValueError(
-            f"the label {cells.name!r} has {len(set(keys)):,} different values in {len(column):,} rows, so it is "
+            f"the label {cells.name!r} has {len(set(keys)):,} different values in "
+            f"{len(column):,} rows, so it is "
             f"not a set of classes. The limit is {MAX_CLASSES:,}, and half the rows."
         )
     spellings: dict[int | str, collections.Counter[str]] = collections.defaultdict(
@@ -51,11 +52,13 @@ def classes(
     sizes = np.bincount(y[y >= 0], minlength=len(names))
     _refuse_a_cut_last_label(y, sizes, names)
     notes.append(
-        f"Classes of {cells.name!r}: {listed([f'{n} ({size:,})' for n, size in zip(names, sizes, strict=True)])}."
+        f"Classes of {cells.name!r}: "
+        f"{listed([f'{n} ({size:,})' for n, size in zip(names, sizes, strict=True)])}."
     )
     if (y < 0).any():
         notes.append(
-            f"Left out {np.sum(y < 0):,} row(s) without a label, the first being row {column.index[np.argmin(y)]}."
+            f"Left out {np.sum(y < 0):,} row(s) without a label, the first being row "
+            f"{column.index[np.argmin(y)]}."
         )
     return y, names
 

@@ -106,7 +106,8 @@ def _detect(raw: bytes) -> str:
         return "windows-1252"
     guess = charset_normalizer.from_bytes(sample).best()
     raise ValueError(
-        f"its encoding is unclear. Name it, perhaps with {option('encoding', guess.encoding if guess else 'latin-1')}."
+        "its encoding is unclear. Name it, perhaps with "
+        f"{option('encoding', guess.encoding if guess else 'latin-1')}."
     )
 
 

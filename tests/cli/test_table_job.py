@@ -1,0 +1,158 @@
+"""Shipping a model for a table, from the CSV file to a served and verified folder."""
+
+import json
+import shutil
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+import keras_gibbs as kg
+from helpers import ROOT, cli, loans, python
+
+READING = ("--label", "defaulted", "--drop", "id", "--group", "customer")
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    loans(40_000).to_csv(folder / "loans.csv", index=False)
+    result = cli(
+        "train", folder / "loans.csv", "--out", folder / "run", *READING, "--epochs", 3, "--json"
+    )
+    return folder, json.loads(result.stdout), result.stderr
+
+
+def test_each_class_is_certified_on_a_test_split_that_nothing_else_used(job):
+    folder, summary, progress = job
+    data = kg.datasets.load(folder / "loans.csv", label="defaulted", drop=["id"], group="customer")
+    guarantees, model = summary["guarantees"], keras.saving.load_model(folder / "run/model.keras")
+    assert guarantees["n"] == len(set(data.groups_test))
+    assert guarantees["error_bound"] < summary["indicators"]["majority_error"]
+    assert (
+        guarantees["class_error_bounds"]["no"]
+        < 0.02
+        < guarantees["class_error_bounds"]["yes"]
+        < 0.7
+    )
+    assert model.get_layer("table").centres[1] == np.float32(
+        np.sort(data.x_train["amount"])[len(data.y_train) // 2]
+    )
+    assert (
+        pd.read_csv(folder / "run/history.csv")["val_error"].iloc[-1]
+        != summary["indicators"]["test_error"]
+    )
+    assert "Categories: purpose (4)" in progress
+
+
+def test_raw_rows_are_served_by_tensorflow_alone(job):
+    code = """
+import json, sys
+sys.modules["keras_gibbs"] = sys.modules["keras_gibbs_ops"] = None
+import tensorflow as tf
+served = tf.saved_model.load(sys.argv[1])
+rows = {name: tf.constant(values) for name, values in json.loads(sys.argv[2]).items()}
+answer = served.signatures["serving_default"](**rows)
+print(json.dumps([answer["logits"].numpy().tolist(), [n.decode() for n in answer["class_name"].numpy()]]))
+"""
+    rows = {
+        "purpose": [" Café", "", "boat"],
+        "income": [9e3, np.nan, 9e4],
+        "amount": [9e4, 5e3, 1e3],
+        "late_payments": [4.0, 0.0, 0.0],
+    }
+    logits, names = json.loads(python(code, job[0] / "run/saved_model", json.dumps(rows)))
+    model = keras.saving.load_model(job[0] / "run/model.keras")
+    np.testing.assert_allclose(logits, model.predict(pd.DataFrame(rows), verbose=0), atol=1e-4)
+    assert names == ["yes", "no", "no"]
+
+
+def test_verify_checks_the_folder_against_the_file_however_it_is_saved(job, tmp_path):
+    folder, table = job[0], loans(40_000)
+    table.iloc[:, ::-1].to_csv(tmp_path / "same.csv", sep=";", decimal=",", encoding="cp1252")
+    assert "Verified guarantee" in cli("verify", folder / "run", tmp_path / "same.csv").stdout
+    table.assign(defaulted=table["defaulted"].where(table.index > 200, "yes")).to_csv(
+        tmp_path / "other.csv"
+    )
+    assert "data differ" in cli("verify", folder / "run", tmp_path / "other.csv", status=1).stdout
+    shutil.copytree(folder / "run", tmp_path / "swapped")
+    kg.build_mlp(4, (), 2).save(tmp_path / "swapped/model.keras")
+    assert (
+        "model.keras" in cli("verify", tmp_path / "swapped", folder / "loans.csv", status=1).stdout
+    )
+
+
+def test_certify_takes_new_rows_and_refuses_the_training_file(job, tmp_path):
+    model = job[0] / "run/model.keras"
+    loans(2000, seed=1).iloc[:, ::-1].to_excel(tmp_path / "new.xlsx")
+    arguments = (
+        "--out",
+        tmp_path / "cert",
+        "--label",
+        "defaulted",
+        "--threshold",
+        0.2,
+        "--per-class",
+    )
+    assert "fitted on" in cli("certify", model, job[0] / "loans.csv", *arguments, status=2).stderr
+    assert "class 'yes': at most" in cli("certify", model, tmp_path / "new.xlsx", *arguments).stdout
+    assert json.loads(cli("verify", tmp_path / "cert", tmp_path / "new.xlsx", "--json").stdout)[
+        "verified"
+    ]
+    assert (
+        "exists already"
+        in cli("certify", model, tmp_path / "new.xlsx", *arguments, status=2).stderr
+    )
+
+
+@pytest.mark.parametrize("prior", ["data_free", "learned"])
+def test_certified_training_encodes_on_uncounted_rows_and_admits_a_useless_model(prior, tmp_path):
+    table = loans(2000).assign(defaulted=loans(2000, seed=5)["defaulted"])
+    table.to_csv(tmp_path / "t.csv", index=False)
+    printed = cli(
+        "train",
+        tmp_path / "t.csv",
+        "--out",
+        tmp_path / "run",
+        *READING,
+        "--certified",
+        prior,
+        "--hidden",
+        4,
+        "--epochs",
+        20,
+    ).stdout
+    assert "no better than that" in printed
+    record = json.loads((tmp_path / "run/certificate/certificate.json").read_text())
+    assert record["n"] + record["reserved"] == round(0.8 * table["customer"].nunique())
+    assert "never saw a counted row" in cli("verify", tmp_path / "run", tmp_path / "t.csv").stdout
+
+
+def test_an_id_or_an_unwritable_folder_is_one_message(job, tmp_path):
+    source = job[0] / "loans.csv"
+    message = cli("train", source, "--out", tmp_path, "--label", "defaulted", status=2).stderr
+    assert "--drop id" in message
+    assert "--group customer" in message
+    assert (
+        "Not a directory"
+        in cli("train", source, "--out", source / "run", *READING, status=2).stderr
+    )
+
+
+def test_a_model_that_holds_code_is_not_loaded(tmp_path):
+    keras.Sequential([keras.Input((32, 32)), keras.layers.Lambda(lambda x: x[:, 0, :4])]).save(
+        tmp_path / "m.keras"
+    )
+    assert (
+        "safe mode"
+        in cli(
+            "certify", tmp_path / "m.keras", "diagonals", "--out", tmp_path / "c", status=2
+        ).stderr
+    )
+
+
+@pytest.mark.core
+def test_version_1_table_folder_still_verifies():
+    folder = ROOT / "saved_models" / "table_v1"
+    assert "SavedModel's variables" in cli("verify", folder / "run", folder / "loans.csv").stdout
