@@ -21,6 +21,8 @@ lint: $(VENV)/.tests
 bench: $(VENV)/.tests
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/logger.py
+	$(BIN)/python benchmarks/measures.py
+	$(BIN)/python benchmarks/tables.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

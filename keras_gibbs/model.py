@@ -173,6 +173,9 @@ class GibbsMLP(keras.Model):
     ) -> None:
         """Save as Keras does. A local `.keras` file is replaced in one step."""
         name = str(filepath)
+        if self.compiled and self.optimizer is not None and not self.optimizer.built:
+            with backend.variable_scope(self):  # or loading would warn of missing optimizer state
+                self.optimizer.build(self.trainable_variables)
         if overwrite and zipped is not False and name.endswith(".keras") and "://" not in name:
             with files.atomic(filepath, overwrite=True) as temporary:
                 super().save(temporary, **kwargs)

@@ -1,6 +1,8 @@
 """The command group, and how errors become messages."""
 
+import io
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -17,6 +19,9 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # a narrow code page must not lose the result
+                stream.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(context)
         except (ValueError, OSError, ImportError) as error:

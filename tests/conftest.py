@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before TensorFlow starts, and inherited by every process that a test starts.
@@ -12,6 +13,12 @@ import pytest  # noqa: E402
 
 import keras_gibbs as kg  # noqa: E402
 from helpers import blobs  # noqa: E402
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_collector():
+    """Otherwise each full collection walks all of TensorFlow's objects and every earlier graph."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

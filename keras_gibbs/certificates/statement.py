@@ -39,7 +39,7 @@ def assumptions(record: Record) -> list[str]:
     unseen = {
         "holdout": "The counted rows never influenced the model, its settings or its threshold.",
         "data_free": "The architecture, features and preprocessing were chosen without the counted rows.",
-        "learned": "The prior, architecture, features and preprocessing were chosen without the counted rows.",
+        "learned": "The prior, architecture and preprocessing were chosen without the counted rows.",
     }
     tried = (
         "No other model or setting was"

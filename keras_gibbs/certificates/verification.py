@@ -85,6 +85,8 @@ def verify(
         raise VerificationError("The groups differ from those that the certificate stores.")
     if codes is not None and groups is None:
         trusted.append("The stored groups are the real ones. Pass `groups=` to check them.")
+    if codes is not None or record.get("reserved"):
+        trusted.append("The rows were not put in an order that steers which of them are counted.")
     if certificate.method == "holdout":
         _holdout(
             certificate,

@@ -125,6 +125,9 @@ def partition(epochs: pd.DataFrame, title: str) -> Figure:
         _band(axes[1], terms, "epoch", "nats", "term")
         axes[0].set_title("Training loss, averaged over batches")
         axes[1].set_title("The two terms of the loss")
+        sns.move_legend(
+            axes[1], "center right", bbox_to_anchor=(1, 0.7), title=None, fontsize="small"
+        )
         figure.suptitle(title)
     return figure
 

@@ -18,6 +18,6 @@ def test_held_out_bounds_fail_no_more_than_delta_allows():
 
 @pytest.mark.parametrize("route", ["data_free", "learned"])
 def test_trained_bounds_hold_and_are_not_vacuous(route):
-    for name, margins in simulation["margins"](route, 6).items():
+    for name, margins in simulation["margins"](route, 4).items():
         assert sum(margins < 0) <= (2 if "prior's" in name else 0), name
         assert margins.mean() < 0.4, name

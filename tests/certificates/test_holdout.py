@@ -12,7 +12,8 @@ X, Y = blobs(400, seed=5)
 
 
 def beta(wrong, delta):
-    return pytest.approx(stats.beta.isf(delta, wrong.sum() + 1, (~wrong).sum()), rel=1e-8)
+    exact = 1 if wrong.all() else stats.beta.isf(delta, wrong.sum() + 1, (~wrong).sum())
+    return pytest.approx(exact, rel=1e-8)
 
 
 @pytest.mark.core

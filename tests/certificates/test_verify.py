@@ -58,11 +58,8 @@ def test_saved_and_exported_certificates_load_and_verify(data_free, rows, tmp_pa
         assert any("independent" in line for line in result.trusted)
     with pytest.raises(FileExistsError):
         data_free.save(tmp_path / "run")
-    np.testing.assert_allclose(
-        tf.saved_model.load(str(tmp_path / "served")).serve(rows[0]),
-        data_free.model(rows[0]),
-        atol=1e-4,
-    )
+    served = tf.saved_model.load(str(tmp_path / "served"))
+    np.testing.assert_allclose(served.serve(rows[0]), data_free.model(rows[0]), atol=1e-4)
 
 
 @pytest.mark.core

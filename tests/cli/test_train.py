@@ -51,6 +51,7 @@ def test_train_resumes_after_ctrl_c_to_the_same_results(tmp_path, monkeypatch):
 
 def test_a_users_mistake_is_one_message(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    assert cli("train", "diagonals", "--out", tmp_path, status=2).stderr.count("\n") == 1
+    printed = cli("train", "diagonals", "--out", tmp_path, status=2).stderr.splitlines()
+    assert printed[1:] == [f"Error: {tmp_path} holds other files. Choose a new or empty folder."]
     assert "no network" in cli("train", "no_such_set", "--out", tmp_path / "new", status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

@@ -146,11 +146,12 @@ def column(values, separator=","):
         ("c,y\n", "no rows", None),
         ("", "no rows", None),
         ("1,0\n2,1\n", "no column 'y'.*--no-header", {"header": False, "label": "column_2"}),
+        ("c,y\n10,0\n2\x000,1\n", "NUL characters", None),
         (b"PK\x03\x04...", "not text", None),
         ("c,y\né,0\nb,1\né".encode()[:-1], "cut short", None),
         ("y," + ",".join(f"c{i}" for i in range(10_000)), "limit is 10,000", None),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_doubtful_file_is_refused_with_the_option_that_settles_it(
     content, message, remedy, tmp_path

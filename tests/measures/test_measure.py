@@ -181,7 +181,7 @@ def test_a_convolutional_model_gets_measures_and_a_certificate(tmp_path):
         layers.Conv2D(2, 2),
         layers.BatchNormalization(epsilon=0),
         layers.ReLU(),
-        layers.AveragePooling2D(),
+        layers.AveragePooling2D(2),
         layers.Flatten(),
         layers.Dense(2, "softmax"),
     ]
@@ -215,6 +215,7 @@ def test_an_unknown_layer_is_named_and_not_skipped():
 
 
 @pytest.mark.core
+@pytest.mark.filterwarnings("ignore:NaN for")
 def test_sharpness_of_a_linear_model_matches_its_gradient_and_hessian():
     x, y = blobs(70)
     kernel = np.eye(6, 3)

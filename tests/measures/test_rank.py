@@ -28,11 +28,14 @@ def test_taus_match_counts_by_hand():
     )
 
 
-def test_the_interval_covers_zero_for_noise_and_narrows_with_more_models():
+def test_the_interval_has_the_width_that_theory_gives_for_noise():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["gap", "m"])
-    few, many = (kg.rank(noise[:rows]).loc["m"] for rows in (25, 400))
-    assert few["tau_low"] < many["tau_low"] < 0 < many["tau_high"] < few["tau_high"]
-    assert np.isnan(many["granulated_tau"])
+    for n in (50, 400):
+        row = kg.rank(noise[:n]).loc["m"]
+        deviation = np.sqrt(2 * (2 * n + 5) / (9 * n * (n - 1)))
+        assert row["tau_high"] - row["tau_low"] == pytest.approx(2 * 1.96 * deviation, rel=0.2)
+        assert row["tau_low"] < row["tau"] < row["tau_high"]
+        assert np.isnan(row["granulated_tau"])
 
 
 def test_a_missing_column_is_named():

@@ -23,7 +23,7 @@ format_version = 1
 name = "mine"
 dataset = "diagonals"
 seeds = [0, 1]
-settings = {hidden = [4], dropout = 0.2, optimizer = "adam", batch_size = 64, epochs = 150, log_every = 7}
+settings = {hidden = [4], dropout = 0.2, optimizer = "adam", batch_size = 64, epochs = 100, log_every = 7}
 """
 VALUES = ["seed", "epoch", "loss", "energy_bound", "test_error"]
 

@@ -87,13 +87,13 @@ def _decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"it is cut short, or its encoding is not {encoding}: {error}.") from None
     if "\0" in text:
-        raise ValueError("it holds binary data, not text.")
+        raise ValueError("it holds NUL characters, so it is damaged or is not text.")
     return text, encoding
 
 
 def _detect(raw: bytes) -> str:
     sample = raw[: 1 << 16]
-    if b"\0" in sample:
+    if sample.count(0) > len(sample) / 10:
         return "utf-16-be" if sample[::2].count(0) > sample[1::2].count(0) else "utf-16-le"
     try:
         codecs.getincrementaldecoder("utf-8")().decode(raw)  # tolerates only a cut last character
