@@ -1,32 +1,9 @@
 """The logger's time and extra memory at 60,000 and 600,000 rows, beside `model.predict`."""
 
-import threading
-import time
-
 import numpy as np
-import psutil
 
 import keras_gibbs as kg
-from timing import describe_machine
-
-
-def measure(work):
-    """Seconds, and the most that resident memory rose, in MB, sampled every 5 ms."""
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
-
-    def sample():
-        while not done.wait(0.005):
-            sizes.append(process.memory_info().rss)
-
-    thread = threading.Thread(target=sample)
-    thread.start()
-    began = time.perf_counter()
-    work()
-    seconds = time.perf_counter() - began
-    done.set()
-    thread.join()
-    return seconds, (max(sizes) - sizes[0]) / 1e6
+from timing import describe_machine, measure
 
 
 def log_once(model, x, y):

@@ -14,7 +14,7 @@ from keras_gibbs.evaluation.exposure import Exposure
 from keras_gibbs.evaluation.inputs import Examples, is_array, model_inputs
 from keras_gibbs.evaluation.means import examples_of, mean_terms
 from keras_gibbs.layers.dense import GIBBS_KEYS
-from keras_gibbs.training import arrays, fitting
+from keras_gibbs.training import arrays, fitting, wide
 from keras_gibbs.training.loss import EnergyLoss, refuse_probability_loss
 from keras_gibbs_ops.backends import Tensor, backend
 
@@ -186,6 +186,18 @@ class GibbsMLP(keras.Model):
     def metrics(self) -> list[keras.Metric]:
         tally = self._gibbs.tally if hasattr(self, "_gibbs") else None
         return super().metrics + ([tally] if tally else [])
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        if x is not None and not backend.is_concrete(x) and wide.applies(self):
+            return wide.chunked_loss(self, x, y, sample_weight, training)
+        return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Any = None) -> Any:
         if self._gibbs.tally:

@@ -154,7 +154,7 @@ class Architecture:
 
     def features(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """The first dense layer's inputs, computed in float64."""
-        result = np.empty((len(x), self.shapes()[0][0]), dtype)
+        result: np.ndarray = np.empty((len(x), self.shapes()[0][0]), dtype)
         for start in range(0, len(x), _ROWS_AT_ONCE):
             values = x[start : start + _ROWS_AT_ONCE].astype(np.float64)
             for layer in self.front:

@@ -52,7 +52,8 @@ def data_free_prior(
 
 def learned_prior(weights: Sequence[np.ndarray]) -> Prior:
     """Centred on a trained network. The scales follow from it, so they see no other data."""
-    means, scales = tuple(weight.astype(np.float64) for weight in weights), []
+    means = tuple(weight.astype(np.float64) for weight in weights)
+    scales: list[float] = []
     for mean in means:
         scales.append(LEARNED_SCALE * math.sqrt(np.mean(mean**2)) if mean.ndim == 2 else scales[-1])
     return Prior(means, tuple(scales))

@@ -1,5 +1,6 @@
 """The guarantee for a model that exists already."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -60,6 +61,12 @@ def certify_holdout(
             raise SeenDataError(
                 f"The model was {use} these rows, or many of them, so a held-out guarantee would be "
                 "false. Pass rows that it never saw, or use `train_certified`."
+            )
+        if count := sketch.surprises(judged.x):
+            warnings.warn(
+                f"The model was {use} at least {count} of these rows. Unless they recur by chance, "
+                "the guarantee is void.",
+                stacklevel=2,
             )
     codes = rows.group_codes(groups, len(judged.y))
     _, counted = rows.split(len(judged.y), codes, ROW_SEED, 0)

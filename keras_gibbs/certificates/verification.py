@@ -79,9 +79,8 @@ def verify(
         raise VerificationError(
             f"The data differ: the certificate has {size:,} rows, and these are {len(y):,}."
         )
-    if groups is not None and (
-        codes is None or not np.array_equal(rows.group_codes(groups, size), codes)
-    ):
+    given = rows.group_codes(groups, size)
+    if given is not None and (codes is None or not np.array_equal(given, codes)):
         raise VerificationError("The groups differ from those that the certificate stores.")
     if codes is not None and groups is None:
         trusted.append("The stored groups are the real ones. Pass `groups=` to check them.")

@@ -53,7 +53,7 @@ def fold(model: keras.Model, *, keep_input_scaling: bool = False) -> list[Any]:
             f"`{model.name}` is not a Sequential or functional model with a keras.Input."
         )
     steps: list[Any] = []
-    shape = (None, *model.inputs[0].shape[1:])
+    shape: tuple[Any, ...] = (None, *model.inputs[0].shape[1:])
     pending: _Scaling | None = None
     for layer in chain(model):
         last = steps[-1] if steps and isinstance(steps[-1], Affine) and pending is None else None

@@ -76,7 +76,11 @@ def from_rows(
     notes: list[str],
 ) -> Dataset:
     test = held_out(len(y), groups, test_size, seed)
-    parts = (None, None) if groups is None else (groups[~test], groups[test])
-    return Dataset(
-        name, "a file", x[~test], y[~test], x[test], y[test], class_names, *parts, tuple(notes)
+    data = Dataset(
+        name, "a file", x[~test], y[~test], x[test], y[test], class_names, notes=tuple(notes)
+    )
+    return (
+        data
+        if groups is None
+        else dataclasses.replace(data, groups_train=groups[~test], groups_test=groups[test])
     )

@@ -63,6 +63,11 @@ class Sketch:
         self.hashes, self.counts = hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE]
         self.sets = np.union1d(self.sets, other.sets)
 
+    def surprises(self, x: np.ndarray) -> int:
+        """How many rows of `x` are in a sketch whose own rows never repeated."""
+        is_distinct = len(self.hashes) and self.counts.max() == 1
+        return int(np.isin(row_hashes(x), self.hashes).sum()) if is_distinct else 0
+
     def overlaps(self, x: np.ndarray) -> bool:
         """Whether more rows of `x` are in the sketch than chance explains.
 
@@ -74,12 +79,13 @@ class Sketch:
         rows = row_hashes(x)
         if rows.sum() in self.sets:
             return True
-        if len(self.hashes) == SKETCH_SIZE:
-            rows = rows[rows <= self.hashes[-1]]
+        sampled = (
+            len(rows) if len(self.hashes) < SKETCH_SIZE else int(np.sum(rows <= self.hashes[-1]))
+        )
         matches = int(np.isin(rows, self.hashes).sum())
         repeated, fitted = int(self.counts[self.counts > 1].sum()), int(self.counts.sum())
         chance = clopper_pearson(repeated, fitted, delta=_FALSE_ALARM)
-        return matches > 0 and bool(special.bdtrc(matches - 1, len(rows), chance) < _FALSE_ALARM)
+        return matches > 0 and bool(special.bdtrc(matches - 1, sampled, chance) < _FALSE_ALARM)
 
 
 @dataclasses.dataclass

@@ -41,15 +41,13 @@ class Review:
 
 
 def render(review: Review) -> str:
-    classifier, record = (
-        classifier_of(review.model, review.from_logits),
-        review.certificate and review.certificate._record,
-    )
+    classifier = classifier_of(review.model, review.from_logits)
+    record = review.certificate._record if review.certificate else {}
     checked = {split: classifier.examples(*rows) for split, rows in review.splits.items()}
     scored = {
-        split: findings.by_example(classifier, data, record and record.get("threshold"))
+        split: findings.by_example(classifier, data, record.get("threshold"))
         for split, data in checked.items()
-    }  # type: ignore[arg-type]
+    }
     first, last = next(iter(checked)), list(checked)[-1]
     classes = range(classifier.num_classes(checked[first].x))
     names = [*review.data.class_names, *map(str, classes[review.data.num_classes :])]
@@ -145,11 +143,6 @@ def _figure(figure: Figure) -> str:
 
 def _image(pixels: np.ndarray) -> str:
     buffer = io.BytesIO()
-    matplotlib.image.imsave(
-        buffer,
-        (pixels - pixels.min()) / (np.ptp(pixels) or 1),
-        cmap="gray",
-        format="png",
-        metadata={"Software": None},
-    )
+    shades = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    matplotlib.image.imsave(buffer, shades, cmap="gray", format="png")
     return _address(buffer)

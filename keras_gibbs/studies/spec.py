@@ -12,6 +12,7 @@ from typing import Any
 import tomli_w
 
 from keras_gibbs import files
+from keras_gibbs.datasets.tables.grids import SUFFIXES
 from keras_gibbs.measures import names
 from keras_gibbs.studies.settings import CURVE, Settings, refuse_unknown
 
@@ -114,6 +115,10 @@ def _study(table: dict[str, Any]) -> Study:
     study = Study(**table)
     if not re.fullmatch(r"\w{1,60}", study.name, re.ASCII):
         raise ValueError("`name` may hold up to 60 letters, digits and underscores.")
+    if study.dataset.lower().endswith(SUFFIXES):
+        raise ValueError(
+            "`dataset` must be a name, a folder of IDX files or an .npz file, not a table."
+        )
     size = max(1, len(study.arms))
     for name, values in {"seeds": study.seeds, **study.grid}.items():
         if not isinstance(values, list) or not values:

@@ -83,7 +83,10 @@ def test_data_that_the_model_saw_is_refused_even_after_saving(model, data, tmp_p
         kg.certify_holdout(loaded, data[0][50:70], data[1][50:70])
     with pytest.raises(ValueError, match="picked or steered"):
         kg.certify_holdout(loaded, X, Y)
-    assert kg.certify_holdout(loaded, *blobs(50, seed=9)).n == 50
+    x, y = blobs(50, seed=9)
+    assert kg.certify_holdout(loaded, x, y).n == 50
+    with pytest.warns(UserWarning, match="at least 2 of these rows"):
+        kg.certify_holdout(loaded, np.r_[data[0][:2], x[2:]], y)
 
 
 def test_groups_count_one_row_each_and_duplicates_warn():

@@ -156,3 +156,15 @@ def test_a_model_that_holds_code_is_not_loaded(tmp_path):
 def test_version_1_table_folder_still_verifies():
     folder = ROOT / "saved_models" / "table_v1"
     assert "SavedModel's variables" in cli("verify", folder / "run", folder / "loans.csv").stdout
+
+
+def test_a_table_model_also_trains_and_validates_in_keras_own_loop():
+    table = loans(200)
+    x, y = table[["income", "purpose"]], table["defaulted"] == "yes"
+    model = kg.build_table_mlp(x, (), ["no", "yes"])
+    logs = model.fit(
+        x, y, batch_size=100, steps_per_epoch=2, validation_data=(x, y), verbose=0
+    ).history
+    assert logs["val_loss"][0] == pytest.approx(
+        logs["energy_bound"][0] + logs["log_partition"][0], rel=1e-4
+    )
