@@ -26,7 +26,7 @@ def kl_inverse(q: float, c: float) -> float:
     """Return the largest p in [q, 1] with kl(q‖p) ≤ c, or a hair more, never less.
 
     >>> round(kl_inverse(0.02, 0.1), 4)
-    0.1476
+    0.1508
     """
     low = q = checks.probability(q, "q")
     c = checks.non_negative(c, "c")

@@ -24,7 +24,7 @@ def pac_bayes_kl(error: float, kl: float, n: int, *, delta: float = 0.05) -> flo
     """kl⁻¹(error, (KL + ln(2√n / δ)) / n) (Seeger; Maurer), for n ≥ 8.
 
     >>> round(pac_bayes_kl(0.02, 1000, 60000), 4)
-    0.0565
+    0.0571
     """
     nats = checks.non_negative(kl, "kl") + confidence_nats(n, delta)
     return kl_inverse(checks.probability(error, "error"), nats / n)

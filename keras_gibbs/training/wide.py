@@ -45,6 +45,6 @@ def chunked_loss(
     energy, log_partition = linear_energy_logsumexp(
         features, head.kernel, head.bias, class_indices(y, head.units)
     )
-    return _Reduction(reduction=model.loss.reduction, dtype="float32")(
+    return _Reduction(name="chunked_loss", reduction=model.loss.reduction, dtype="float32")(
         y, energy + log_partition, sample_weight
     )
