@@ -94,6 +94,12 @@ def test_certify_takes_new_rows_and_refuses_the_training_file(job, tmp_path):
         "--threshold",
         0.2,
         "--per-class",
+        "--group",
+        "customer",
+    )
+    assert (
+        "--group customer"
+        in cli("certify", model, tmp_path / "new.xlsx", *arguments[:-2], status=2).stderr
     )
     assert "fitted on" in cli("certify", model, job[0] / "loans.csv", *arguments, status=2).stderr
     assert "class 'yes': at most" in cli("certify", model, tmp_path / "new.xlsx", *arguments).stdout

@@ -61,6 +61,8 @@ def test_rows_that_the_model_saw_give_a_page_without_a_guarantee(table_page):
         folder / "t.csv",
         "--label",
         "defaulted",
+        "--group",
+        "customer",
         "--out",
     )
     assert "exists already" in cli(*arguments, table_page, status=2).stderr

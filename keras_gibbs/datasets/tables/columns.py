@@ -60,6 +60,17 @@ def features(table: pd.DataFrame, options: Options, notes: list[str]) -> pd.Data
     return result
 
 
+def refuse_likely_group(column: pd.Series) -> None:
+    """An id that repeats marks rows that belong together, which a guarantee must not overlook."""
+    cells = Cells.of(column, MISSING)
+    if 20 < len(cells.texts) < np.sum(cells.codes >= 0) and _has_id_name(
+        cells, _ID_NAME, _OWNER_NAME
+    ):
+        raise ValueError(
+            f"Column {cells.name!r} looks like an id that repeats. {_id_remedies(cells)}."
+        )
+
+
 def listed(items: Sequence[str], most: int = 30) -> str:
     return ", ".join(items[:most]) + (
         f" and {len(items) - most:,} more" if len(items) > most else ""

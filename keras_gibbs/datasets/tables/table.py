@@ -53,6 +53,9 @@ def _load(path: Path, options: Options) -> Dataset:
         raise ValueError("it needs feature columns other than the label and the group.")
     if left_out := [name for name in table if name not in wanted and key(name) not in roles]:
         notes.append(f"Left out: {columns.listed(left_out)}.")
+    for name in left_out if options.group is None else ():
+        if key(name) not in map(key, options.drop):
+            columns.refuse_likely_group(table[name])
     x = columns.features(table[wanted], options, notes)
     return from_rows(path.name, x, y, class_names, groups, options.test_size, options.seed, notes)
 
