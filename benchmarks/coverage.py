@@ -41,7 +41,7 @@ def holdout(generator, fresh):
     both = certify(x, y, per_class=True)
     # Five near copies of each example: what a customer's rows often are.
     copies = np.repeat(x, 5, axis=0) + 1e-4 * generator.normal(size=(1000, WIDTH)), np.repeat(y, 5)
-    margins = [both.error_bound - truth.mean(), *(list(both.class_error_bounds.values()) - truth)]
+    margins = [both.error_bound - truth.mean(), *(both.class_error_bounds - truth)]
     return {
         "held out": certify(x, y).error_bound - truth.mean(),
         "held out, with class bounds": min(margins),

@@ -72,10 +72,10 @@ class Certificate:
         return self._record["errors"] / self.n
 
     @property
-    def class_error_bounds(self) -> dict[int, float] | None:
-        """With `per_class=True`, a guarantee on the examples of each class."""
+    def class_error_bounds(self) -> tuple[float, ...] | None:
+        """With `per_class=True`, a guarantee on the examples of each class, in the classes' order."""
         classes = self._record.get("classes")
-        return classes and {index: entry["error_bound"] for index, entry in enumerate(classes)}
+        return classes and tuple(entry["error_bound"] for entry in classes)
 
     @property
     def stochastic(self) -> StochasticCertificate | None:

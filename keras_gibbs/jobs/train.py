@@ -100,8 +100,11 @@ def _fingerprint(model: GibbsMLP, rows: Rows) -> str:
 
 def _claim(folder: Path, request: dict[str, Any]) -> dict[str, Any]:
     """Mark the folder as this job's, or check that it is."""
-    if not (folder / INDEX).exists():
-        files.write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "request": request})
+    # A job that stopped before it had any result leaves the folder free for another.
+    if {path.name for path in folder.glob("[!.]*")} <= {INDEX}:
+        files.write_json(
+            folder / INDEX, {"format_version": FORMAT_VERSION, "request": request}, overwrite=True
+        )
     index = files.read_json(folder / INDEX, newest=FORMAT_VERSION)
     if differing := [
         name for name, value in request.items() if index["request"].get(name) != value

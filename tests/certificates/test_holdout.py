@@ -22,7 +22,7 @@ def test_bounds_are_clopper_pearson_with_delta_shared_out(trained):
     assert kg.certify_holdout(trained, X, Y).error_bound == beta(wrong, 0.05)
     cert = kg.certify_holdout(trained, X, Y, delta=0.1, per_class=True, compared=5)
     assert cert.error_bound == beta(wrong, 0.01)
-    assert cert.class_error_bounds == {c: beta(wrong[c == Y], 0.01 / 3) for c in range(3)}
+    assert cert.class_error_bounds == tuple(beta(wrong[c == Y], 0.01 / 3) for c in range(3))
     assert cert.model is trained
 
 

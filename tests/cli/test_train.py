@@ -55,3 +55,9 @@ def test_a_users_mistake_is_one_message(tmp_path):
     assert printed[1:] == [f"Error: {tmp_path} holds other files. Choose a new or empty folder."]
     assert "no network" in cli("train", "no_such_set", "--out", tmp_path / "new", status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_refused_job_leaves_its_folder_free(tmp_path):
+    refused = ("train", "diagonals", "--out", tmp_path, "--certified", "learned", "--balance")
+    for seed in (0, 1):
+        assert "--balance would" in cli(*refused, "--seed", seed, status=2).stderr
