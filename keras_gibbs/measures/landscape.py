@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 from tqdm.auto import tqdm, trange
 
-from keras_gibbs.evaluation.classifier import Classifier, supports_xla
+from keras_gibbs.evaluation.classifier import Classifier
 from keras_gibbs.evaluation.inputs import Examples
 from keras_gibbs.evaluation.means import example_terms
 from keras_gibbs_ops.backends import Tensor, backend
@@ -32,30 +32,35 @@ def squared_norm(arrays: Sequence[np.ndarray]) -> float:
     return sum(float(np.sum(np.square(array, dtype=np.float64))) for array in arrays)
 
 
+def _parameters(classifier: Classifier) -> list[keras.Variable]:
+    return [weight for weight in classifier.model.weights if is_parameter(weight)]
+
+
+def _sums(
+    classifier: Classifier, weights: list[Tensor], x: Tensor, y: Tensor, real: Tensor
+) -> tuple[Tensor, Tensor]:
+    # Every variable is listed, since a scope does not see those of the scope around it.
+    values = {id(v): v.value for v in classifier.model.variables}
+    values |= {id(v): w for v, w in zip(_parameters(classifier), weights, strict=True)}
+    with keras.StatelessScope([(v, values[id(v)]) for v in classifier.model.variables]):
+        energy, log_partition, wrong = example_terms(classifier.logits(x), y)
+    return ops.sum(real * (energy + log_partition)), ops.sum(real * wrong)
+
+
+def _sums_and_gradient(classifier: Classifier, weights: list[Tensor], *chunk: Tensor) -> Any:
+    loss, errors, gradient = backend.value_and_gradient(
+        lambda w: _sums(classifier, w, *chunk), weights
+    )
+    return loss, errors, *gradient
+
+
 class Landscape:
     """Mean cross-entropy and error on some examples, a chunk at a time, at any weights."""
 
     def __init__(self, classifier: Classifier, data: Examples, seed: int, progress: bool) -> None:
         self._classifier, self._data, self._seed, self._quiet = classifier, data, seed, not progress
-        variables = [weight for weight in classifier.model.weights if is_parameter(weight)]
-        self.centre = [ops.convert_to_numpy(variable) for variable in variables]
-
-        def sums(
-            weights: list[Tensor], x: Tensor, y: Tensor, real: Tensor
-        ) -> tuple[Tensor, Tensor]:
-            with keras.StatelessScope(list(zip(variables, weights, strict=True))):
-                energy, log_partition, wrong = example_terms(classifier.logits(x), y)
-            return ops.sum(real * (energy + log_partition)), ops.sum(real * wrong)
-
-        def with_gradient(weights: list[Tensor], *chunk: Tensor) -> Any:
-            loss, errors, gradient = backend.value_and_gradient(lambda w: sums(w, *chunk), weights)
-            return loss, errors, *gradient
-
-        xla = supports_xla(classifier.model)
-        self._sums, self._with_gradient = (
-            backend.compiled(f, xla=xla) for f in (sums, with_gradient)
-        )
-        self.loss, self.error = self.at([0.0] * len(variables))
+        self.centre = [ops.convert_to_numpy(variable) for variable in _parameters(classifier)]
+        self.loss, self.error = self.at([0.0] * len(self.centre))
 
     def at(self, change: Sequence[Any], *, gradient: bool = False) -> list[Any]:
         """The loss and error at the weights plus `change`, then the gradient's arrays if asked for."""
@@ -63,13 +68,14 @@ class Landscape:
             ops.convert_to_tensor((w + v).astype(w.dtype))
             for w, v in zip(self.centre, change, strict=True)
         ]
-        totals: list[Any] = []
+        sums = self._classifier.compiled(_sums_and_gradient if gradient else _sums)
+        totals: list[np.ndarray] = []
         for x, y, rows in self._classifier.chunks(self._data):
-            real = (np.arange(x.shape[0]) < rows).astype(np.float32)
-            parts = (self._with_gradient if gradient else self._sums)(weights, x, y, real)
-            means = [np.asarray(part, np.float64) / len(self._data.y) for part in parts]
-            totals = [a + b for a, b in zip(totals, means, strict=True)] if totals else means
-        return totals
+            parts = sums(weights, x, y, (np.arange(x.shape[0]) < rows).astype(np.float32))
+            totals = totals or [np.zeros(part.shape) for part in parts]
+            for total, part in zip(totals, parts, strict=True):
+                total += np.asarray(part)
+        return [total / len(self._data.y) for total in totals]
 
     def noise(self, draw: int) -> Weights:
         generator = np.random.default_rng([self._seed, draw])

@@ -7,10 +7,9 @@ import pandas as pd
 from keras_gibbs.measures import names
 from keras_gibbs.measures.ranking import rank
 from keras_gibbs.studies import catalogue, slides
-from keras_gibbs.studies.settings import LEARNING_RATES
 from keras_gibbs.studies.tables import StudyTables
 
-SETTINGS = ("width", "depth", "optimizer", "rate_factor", "batch_size", "label_noise")
+SETTINGS = ("width", "depth", "optimizer", "higher_rate", "batch_size", "label_noise")
 BASELINES = ("parameters", "epochs_to_converge")
 TARGETS = ("gap", "test_error")
 
@@ -21,10 +20,11 @@ def ranking(tables: StudyTables, target: str) -> pd.DataFrame | None:
     if len(runs) < 2:
         return None
     widths = runs["hidden"].str.split("x")
+    lowest = tables.runs.groupby("optimizer")["learning_rate"].min()
     runs = runs.assign(
         width=widths.str[0],
         depth=widths.str.len(),
-        rate_factor=(runs["learning_rate"] / runs["optimizer"].map(LEARNING_RATES)).round(3),
+        higher_rate=runs["learning_rate"] > runs["optimizer"].map(lowest),
         epochs_to_converge=runs["epoch"],
         gap=runs["test_error"] - runs["train_error"],
     )

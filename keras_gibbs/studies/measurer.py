@@ -11,8 +11,8 @@ import numpy as np
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.measures.measuring import measure, sharpness_curve
 from keras_gibbs.studies import worker
+from keras_gibbs.studies.models import initial_model
 from keras_gibbs.studies.settings import CURVE, Settings
-from keras_gibbs.training import checkpoints
 
 
 def measure_run(
@@ -27,8 +27,7 @@ def measure_run(
     data = worker.held_data(data_id, data)
     if data is None:
         return None
-    model, start = worker.model_for(settings, data.input_shape, data.num_classes)
-    checkpoints.unpack(model, start)
+    model = initial_model(settings, data.input_shape, data.num_classes)
     initial = model.get_weights()
     with np.load(io.BytesIO(weights), allow_pickle=False) as stored:
         model.set_weights(list(stored.values()))

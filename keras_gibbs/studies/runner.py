@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.studies import measurer, worker
+from keras_gibbs.studies.models import architecture
 from keras_gibbs.studies.settings import Settings
 from keras_gibbs.studies.spec import Study
 from keras_gibbs.studies.store import Store
@@ -39,7 +40,12 @@ def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) ->
             key = settings.key(fingerprints[study.dataset])
             new = Job(key, settings, data[study.dataset], fingerprints[study.dataset])
             jobs.setdefault(key, new).measures += study.measures
-    return [job for job in jobs.values() if _next_task(store, job)]
+    # Runs that can share a compiled model follow each other.
+    alike = collections.defaultdict(list)
+    for job in jobs.values():
+        if _next_task(store, job):
+            alike[job.data_id, architecture(job.settings)].append(job)
+    return [job for group in alike.values() for job in group]
 
 
 def _next_task(store: Store, job: Job) -> tuple[Any, ...] | None:

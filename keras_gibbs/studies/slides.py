@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_gibbs.measures import names
 from keras_gibbs.studies.paper import MLP2, optimizer
-from keras_gibbs.studies.settings import CURVE, LEARNING_RATES
+from keras_gibbs.studies.settings import CURVE
 from keras_gibbs.studies.spec import Study
 
 NAMES = ("capacity_labels", "global_minima", "hidden_units", "path_sgd")
@@ -57,10 +57,10 @@ def study(name: str, dataset: str) -> Study:
         )
     arms = [
         {"label": f"{kind} at {rate:g}", "optimizer": kind, "learning_rate": rate}
-        for kind in ("momentum", "adam")
-        for rate in (LEARNING_RATES[kind], 2 * LEARNING_RATES[kind])
+        for kind, rates in (("momentum", (0.02, 0.04)), ("adam", (0.001, 0.002)))
+        for rate in rates
     ]
-    hidden = [[width] * depth for depth in (2, 3) for width in (64, 128, 256, 512)]
+    hidden = [[width] * depth for depth in (2, 3) for width in (64, 96, 128, 192)]
     grid = {"hidden": hidden, "batch_size": [50, 100], "label_noise": [0.0, 0.1]}
-    settings = {"examples": 10000, "epochs": 300, "log_every": 2, "stop_at_loss": 0.02}
+    settings = {"examples": 10000, "epochs": 300, "log_every": 2, "stop_at_loss": 0.05}
     return Study(name, dataset, [0], settings, grid, arms, list(names.ALL))

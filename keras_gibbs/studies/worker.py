@@ -1,10 +1,8 @@
 """Training a run for a few epochs. A worker needs no disk: all comes and goes in messages."""
 
 import dataclasses
-import functools
 import hashlib
 import io
-import itertools
 import math
 import platform
 import time
@@ -14,11 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.building import build_mlp
 from keras_gibbs.callbacks import BoundLogger
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.model import GibbsMLP
-from keras_gibbs.optimizers import PathSGD
+from keras_gibbs.studies.models import initial_model
 from keras_gibbs.studies.settings import Settings
 from keras_gibbs.training import checkpoints
 from keras_gibbs_ops.backends import backend
@@ -76,22 +73,14 @@ def train_leg(
     data = held_data(data_id, data)
     if data is None:
         return None
-    model, start = model_for(settings, data.input_shape, data.num_classes)
-    rows = checkpoints.unpack(model, checkpoint or start)
-    watch = _Watch(settings, rows)
-    logged = [
-        e
-        for e in range(1, settings.epochs + 1)
-        if e in (1, settings.epochs) or e % settings.log_every == 0
-    ]
+    model = initial_model(settings, data.input_shape, data.num_classes)
+    rows = checkpoints.unpack(model, checkpoint) if checkpoint else []
+    watch = _Watch(settings, data, rows)
     model.fit(
         *training_set(settings, data),
         batch_size=settings.batch_size,
         epochs=settings.epochs,
         initial_epoch=int(rows[-1]["epoch"]) if rows else 0,
-        validation_data=(data.x_test, data.y_test),
-        validation_batch_size=1000,
-        validation_freq=logged,
         callbacks=[
             _Logger(every=settings.log_every, extra=("cross_entropy", "kl_asymmetry")),
             watch,
@@ -110,34 +99,6 @@ def train_leg(
     return Leg(epochs, record=record, weights=weights.getvalue())
 
 
-@functools.lru_cache(maxsize=4)
-def model_for(settings: Settings, shape: tuple[int, ...], classes: int) -> tuple[GibbsMLP, bytes]:
-    """The run's model and its initial state, kept so that the next leg need not compile again."""
-    kinds = keras.optimizers
-    optimizer = {
-        "sgd": kinds.SGD,
-        "momentum": functools.partial(kinds.SGD, momentum=0.9),
-        "adam": kinds.Adam,
-        "rmsprop": kinds.RMSprop,
-        "path_sgd": PathSGD,
-    }[settings.optimizer](settings.learning_rate)
-    options = {
-        name: getattr(settings, name) for name in ("activation", "use_bias", "dropout", "seed")
-    }
-    model = build_mlp(shape, settings.hidden, classes, optimizer=optimizer, **options)
-    if settings.rescale:
-        _rescale(model, settings.rescale, np.random.default_rng([settings.seed, 2]))
-    return model, checkpoints.pack(model, [])
-
-
-def _rescale(model: GibbsMLP, spread: float, generator: np.random.Generator) -> None:
-    dense = [layer for layer in model.layers if layer.weights]
-    for layer, following in itertools.pairwise(dense):
-        factors = np.exp(spread * generator.standard_normal(layer.units))
-        layer.set_weights([weight * factors for weight in layer.get_weights()])
-        following.kernel.assign(following.kernel.numpy() / factors[:, None])
-
-
 class _Logger(BoundLogger):
     """Logs the run's first epoch, but not each leg's: results must not depend on where legs end."""
 
@@ -147,19 +108,20 @@ class _Logger(BoundLogger):
 
 
 class _Watch(keras.callbacks.Callback):
-    """Keeps the logged epochs, and ends the leg or the run."""
+    """Keeps the logged epochs with their test results, and ends the leg or the run."""
 
-    def __init__(self, settings: Settings, rows: checkpoints.Rows) -> None:
+    def __init__(self, settings: Settings, data: Dataset, rows: checkpoints.Rows) -> None:
         super().__init__()
-        self._settings, self._rows = settings, rows
+        self._settings, self._data, self._rows = settings, data, rows
         self._epochs, self._began = 0, time.monotonic()
         self.status: str | None = None
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         self._epochs += 1
         if "energy_bound" in logs:
-            renamed = {name.replace("val_", "test_"): float(value) for name, value in logs.items()}
-            self._rows.append({"epoch": epoch + 1, **renamed})
+            test = self.model.indicators(self._data.x_test, self._data.y_test)
+            row = logs | {"test_loss": test.cross_entropy, "test_error": test.error}
+            self._rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in row.items()}})
             self.status = self._status(epoch + 1, logs)
             is_long = self._epochs >= LEG_EPOCHS and time.monotonic() - self._began >= LEG_SECONDS
             self.model.stop_training = self.status is not None or is_long

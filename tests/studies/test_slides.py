@@ -1,5 +1,7 @@
 """The slides' verdicts and the leaderboard, on made-up records whose answers are known."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import keras_gibbs as kg
 from helpers import numpy_logits
 from keras_gibbs.measures import names, ranking
 from keras_gibbs.studies import catalogue, sweeps, worker
+from keras_gibbs.studies.models import initial_model
 from keras_gibbs.studies.settings import CURVE, Settings
 from keras_gibbs.studies.store import Store
 
@@ -61,7 +64,7 @@ def test_verdicts_and_the_recommended_measure_follow_the_records(tmp_path, monke
 def test_a_rescaled_start_computes_the_same_function():
     x = np.random.default_rng(0).normal(size=(5, 6))
     balanced, rescaled = (
-        worker.model_for(Settings.parse({"rescale": r}), (6,), 3)[0].get_weights() for r in (0, 2)
+        initial_model(Settings.parse({"rescale": r}), (6,), 3).get_weights() for r in (0, 2)
     )
     np.testing.assert_allclose(numpy_logits(rescaled, x), numpy_logits(balanced, x), atol=1e-5)
     assert np.abs(rescaled[0]).max() > 10 * np.abs(balanced[0]).max()
@@ -76,3 +79,19 @@ def test_a_confusion_set_adds_randomly_labelled_rows_after_the_clean_ones():
     np.testing.assert_array_equal(mixed[0], clean[0])
     np.testing.assert_array_equal(mixed[1][:500], clean[1][:500])
     assert np.mean(mixed[1][500:] == clean[1][500:]) == pytest.approx(0.1, abs=0.02)
+
+
+def test_runs_that_share_a_model_do_not_affect_each_other():
+    data = kg.datasets.load("diagonals")
+    common = {"hidden": [5], "optimizer": "adam", "dropout": 0.2, "epochs": 2, "batch_size": 64}
+    first, second = (Settings.parse(common | {"seed": s, "learning_rate": s / 100}) for s in (1, 2))
+
+    def history(settings):
+        return worker.train_leg(settings, "diagonals", data, None).record["history"]
+
+    assert history(first) != history(second)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(initial_model, first, (6,), 3).result() is not initial_model(
+            first, (6,), 3
+        )
+        assert thread.submit(history, second).result() == history(second)

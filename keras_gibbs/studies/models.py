@@ -1,0 +1,67 @@
+"""A run's model. Runs that differ only in seed, rate or data share one, and compile it once."""
+
+import dataclasses
+import functools
+import itertools
+import threading
+
+import keras
+import numpy as np
+
+from keras_gibbs.building import build_mlp
+from keras_gibbs.model import GibbsMLP
+from keras_gibbs.optimizers import PathSGD
+from keras_gibbs.studies.settings import LEARNING_RATES, Settings
+from keras_gibbs.training import checkpoints
+
+_OPTIMIZERS = {
+    "sgd": keras.optimizers.SGD,
+    "momentum": functools.partial(keras.optimizers.SGD, momentum=0.9),
+    "adam": keras.optimizers.Adam,
+    "rmsprop": keras.optimizers.RMSprop,
+    "path_sgd": PathSGD,
+}
+
+
+def architecture(settings: Settings) -> Settings:
+    """The settings that the compiled steps depend on, with defaults for the rest."""
+    kept = ("hidden", "activation", "use_bias", "dropout", "optimizer")
+    rate = LEARNING_RATES[settings.optimizer]
+    return Settings(learning_rate=rate, **{name: getattr(settings, name) for name in kept})
+
+
+def initial_model(settings: Settings, shape: tuple[int, ...], classes: int) -> GibbsMLP:
+    """The model as the run starts. It is valid until the next call in this thread."""
+    model = _shared(architecture(settings), shape, classes, threading.get_ident())
+    checkpoints.unpack(model, _initial_state(settings, shape, classes))
+    model._gibbs.seed = settings.seed
+    return model
+
+
+def _build(settings: Settings, shape: tuple[int, ...], classes: int) -> GibbsMLP:
+    options = dataclasses.asdict(settings)
+    options = {name: options[name] for name in ("activation", "use_bias", "dropout", "seed")}
+    optimizer = _OPTIMIZERS[settings.optimizer](settings.learning_rate)
+    return build_mlp(shape, settings.hidden, classes, optimizer=optimizer, **options)
+
+
+@functools.lru_cache(maxsize=4)
+def _shared(settings: Settings, shape: tuple[int, ...], classes: int, thread: int) -> GibbsMLP:
+    """A model for each thread, since a Dask worker may train several runs at once."""
+    return _build(settings, shape, classes)
+
+
+@functools.lru_cache(maxsize=4)
+def _initial_state(settings: Settings, shape: tuple[int, ...], classes: int) -> bytes:
+    model = _build(settings, shape, classes)
+    if settings.rescale:
+        _rescale(model, settings.rescale, np.random.default_rng([settings.seed, 2]))
+    return checkpoints.pack(model, [])
+
+
+def _rescale(model: GibbsMLP, spread: float, generator: np.random.Generator) -> None:
+    dense = [layer for layer in model.layers if layer.weights]
+    for layer, following in itertools.pairwise(dense):
+        factors = np.exp(spread * generator.standard_normal(layer.units))
+        layer.set_weights([weight * factors for weight in layer.get_weights()])
+        following.kernel.assign(following.kernel.numpy() / factors[:, None])
