@@ -6,7 +6,7 @@ from keras import ops
 
 from keras_gibbs_ops import energy_logsumexp, linear_energy_logsumexp
 from keras_gibbs_ops.backends import backend
-from timing import describe_machine, measure, spread
+from timing import describe_machine, measure, race, spread
 
 GENERATOR = np.random.default_rng(0)
 
@@ -25,14 +25,6 @@ def finished(function, *arguments):
     return lambda: keras.tree.map_structure(np.asarray, function(*arguments))
 
 
-def race(rivals, rounds):
-    """Each rival's seconds and extra host memory in each round, after a first call that compiles."""
-    for work in rivals.values():
-        work()
-    results = np.array([[measure(work) for work in rivals.values()] for _ in range(rounds)])
-    return dict(zip(rivals, results.transpose(1, 2, 0), strict=True))
-
-
 def logsumexp_rows():
     for rows, classes in ((1_000_000, 10), (16_384, 1000), (2048, 32_000)):
         logits, labels = (
@@ -42,7 +34,7 @@ def logsumexp_rows():
         functions = {
             "ours": energy_logsumexp,
             "naive XLA": backend.compiled(naive),
-            "a plain sum": backend.compiled(lambda z, _: ops.sum(z, axis=1)),
+            "a plain sum": backend.compiled(lambda z, y: ops.sum(z, axis=1)),
         }
         if keras.backend.backend() == "tensorflow":
             import tensorflow as tf
@@ -50,13 +42,11 @@ def logsumexp_rows():
             functions["`tf.nn` cross-entropy"] = lambda z, y: (
                 tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)
             )
-        results = race({name: finished(f, logits, labels) for name, f in functions.items()}, 9)
-        ours = results.pop("ours")[0]
-        for name, (seconds, _) in results.items():
-            print(
-                f"| `energy_logsumexp`, {rows:,} × {classes:,} | "
-                f"{1000 * np.median(ours):.0f} ms | {name} | {spread(seconds / ours)} |"
-            )
+        results = race({name: finished(f, logits, labels) for name, f in functions.items()}, 21)
+        ours = results.pop("ours")
+        work = f"`energy_logsumexp`, {rows:,} × {classes:,} | {1000 * np.median(ours):.1f} ms"
+        for name, seconds in results.items():
+            print(f"| {work} | {name} | {spread(seconds / ours)} |")
 
 
 def linear_rows():
@@ -69,20 +59,20 @@ def linear_rows():
 
         return finished(backend.compiled(step), weights, labels)
 
-    results = race(
-        {
-            "ours": with_gradients(linear_energy_logsumexp),
-            "naive": with_gradients(lambda x, w, b, y: naive(x @ w + b, y)),
-        },
-        2,
-    )
-    (seconds, memory), (peer_seconds, peer_memory) = results.values()
+    rivals = {
+        "ours": with_gradients(linear_energy_logsumexp),
+        "naive": with_gradients(lambda x, w, b, y: naive(x @ w + b, y)),
+    }
+    ours, peer = race(rivals, 3).values()
     print(
         "| `linear_energy_logsumexp` with gradients, 16,384 × 128 × 32,000 | "
-        f"{np.median(seconds):.1f} s | naive XLA | {spread(peer_seconds / seconds)} |"
+        f"{np.median(ours):.2f} s | naive XLA | {spread(peer / ours)} |"
     )
     if not backend.accelerator():
-        print(f"Extra resident memory: {memory.max():.0f} MB against {peer_memory.max():.0f} MB.")
+        ours, peer = (measure(work)[1] for work in rivals.values())
+        print(
+            f"Extra resident memory: {ours:.0f} MB against {peer:.0f} MB, {peer / ours:.0f} times less."
+        )
 
 
 if __name__ == "__main__":

@@ -24,12 +24,12 @@ X, Y = DATA.x_test, DATA.y_test
 def op_values_and_gradients():
     generator = np.random.default_rng(0)
     x, w, b = (
-        generator.standard_normal(shape, np.float32) for shape in ((601, 9), (9, 1001), 1001)
+        generator.standard_normal(shape, np.float32) for shape in ((2601, 9), (9, 1001), 1001)
     )
-    y, logits = generator.integers(1001, size=601), x.astype(float) @ w + b
+    y, logits = generator.integers(1001, size=2601), x.astype(float) @ w + b
     d = softmax(logits, axis=1) - np.eye(1001)[y]
     expected = [
-        np.sum(logsumexp(logits, axis=1) - logits[np.arange(601), y]),
+        np.sum(logsumexp(logits, axis=1) - logits[np.arange(2601), y]),
         d @ w.T,
         x.T @ d,
         d.sum(axis=0),

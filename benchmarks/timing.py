@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import ctypes
 import os
 import platform
 import threading
@@ -24,6 +25,8 @@ def describe_machine() -> str:
 
 def measure(work):
     """Seconds, and the most that resident memory rose, in MB, sampled every 5 ms."""
+    if platform.libc_ver()[0] == "glibc":  # or memory that was freed earlier is reused unseen
+        ctypes.CDLL(None).malloc_trim(0)
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
@@ -33,12 +36,24 @@ def measure(work):
 
     thread = threading.Thread(target=sample)
     thread.start()
-    began = time.perf_counter()
-    work()
-    seconds = time.perf_counter() - began
+    elapsed = seconds(work)
     done.set()
     thread.join()
-    return seconds, (max(sizes) - sizes[0]) / 1e6
+    return elapsed, (max(sizes) - sizes[0]) / 1e6
+
+
+def seconds(work) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def race(rivals, rounds):
+    """Each rival's seconds in each round, after a first call that compiles. They take turns."""
+    for work in rivals.values():
+        work()
+    times = np.array([[seconds(work) for work in rivals.values()] for _ in range(rounds)])
+    return dict(zip(rivals, times.T, strict=True))
 
 
 def spread(values: np.ndarray) -> str:

@@ -1,11 +1,17 @@
 """The energy and log-partition of logits that exist already."""
 
+import functools
 from typing import Any
 
 from keras import ops
 
 from keras_gibbs_ops.backends import Tensor, backend
 from keras_gibbs_ops.labels import label_tensor
+
+# A CPU vectorizes along the classes, which fails when they are few. Many rows of few classes go
+# a column at a time instead; for a training batch that would only take longer to compile.
+_FEW_CLASSES, _MANY_ROWS = 16, 8192
+_LARGEST_TOTAL = 1e30  # leaves float32 room for the gradient's 1 / total
 
 
 def energy_logsumexp(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
@@ -27,7 +33,13 @@ def energy_logsumexp(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
     """
     logits = as_matrix(logits, "logits")
     labels = label_tensor(labels, *logits.shape)
-    return (_compiled if backend.is_concrete(logits) else fused)(logits, labels)
+    if not backend.is_concrete(logits):
+        return fused(logits, labels)
+    if logits.shape[1] > _FEW_CLASSES and logits.shape[0]:
+        energy, log_partition, is_exact = _compiled_single_pass(logits, labels)
+        if is_exact:
+            return energy, log_partition
+    return _compiled(logits, labels)
 
 
 def as_matrix(value: Any, name: str) -> Tensor:
@@ -39,25 +51,41 @@ def as_matrix(value: Any, name: str) -> Tensor:
     return value
 
 
-def label_mask(labels: Tensor, num_classes: int) -> Tensor:
-    """True at each row's label; a row labelled −1 is all False."""
-    return ops.equal(ops.expand_dims(labels, 1), ops.arange(num_classes, dtype="int32"))
+def log_sum_exp(values: Tensor, axis: int) -> Tensor:
+    shift = _finite(ops.max(values, axis=axis))
+    return shift + ops.log(ops.sum(ops.exp(values - ops.expand_dims(shift, axis)), axis=axis))
 
 
-def shift_of(logits: Tensor) -> Tensor:
-    """Each row's largest logit, or 0 where subtracting that would give ∞ − ∞."""
-    largest = ops.stop_gradient(ops.max(logits, axis=1))
-    return ops.where(ops.isfinite(largest), largest, 0.0)
+def energy_of(label_logits: Tensor, labels: Tensor) -> Tensor:
+    """NaN where `label_tensor` marked a label as bad."""
+    return ops.where(labels >= 0, -label_logits, float("nan"))
 
 
 def fused(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """`energy_logsumexp` for labels from `label_tensor`."""
     logits = ops.cast(logits, "float32")
-    shift = shift_of(logits)
-    total = ops.sum(ops.exp(logits - ops.expand_dims(shift, 1)), axis=1)
-    # A select, not a product with a one-hot row: 0 × −∞ is NaN.
-    picked = ops.sum(ops.where(label_mask(labels, logits.shape[1]), logits, 0.0), axis=1)
-    return ops.where(labels >= 0, -picked, float("nan")), shift + ops.log(total)
+    rows, classes = logits.shape
+    if classes <= _FEW_CLASSES and (rows or 0) >= _MANY_ROWS:
+        columns = ops.unstack(logits, axis=1)
+        shift = _finite(functools.reduce(ops.maximum, columns))
+        log_partition = shift + ops.log(sum(ops.exp(column - shift) for column in columns))
+    else:
+        log_partition = log_sum_exp(logits, 1)
+    return energy_of(backend.take_columns(logits, ops.maximum(labels, 0)), labels), log_partition
 
 
-_compiled = backend.compiled(fused)
+def _finite(largest: Tensor) -> Tensor:
+    """The shift that keeps exp in range, or 0 where subtracting it would give ∞ − ∞."""
+    return ops.stop_gradient(ops.where(ops.isfinite(largest), largest, 0.0))
+
+
+def _single_pass(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Shift by the label's logit, which spares the pass for the largest but may overflow."""
+    logits = ops.cast(logits, "float32")
+    own = backend.take_columns(logits, ops.maximum(labels, 0))
+    shift = ops.stop_gradient(own)
+    total = ops.sum(ops.exp(logits - shift[:, None]), axis=1)
+    return energy_of(own, labels), shift + ops.log(total), ops.all(total < _LARGEST_TOTAL)
+
+
+_compiled, _compiled_single_pass = backend.compiled(fused), backend.compiled(_single_pass)

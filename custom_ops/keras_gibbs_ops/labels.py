@@ -15,6 +15,13 @@ def check_indices(labels: np.ndarray, num_classes: int, *, name: str = "labels")
             f"`{name}` must hold class numbers 0..{num_classes - 1}, not text: row 0 is "
             f"{labels[:1].tolist()[0]!r}. Number the classes first, with pandas.factorize say."
         )
+    if (
+        labels.dtype.kind in "iub"
+        and labels.size
+        and labels.min() >= 0
+        and labels.max() < num_classes
+    ):
+        return
     good = (labels >= 0) & (labels < num_classes)
     if labels.dtype.kind not in "iub":
         good &= labels == np.floor(labels)
@@ -28,7 +35,7 @@ def check_indices(labels: np.ndarray, num_classes: int, *, name: str = "labels")
 
 def label_tensor(labels: Any, rows: int | None, num_classes: int) -> Tensor:
     """Return labels of shape (n,) or (n, 1) as int32 of shape (n,), with −1 for a bad one."""
-    concrete = backend.is_concrete(labels)
+    given, concrete = labels, backend.is_concrete(labels)
     if concrete:
         labels = np.asarray(labels)
     shape = tuple(labels.shape)
@@ -41,6 +48,8 @@ def label_tensor(labels: Any, rows: int | None, num_classes: int) -> Tensor:
     if concrete:
         if labels.size:
             check_indices(labels.reshape(-1), num_classes)
+        if ops.is_tensor(given) and len(shape) == 1 and labels.dtype == np.int32:
+            return given
         return ops.convert_to_tensor(labels.reshape(-1).astype(np.int32))
     labels = ops.reshape(labels, (-1,))
     # Compared as floats, since casting to int32 would wrap 2³² + 1 and cut 1.7 into class 1.

@@ -1,4 +1,4 @@
-"""The energy and log-partition of a linear head, one chunk of logits at a time."""
+"""The energy and log-partition of a linear head, one tile of logits at a time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,13 @@ from typing import Any
 from keras import ops
 
 from keras_gibbs_ops.backends import Tensor, backend
-from keras_gibbs_ops.energy import as_matrix, fused, label_mask, shift_of
+from keras_gibbs_ops.energy import as_matrix, energy_of, fused, log_sum_exp
 from keras_gibbs_ops.labels import label_tensor
 
-CHUNK_ROWS = 256
+# A tile has at most this many rows and values, so that it stays in a CPU's cache.
+TILE_ROWS, TILE_VALUES = 2048, 1 << 20
+# Up to this many rows, the logits are no larger than a usual kernel and are simply kept.
+_FEW_ROWS = 256
 
 
 def linear_energy_logsumexp(
@@ -17,7 +20,7 @@ def linear_energy_logsumexp(
 ) -> tuple[Tensor, Tensor]:
     """Return `energy_logsumexp(features @ kernel + bias, labels)` without an n × L array.
 
-    The forward pass holds the logits of one chunk of rows, and the gradient computes them again.
+    The forward pass holds one tile of the logits, and the gradient computes them again.
 
     Args:
         features: shape (n, d).
@@ -43,52 +46,84 @@ def linear_energy_logsumexp(
     return _compiled(features, kernel, bias, label_tensor(labels, features.shape[0], num_classes))
 
 
-def _chunked(values: Tensor) -> Tensor:
-    """Pad axis 0 with zeros to whole chunks, and fold it into (chunks, CHUNK_ROWS)."""
-    padding = [(0, -ops.shape(values)[0] % CHUNK_ROWS)] + [(0, 0)] * (len(values.shape) - 1)
-    return ops.reshape(ops.pad(values, padding), (-1, CHUNK_ROWS, *values.shape[1:]))
+def _even_size(length: int, most: int) -> int:
+    """The size of the fewest equal parts, none over `most`, that cover `length`."""
+    return -(-length // -(-length // most))
 
 
-def _joined(chunks: Tensor, like: Tensor) -> Tensor:
-    """Undo `_chunked`."""
-    return ops.reshape(chunks, (-1, *chunks.shape[2:]))[: ops.shape(like)[0]]
+def _split(values: Tensor, size: int, fill: float = 0.0) -> Tensor:
+    """Pad axis 0 to whole parts, and fold it into (parts, size)."""
+    padding = [(0, -ops.shape(values)[0] % size)] + [(0, 0)] * (len(values.shape) - 1)
+    return ops.reshape(
+        ops.pad(values, padding, constant_values=fill), (-1, size, *values.shape[1:])
+    )
 
 
-def _forward(features: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> tuple[Any, Any]:
-    def step(_: Any, chunk: Sequence[Tensor]) -> tuple[Any, Any]:
-        return (), fused(ops.matmul(chunk[0], kernel) + bias, chunk[1])
-
-    _, outputs = backend.scan(step, (), [_chunked(features), _chunked(labels)])
-    return tuple(_joined(part, labels) for part in outputs), (features, kernel, bias, labels)
+def _joined(parts: Tensor, like: Tensor) -> Tensor:
+    """Undo `_split`."""
+    return ops.reshape(parts, (-1, *parts.shape[2:]))[: ops.shape(like)[0]]
 
 
-def _backward(saved: Sequence[Tensor], upstream: Sequence[Tensor]) -> tuple[Any, ...]:
-    features, kernel, bias, labels = saved
+def _tiling(features: Tensor, weights: Tensor, bias: Tensor) -> tuple[int, list[Tensor]]:
+    """A tile's rows, and the head in parts of a tile's classes."""
+    rows = _even_size(features.shape[0] or _FEW_ROWS, TILE_ROWS)
+    classes = _even_size(bias.shape[0], TILE_VALUES // rows)
+    return rows, [_split(weights, classes), _split(bias, classes, float("-inf"))]
 
-    def step(totals: Sequence[Tensor], chunk: Sequence[Tensor]) -> tuple[Any, Any]:
-        rows, chunk_labels, d_energy, d_partition = chunk
-        logits = ops.matmul(rows, kernel) + bias
-        weights = ops.exp(logits - shift_of(logits)[:, None])
-        d_logits = weights * (d_partition / ops.sum(weights, axis=1))[:, None]
-        d_logits -= ops.where(label_mask(chunk_labels, kernel.shape[1]), d_energy[:, None], 0.0)
-        d_kernel = totals[0] + ops.matmul(ops.transpose(rows), d_logits)
-        d_bias = totals[1] + ops.sum(d_logits, axis=0)
-        return (d_kernel, d_bias), (ops.matmul(d_logits, ops.transpose(kernel)),)
 
-    chunks = [_chunked(part) for part in (features, labels, *upstream)]
-    zeros = (ops.zeros_like(kernel), ops.zeros_like(bias))
-    (d_kernel, d_bias), (d_features,) = backend.scan(step, zeros, chunks)
-    return _joined(d_features, labels), d_kernel, d_bias, None
+def _logits(rows: Tensor, part: Sequence[Tensor]) -> Tensor:
+    return ops.matmul(rows, ops.transpose(part[0])) + part[1]
+
+
+def _forward(features: Tensor, weights: Tensor, bias: Tensor) -> tuple[Tensor, Any]:
+    """The log-partition, where `weights` has a row for each class."""
+    size, head = _tiling(features, weights, bias)
+
+    def row_step(_: Any, block: Sequence[Tensor]) -> tuple[Any, Any]:
+        _, (partial,) = backend.scan(
+            lambda _, part: ((), (log_sum_exp(_logits(block[0], part), 1),)), (), head
+        )
+        return (), (log_sum_exp(partial, 0),)
+
+    _, (blocks,) = backend.scan(row_step, (), [_split(features, size)])
+    log_partition = _joined(blocks, features)
+    return log_partition, (features, weights, bias, log_partition)
+
+
+def _backward(saved: Sequence[Tensor], upstream: Tensor) -> tuple[Tensor, ...]:
+    features, weights, bias, log_partition = saved
+    size, head = _tiling(features, weights, bias)
+
+    def row_step(totals: Sequence[Tensor], block: Sequence[Tensor]) -> tuple[Any, Any]:
+        rows, shift, scale = block
+
+        def class_step(d_rows: Tensor, part: Sequence[Tensor]) -> tuple[Any, Any]:
+            d_logits = ops.exp(_logits(rows, part) - shift[:, None]) * scale[:, None]
+            d_part = ops.matmul(ops.transpose(d_logits), rows), ops.sum(d_logits, axis=0)
+            return d_rows + ops.matmul(d_logits, part[0]), d_part
+
+        d_rows, d_head = backend.scan(class_step, ops.zeros_like(rows), head)
+        return (totals[0] + d_head[0], totals[1] + d_head[1]), (d_rows,)
+
+    # A padding row's shift is infinite, so its probabilities are 0 whatever the bias.
+    blocks = [
+        _split(features, size),
+        _split(log_partition, size, float("inf")),
+        _split(upstream, size),
+    ]
+    totals, (d_features,) = backend.scan(row_step, tuple(map(ops.zeros_like, head)), blocks)
+    return _joined(d_features, features), _joined(totals[0], weights), _joined(totals[1], bias)
 
 
 def _linear(features: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> tuple[Any, Any]:
     features, kernel, bias = (ops.cast(part, "float32") for part in (features, kernel, bias))
-    if features.shape[0] is not None and features.shape[0] <= CHUNK_ROWS:
+    rows, classes = features.shape[0], kernel.shape[1]
+    if rows is not None and (rows <= _FEW_ROWS or rows * classes <= TILE_VALUES):
         return fused(ops.matmul(features, kernel) + bias, labels)
-    energy, log_partition = backend.with_gradient(_forward, _backward)(
-        features, kernel, bias, labels
-    )
-    return energy, log_partition
+    weights, own = ops.transpose(kernel), ops.maximum(labels, 0)
+    label_logits = ops.sum(features * backend.take_rows(weights, own), axis=1)
+    energy = energy_of(label_logits + backend.take_rows(bias, own), labels)
+    return energy, backend.with_gradient(_forward, _backward)(features, weights, bias)
 
 
 _compiled = backend.compiled(_linear)

@@ -1,5 +1,8 @@
 """What the compiler makes of the ops, which needs no GPU to check."""
 
+import math
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -32,13 +35,16 @@ def gradients(weights, y):
     )
 
 
-ARGUMENTS = [ops.ones((1024, 3)), ops.ones((3, 777)), ops.ones((777,))], ops.zeros((1024,), "int32")
+ARGUMENTS = [ops.ones((4096, 3)), ops.ones((3, 777)), ops.ones((777,))], ops.zeros((4096,), "int32")
 
 
-def test_the_linear_op_holds_one_chunk_of_logits_and_calls_no_host():
+def test_the_linear_op_holds_one_tile_of_logits_and_calls_no_host():
     text = optimized_hlo(gradients, *ARGUMENTS)
-    assert "[256,777]" in text
-    assert not any(words in text for words in ("[1024,777]", "[4,256,777]", "callback", "outfeed"))
+    sizes = [
+        math.prod(map(int, shape.split(","))) for shape in re.findall(r"f32\[([\d,]+)\]", text)
+    ]
+    assert max(sizes) == 2048 * 389
+    assert not any(words in text for words in ("callback", "outfeed"))
 
 
 @pytest.mark.skipif(not IS_JAX, reason="only JAX lowers for a device that is absent")

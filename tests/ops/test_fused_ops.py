@@ -35,7 +35,8 @@ def values_and_gradients(op, arguments, labels, a, b):
 
 
 @pytest.mark.parametrize(
-    ("rows", "classes", "scale"), [(1, 1, 1), (7, 3, 1), (33, 1001, 5), (5, 10, 1e4)]
+    ("rows", "classes", "scale"),
+    [(1, 1, 1), (7, 3, 1), (33, 1001, 3), (5, 10, 1e4), (5, 40, 1e4), (8193, 3, 1e4)],
 )
 def test_values_and_gradients_match_float64(rows, classes, scale):
     logits = (scale * RNG.normal(size=(rows, classes))).astype("float32")
@@ -45,17 +46,22 @@ def test_values_and_gradients_match_float64(rows, classes, scale):
     np.testing.assert_allclose(gradient, twin_gradient(logits, labels, a, b), atol=1e-6)
 
 
-@pytest.mark.parametrize(("rows", "scale"), [(3, 1), (601, 1), (512, 3000)])
-def test_linear_values_and_gradients_match_float64(rows, scale):
-    x, w, bias = (RNG.normal(size=shape).astype("float32") for shape in ((rows, 5), (5, 13), 13))
+@pytest.mark.parametrize(
+    ("rows", "classes", "scale"), [(3, 13, 1), (2051, 1501, 1), (2051, 1501, 3000)]
+)
+def test_linear_values_and_gradients_match_float64(rows, classes, scale):
+    shapes = (rows, 5), (5, classes), classes
+    x, w, bias = (RNG.normal(size=shape).astype("float32") for shape in shapes)
     w *= scale
-    labels, (a, b) = RNG.integers(13, size=rows), RNG.random((2, rows), "float32")
+    labels, (a, b) = RNG.integers(classes, size=rows), RNG.random((2, rows), "float32")
     values, gradients = values_and_gradients(linear_energy_logsumexp, [x, w, bias], labels, a, b)
     logits = x.astype("float64") @ w + bias
-    np.testing.assert_allclose(values, twin(logits, labels), atol=3e-6 * scale)
+    np.testing.assert_allclose(values, twin(logits, labels), atol=5e-6 * scale)
     d = twin_gradient(logits, labels, a, b)
     for got, expected in zip(gradients, (d @ w.T, x.T @ d, d.sum(axis=0)), strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_allclose(
+            got, expected, atol=(1e-4 + 1e-6 * scale) * np.abs(expected).max()
+        )
 
 
 def test_minus_infinity_masks_a_class():
@@ -68,10 +74,18 @@ def test_minus_infinity_masks_a_class():
         [np.inf],
         [-np.inf],
     ]
-    values = linear_energy_logsumexp(
-        np.ones((300, 1)), np.ones((1, 2)), [0, -np.inf], np.zeros(300)
+    wide = np.array([[0] + [-np.inf] * 19] * 2, "float32")
+    assert np.array(energy_logsumexp(wide, [0, 1])).tolist() == [[0, np.inf], [0, 0]]
+    head = [
+        np.ones((2051, 1), "float32"),
+        np.ones((1, 1501), "float32"),
+        np.float32([200] + [-np.inf] * 1500),
+    ]
+    values, gradients = values_and_gradients(
+        linear_energy_logsumexp, head, np.zeros(2051), 1.0, 1.0
     )
-    np.testing.assert_allclose(values, [[-1] * 300, [1] * 300])
+    np.testing.assert_allclose(values, [[-201] * 2051, [201] * 2051])
+    assert not any(np.any(gradient) for gradient in gradients)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -40,6 +40,10 @@ def take_rows(array: Any, rows: Any) -> Any:
     return array.at[rows].get(mode="promise_in_bounds")
 
 
+def take_columns(matrix: Any, columns: Any) -> Any:
+    return jax.numpy.take_along_axis(matrix, columns[:, None], 1, mode="promise_in_bounds")[:, 0]
+
+
 def with_gradient(forward: Function, backward: Function) -> Function:
     function = jax.custom_vjp(lambda *args: forward(*args)[0])
     function.defvjp(forward, backward)

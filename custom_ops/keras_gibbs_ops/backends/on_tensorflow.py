@@ -53,13 +53,18 @@ def take_rows(array: Any, rows: Any) -> Any:
     return tf.gather(array, rows)
 
 
+def take_columns(matrix: Any, columns: Any) -> Any:
+    """One entry of each row, at indices that are known to be in range."""
+    return tf.gather_nd(matrix, tf.stack([tf.range(tf.shape(columns)[0]), columns], axis=1))
+
+
 def with_gradient(forward: Function, backward: Function) -> Function:
-    """Give `forward(*args) -> (outputs, saved)` the gradient `backward(saved, upstream)`."""
+    """Give `forward(*args) -> (output, saved)` the gradient `backward(saved, upstream)`."""
 
     @tf.custom_gradient
     def function(*args: Any) -> Any:
         outputs, saved = forward(*args)
-        return outputs, lambda *upstream: backward(saved, upstream)
+        return outputs, lambda upstream: backward(saved, upstream)
 
     return function
 
