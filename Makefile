@@ -21,6 +21,7 @@ lint: $(VENV)/.tests
 bench: $(VENV)/.tests
 	$(BIN)/python benchmarks/fused_ops.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/monte_carlo.py
 	$(BIN)/python benchmarks/logger.py
 	$(BIN)/python benchmarks/measures.py
 	$(BIN)/python benchmarks/tables.py

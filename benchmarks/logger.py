@@ -1,9 +1,11 @@
 """The logger's time and extra memory at 60,000 and 600,000 rows, beside `model.predict`."""
 
+import functools
+
 import numpy as np
 
 import keras_gibbs as kg
-from timing import describe_machine, measure
+from timing import describe_machine, measure, race, spread
 
 
 def log_once(model, x, y):
@@ -23,10 +25,7 @@ if __name__ == "__main__":
     for copies in (1, 10):
         x, y = np.tile(data.x_train, (copies, 1, 1)), np.tile(data.y_train, copies)
         work = log_once(model, x, y)
-        work(), model.predict(x[:2000], batch_size=1000, verbose=0)
-        seconds, memory = np.array([measure(work) for _ in range(5)]).T
-        peer, _ = measure(lambda x=x: model.predict(x, batch_size=1000, verbose=0))
-        print(
-            f"| {len(x):,} | {np.median(seconds):.2f} | {memory.max():.0f} | "
-            f"{peer / np.median(seconds):.1f} |"
-        )
+        peer = functools.partial(model.predict, x, batch_size=1000, verbose=0)
+        ours, theirs = race({"logger": work, "predict": peer}, 3).values()
+        memory = max(measure(work)[1] for _ in range(3))
+        print(f"| {len(x):,} | {np.median(ours):.2f} | {memory:.0f} | {spread(theirs / ours)} |")

@@ -1,9 +1,12 @@
 """Counting a certified network's errors, in NumPy float64 whatever the backend."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from keras_gibbs.certificates import randomness
 from keras_gibbs.certificates.architecture import Architecture
@@ -13,6 +16,7 @@ MONTE_CARLO_TRIALS = 300_000
 BLOCK_ROWS = 1024  # part of the format: each block has its own noise streams
 # A margin this small beside the sums that made the logits could flip in float32.
 TIE = 1e-5
+_THREADS = 4
 
 
 def blocks(rows: int) -> Iterator[slice]:
@@ -54,7 +58,7 @@ def sampled_logits(
         flat, shape = values.reshape(-1, values.shape[-1]), (*values.shape[:-1], -1)
         mean = (flat @ kernel[0] + bias[0]).reshape(shape)
         deviation = np.sqrt((flat * flat) @ kernel[1] + bias[1]).reshape(shape)
-        noise = randomness.normals((passes, len(features), mean.shape[-1]), *name, index)
+        noise = randomness.bulk_normals((passes, len(features), mean.shape[-1]), *name, index)
         values = activation(mean + deviation * noise)
     return values
 
@@ -67,15 +71,21 @@ def monte_carlo_errors(
     key: str,
 ) -> int:
     """Errors in `passes_for(n)` passes over the n examples."""
-    errors, passes = 0, passes_for(len(y))
-    for rows in blocks(len(y)):
-        at_once = max(1, 8 * BLOCK_ROWS // len(y[rows]))
+    passes = passes_for(len(y))
+
+    def in_block(rows: slice) -> int:
+        errors, at_once = 0, max(1, 8 * BLOCK_ROWS // len(y[rows]))
         for first in range(0, passes, at_once):
             count = min(at_once, passes - first)
-            logits = sampled_logits(
-                architecture, moments, features[rows], count, "noise", key, rows.start, first
-            )
-            errors += int(
-                np.sum(margins(logits.reshape(-1, logits.shape[-1]), np.tile(y[rows], count)) <= 0)
-            )
-    return errors
+            name = "noise", key, rows.start, first
+            logits = sampled_logits(architecture, moments, features[rows], count, *name)
+            found = margins(logits.reshape(-1, logits.shape[-1]), np.tile(y[rows], count))
+            errors += int(np.sum(found <= 0))
+        return errors
+
+    # Most of the time goes into the noise, which one thread makes. So blocks run side by side.
+    with (
+        threadpool_limits(1, "blas"),
+        ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool,
+    ):
+        return sum(pool.map(in_block, blocks(len(y))))

@@ -11,13 +11,26 @@ import numpy as np
 from scipy import special
 
 
+def _stream(length: int, *name: object) -> bytes:
+    return hashlib.shake_256("/".join(map(str, name)).encode()).digest(length)
+
+
+def _unit(integers: np.ndarray) -> np.ndarray:
+    return ((integers >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
 def uniforms(count: int, *name: object) -> np.ndarray:
-    stream = hashlib.shake_256("/".join(map(str, name)).encode()).digest(8 * count)
-    return ((np.frombuffer(stream, "<u8") >> np.uint64(12)) + 0.5) * 2.0**-52
+    return _unit(np.frombuffer(_stream(8 * count, *name), "<u8"))
 
 
 def normals(shape: tuple[int, ...], *name: object) -> np.ndarray:
     return special.ndtri(uniforms(math.prod(shape), *name)).reshape(shape)
+
+
+def bulk_normals(shape: tuple[int, ...], *name: object) -> np.ndarray:
+    """Faster: each v comes from Philox4x64-10, whose key is the stream's first 16 bytes."""
+    generator = np.random.Philox(key=int.from_bytes(_stream(16, *name), "little"))
+    return special.ndtri(_unit(generator.random_raw(math.prod(shape)))).reshape(shape)
 
 
 def permutation(count: int, *name: object) -> np.ndarray:

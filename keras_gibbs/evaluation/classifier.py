@@ -98,13 +98,10 @@ class Classifier:
 
     def chunks(self, data: Examples) -> Iterator[tuple[Tensor, Tensor, int]]:
         """Yield features and labels of one fixed size, and how many of the rows are not padding."""
-        size = self._chunk_rows(data.x)
+        size = self.chunk_rows(data.x)
         for start in range(0, len(data.x), size):
             rows = slice(start, start + size)
             x, y = data.x[rows], data.y[rows]
-            if data.on_device is not None and len(x) == size:
-                yield data.on_device[0][rows], data.on_device[1][rows], size
-                continue
             # Padding repeats real rows, which the model is known to accept.
             filled = slice(None) if len(x) == size else np.arange(size) % len(x)
             features = ops.convert_to_tensor(x[filled].astype(self.dtype, copy=False))
@@ -113,7 +110,7 @@ class Classifier:
     def predict_logits(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate(list(self.map(_logits, Examples(x, np.zeros(len(x), np.int32)))))
 
-    def _chunk_rows(self, x: np.ndarray) -> int:
+    def chunk_rows(self, x: np.ndarray) -> int:
         """A power of two, so that few shapes are ever compiled."""
         widths = [math.prod(x.shape[1:]), self.num_classes(x)]
         for layer in all_layers(self.model):

@@ -1,7 +1,8 @@
 """Means of the fused op's outputs over a data set, summed in float64."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from keras_gibbs.evaluation import streams
 from keras_gibbs.evaluation.classifier import Classifier
 from keras_gibbs.evaluation.inputs import Examples, is_array
 from keras_gibbs_ops import energy_logsumexp
-from keras_gibbs_ops.backends import Tensor
+from keras_gibbs_ops.backends import Tensor, backend
+
+# Data on the device goes through one compiled loop for each block of up to the second many rows.
+# Below the first, compiling that loop would cost more than it saves.
+_RESIDENT_ROWS = 1 << 14, 1 << 16
 
 
 def examples_of(classifier: Classifier, x: Any, y: Any = None) -> Iterable[Examples]:
@@ -35,7 +40,7 @@ def mean_terms(classifier: Classifier, data: Iterable[Examples], *, entropy: boo
     n = classes = 0
     for examples in data:
         classes = classifier.num_classes(examples.x)
-        for columns in classifier.map(_with_entropy if entropy else _terms, examples):
+        for columns in _by_example(classifier, _with_entropy if entropy else _terms, examples):
             energy, log_partition, wrong, *rest = (part.astype(np.float64) for part in columns)
             with np.errstate(invalid="ignore"):
                 loss = energy + log_partition
@@ -48,6 +53,31 @@ def mean_terms(classifier: Classifier, data: Iterable[Examples], *, entropy: boo
     if classifier.has_diverged():
         totals[:] = math.nan
     return Means(n, classes, *(totals / n).tolist())
+
+
+def _by_example(classifier: Classifier, terms: Callable[..., Any], data: Examples) -> Iterator[Any]:
+    """As `classifier.map`, but without a call from Python for each chunk where that can be spared."""
+    n, (least, most) = len(data.x), _RESIDENT_ROWS
+    if data.on_device is None or n < least:
+        yield from classifier.map(terms, data)
+        return
+    size = classifier.chunk_rows(data.x) // 2
+    block = size * math.ceil(n / math.ceil(n / most) / size)
+    for start in range(0, n, block):
+        rows = (np.arange(start, start + block) % n).astype(np.int32).reshape(-1, size)
+        columns = classifier.compiled(_looped(terms))(*data.on_device, rows)
+        yield [np.asarray(column).reshape(-1)[: n - start] for column in columns]
+
+
+@functools.cache
+def _looped(terms: Callable[..., Any]) -> Callable[..., Any]:
+    def loop(classifier: Classifier, x: Tensor, y: Tensor, chunks: Tensor) -> Any:
+        def step(_: Any, rows: list[Tensor]) -> Any:
+            return (), terms(classifier, *(backend.take_rows(part, rows[0]) for part in (x, y)))
+
+        return backend.scan(step, (), [chunks])[1]
+
+    return loop
 
 
 def example_terms(logits: Tensor, y: Tensor) -> tuple[Tensor, ...]:

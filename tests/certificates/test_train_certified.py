@@ -95,7 +95,13 @@ def test_the_generator_is_the_documented_one():
     assert randomness.normals((2,), "draw", "key", 3)[1] == pytest.approx(
         stats.norm.ppf(((v >> 12) + 0.5) / 2**52), rel=1e-14
     )
-    assert stats.kstest(randomness.normals((100_000,), "a"), "norm").pvalue > 0.01
+    key = int.from_bytes(hashlib.shake_256(b"noise/3").digest(16), "little")
+    v = int(np.random.Philox(key=key).random_raw(2)[1])
+    assert randomness.bulk_normals((2,), "noise", 3)[1] == pytest.approx(
+        stats.norm.ppf(((v >> 12) + 0.5) / 2**52), rel=1e-14
+    )
+    for normals in (randomness.normals, randomness.bulk_normals):
+        assert stats.kstest(normals((100_000,), "a"), "norm").pvalue > 0.01
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)

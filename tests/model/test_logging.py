@@ -184,3 +184,11 @@ def test_val_error_bound_refuses_what_would_void_it(model, data):
     fit(callbacks.EarlyStopping(restore_best_weights=True))
     with pytest.raises(ValueError, match="best weights restored"):
         fit()
+
+
+def test_a_large_set_on_the_device_logs_the_same_as_from_the_host(model):
+    x, y = blobs(70_001)
+    logs = model.fit(x, y, batch_size=70_001, verbose=0).history
+    exact = model.indicators(x, y)
+    assert logs["train_error"] == [exact.error]
+    assert logs["energy_bound"] == pytest.approx([exact.energy_bound], rel=1e-7)
