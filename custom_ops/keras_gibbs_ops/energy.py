@@ -37,7 +37,7 @@ def energy_logsumexp(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
         return fused(logits, labels)
     if logits.shape[1] > _FEW_CLASSES and logits.shape[0]:
         energy, log_partition, is_exact = _compiled_single_pass(logits, labels)
-        if is_exact:
+        if backend.is_concrete(is_exact) and is_exact:  # a trace may close over fixed logits
             return energy, log_partition
     return _compiled(logits, labels)
 

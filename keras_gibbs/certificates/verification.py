@@ -1,7 +1,6 @@
 """Checking a certificate against its data, trusting as little as can be."""
 
 import dataclasses
-import math
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +8,28 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_gibbs import exporting, files
+from keras_gibbs import files
 from keras_gibbs.bounds import checks
-from keras_gibbs.certificates import accounting, drawing, holdout, rows, scaling, statement, storage
+from keras_gibbs.certificates import accounting, drawing, holdout, rows, scaling, statement
 from keras_gibbs.certificates.certificate import (
     Certificate,
     load_certificate,
     weights_hash,
     well_formed,
 )
+from keras_gibbs.certificates.companions import check_companions
+from keras_gibbs.certificates.comparing import (
+    same,
+    same_data,
+    same_draw,
+    same_numbers,
+    stored_errors,
+)
 from keras_gibbs.certificates.judging import judge, plain_data
 from keras_gibbs.certificates.network import Network, read_arrays
 from keras_gibbs.certificates.storage import VerificationError
 from keras_gibbs.certificates.training import check_sizes
 from keras_gibbs.evaluation.inputs import check_labels, model_inputs
-from keras_gibbs.model import load_model
-
-# The issuer counts a slack up to 1 as an error. Between these two, machines may disagree.
-_SURELY_WRONG, _SURELY_RIGHT = 0.5, 2.0
-_STATEMENTS = ("classes", "stochastic", "holdout", "nats", "grid_sizes")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -101,7 +103,7 @@ def verify(
     else:
         _trained(certificate, x, y, codes, checked, trusted)
     checked.append("Every count, share of δ and bound was computed again.")
-    _companions(Path(path), certificate, checked, trusted)
+    check_companions(Path(path), certificate, checked, trusted)
     return Verification(
         certificate.error_bound,
         certificate.delta,
@@ -133,12 +135,14 @@ def _holdout(
         x, y, classes, slack = judged.x, judged.y, judged.num_classes, judged.slack
     with well_formed():
         if isinstance(model, keras.Model):
-            _same("weights_sha256", record["weights_sha256"], weights_hash(model))
-        _same_data(record, x, y, checked)
+            same("weights_sha256", record["weights_sha256"], weights_hash(model))
+        same_data(record, x, y, checked)
         _, counted = rows.split(len(y), codes, holdout.ROW_SEED, 0)
-        wrong = _mask(certificate, "wrong", len(counted), None if slack is None else slack[counted])
+        wrong = stored_errors(
+            certificate, "wrong", len(counted), None if slack is None else slack[counted]
+        )
         classes = max(classes, len(record["classes"])) if "classes" in record else 0
-        _same_numbers(
+        same_numbers(
             record,
             accounting.holdout(wrong, y[counted], classes, record["delta"], record["compared"]),
         )
@@ -160,12 +164,12 @@ def _trained(
     inputs = model_inputs(certificate.model, x).astype(np.float32, copy=False)
     y = check_labels(y, len(inputs), architecture.num_classes)
     with well_formed():
-        _same_data(record, inputs, y, checked)
+        same_data(record, inputs, y, checked)
         check_sizes(record)
         exponent, size = record["input_exponent"], checks.count(record["reserved"], "reserved", 0)
         if not is_learned:  # a free choice of this would be a choice of prior that nobody paid for
             units = len(y) if codes is None else len(np.unique(codes))
-            _same("reserved", size, scaling.rows_to_reserve(units) if exponent is None else 0)
+            same("reserved", size, scaling.rows_to_reserve(units) if exponent is None else 0)
         reserved, counted = rows.split(len(y), codes, record["seed"], size)
         seen = rows.take(pd.DataFrame(x) if architecture.encoder else inputs, reserved)
         if scaling.scaled(architecture, exponent, seen).to_json() != record["architecture"]:
@@ -173,14 +177,15 @@ def _trained(
                 "The input scaling is neither on its grid nor that of the reserved rows."
             )
         weights, key = read_arrays(arrays, architecture, "weights"), network.key(record, codes)
-        _same_draw(network, key, record, weights)
-        _same("weights_sha256", record["weights_sha256"], rows.array_hash(*weights))
+        same_draw(network, key, record, weights)
+        same("weights_sha256", record["weights_sha256"], rows.array_hash(*weights))
         features, labels = architecture.features(rows.take(inputs, counted)), y[counted]
         slacks = drawing.slacks(network, weights, features, labels)
         masks = {
-            name: _mask(certificate, name, len(labels), slack) for name, slack in slacks.items()
+            name: stored_errors(certificate, name, len(labels), slack)
+            for name, slack in slacks.items()
         }
-        _same_numbers(record, drawing.numbers(network, record, key, features, labels, masks))
+        same_numbers(record, drawing.numbers(network, record, key, features, labels, masks))
     checked.append(
         "The split follows from the seed, and the input scaling never saw a counted row for free."
     )
@@ -199,116 +204,4 @@ def _trained(
     )
     trusted.append(
         "For the stochastic network: neither the seed nor the Monte Carlo step was retried for luck."
-    )
-
-
-def _same_draw(
-    network: Network, key: str, record: dict[str, Any], weights: tuple[np.ndarray, ...]
-) -> None:
-    if checks.count(record["draw"], "draw", 0) >= record["draws"]:
-        raise VerificationError(
-            f"`draw` is {record['draw']}, but only {record['draws']} were paid for."
-        )
-    exact, _ = network.posterior.draw(network.prior, key, record["draw"])
-    for index, (stored, value, mean) in enumerate(
-        zip(weights, exact, network.prior.means, strict=True)
-    ):
-        # Float64 libraries differ in their last digits, which on rare weights tips the rounding.
-        room = 1e-14 * (np.abs(value) + np.abs(mean) + network.prior.scales[index])
-        if not ((np.float32(value - room) <= stored) & (stored <= np.float32(value + room))).all():
-            raise VerificationError(
-                f"`weights_{index}` is not the draw that this prior, posterior and data "
-                "give. One of the four was changed."
-            )
-
-
-def _same_data(record: dict[str, Any], x: Any, y: np.ndarray, checked: list[str]) -> None:
-    stored, found = record["data"], rows.fingerprint(rows.row_digests(x, y))
-    if (
-        stored["sha256"] != found["sha256"]
-        and stored["unordered_sha256"] == found["unordered_sha256"]
-    ):
-        raise VerificationError(
-            "The data are the certificate's examples in another order. IDX files and "
-            "tensorflow-datasets order them differently: use the issuer's source."
-        )
-    if stored != found:
-        raise VerificationError("The data differ: some feature or label is not the certificate's.")
-    checked.append(f"The {len(y):,} rows are the certificate's.")
-
-
-def _mask(certificate: Certificate, name: str, n: int, slack: np.ndarray | None) -> np.ndarray:
-    """The issuer's errors, if they agree with the recount wherever it is not a near tie."""
-    mask = certificate._arrays[name]
-    if mask.dtype != bool or mask.shape != (n,):
-        raise VerificationError(
-            f"The array `{name}` does not have one flag for each of the {n:,} counted rows."
-        )
-    if slack is not None and (
-        differing := np.sum(np.where(mask, slack > _SURELY_RIGHT, slack <= _SURELY_WRONG))
-    ):
-        raise VerificationError(
-            f"The errors differ: a recount disagrees with `{name}` on {differing:,} rows."
-        )
-    return mask
-
-
-def _same_numbers(record: dict[str, Any], computed: dict[str, Any]) -> None:
-    for name in (*computed, *_STATEMENTS):
-        _same(name, record.get(name), computed.get(name))
-
-
-def _same(name: str, stored: Any, computed: Any) -> None:
-    if isinstance(computed, list) and isinstance(stored, list):
-        stored, computed = dict(enumerate(stored)), dict(enumerate(computed))
-    if isinstance(computed, dict) and isinstance(stored, dict):
-        for key in {**computed, **stored}:
-            _same(f"{name}.{key}", stored.get(key), computed.get(key))
-        return
-    if isinstance(computed, float) and isinstance(stored, float):
-        # Less than the margin by which every bound is rounded up. Sums of nats can cancel.
-        if math.isclose(
-            stored, computed, rel_tol=5e-12, abs_tol=1e-9 if name.startswith("nats") else 0
-        ):
-            return
-    elif stored == computed:
-        return
-    raise VerificationError(
-        f"`{name}` differs: the certificate says {stored!r}, and it should be {computed!r}."
-    )
-
-
-def _companions(
-    path: Path, certificate: Certificate, checked: list[str], trusted: list[str]
-) -> None:
-    """Check the export that `path` is, or the models beside the certificate in the output of `train`."""
-    for folder in (path, path / "saved_model"):
-        if (folder / exporting.GRAPH).exists():
-            _export(folder, certificate, checked, trusted)
-    if storage.locate(path) == path / "certificate" and (path / storage.MODEL).exists():
-        with well_formed():
-            if (
-                weights_hash(load_model(path / storage.MODEL))
-                != certificate._record["weights_sha256"]
-            ):
-                raise VerificationError(
-                    f"{path / storage.MODEL} does not hold the certified weights."
-                )
-        checked.append(f"{storage.MODEL} holds the certified weights.")
-
-
-def _export(folder: Path, certificate: Certificate, checked: list[str], trusted: list[str]) -> None:
-    record = certificate._record
-    with well_formed():
-        if storage.unpack(folder / exporting.ASSETS)[0] != record:
-            raise VerificationError(f"{folder} carries another certificate.")
-        if not exporting.graph_is_unchanged(folder):
-            raise VerificationError(
-                f"{folder / exporting.GRAPH} has changed since it was exported."
-            )
-        if rows.array_hash(*exporting.read_weights(folder)) != record["weights_sha256"]:
-            raise VerificationError(f"The variables of {folder} are not the certified weights.")
-    checked.append("The SavedModel's variables are the certified weights.")
-    trusted.append(
-        "The SavedModel's graph computes this network. It was not run; `cert.export` makes a new one."
     )

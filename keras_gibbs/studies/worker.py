@@ -22,6 +22,7 @@ from keras_gibbs_ops.backends import backend
 
 # A leg ends, and is saved, once it has run this many epochs and this many seconds.
 LEG_EPOCHS, LEG_SECONDS = 5, 3.0
+_MOST_EPOCHS = 50  # however fast they were
 _held: dict[str, Dataset] = {}
 
 
@@ -123,7 +124,8 @@ class _Watch(keras.callbacks.Callback):
             row = logs | {"test_loss": test.cross_entropy, "test_error": test.error}
             self._rows.append({"epoch": epoch + 1, **{k: float(v) for k, v in row.items()}})
             self.status = self._status(epoch + 1, logs)
-            is_long = self._epochs >= LEG_EPOCHS and time.monotonic() - self._began >= LEG_SECONDS
+            is_slow = time.monotonic() - self._began >= LEG_SECONDS
+            is_long = self._epochs >= (LEG_EPOCHS if is_slow else _MOST_EPOCHS)
             self.model.stop_training = self.status is not None or is_long
 
     def _status(self, epochs: int, logs: dict[str, float]) -> str | None:

@@ -44,6 +44,13 @@ def test_each_example_is_used_exactly_once_an_epoch(resident, monkeypatch):
 
 
 @pytest.mark.core
+def test_the_features_go_to_the_device_once_for_all_epochs(model, data, monkeypatch):
+    sent, send = [], passes.backend.to_device
+    monkeypatch.setattr(passes.backend, "to_device", lambda a: sent.append(a.shape) or send(a))
+    model.fit(*data, batch_size=120, epochs=3, verbose=0)
+    assert sent.count(data[0].shape) == 1
+
+
 def test_batch_hooks_see_every_batch_and_steps_per_epoch_is_exact(model, data):
     seen = []
 

@@ -112,6 +112,12 @@ def test_a_bad_label_raises_or_is_nan_when_compiled(bad):
         assert np.isfinite(log_partition).all()
 
 
+def test_fixed_logits_take_traced_labels():
+    logits, labels = ops.convert_to_tensor(RNG.normal(size=(3, 40)), "float32"), np.arange(3)
+    values = backend.compiled(lambda y: energy_logsumexp(logits, y))(labels)
+    np.testing.assert_allclose(values, twin(logits, labels), rtol=1e-6)
+
+
 def test_wrong_shapes_are_named():
     with pytest.raises(ValueError, match=r"shape \(3,\).*shape \(1,\)"):
         energy_logsumexp(np.ones((3, 2)), [0])

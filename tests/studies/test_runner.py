@@ -56,7 +56,7 @@ def test_tables_describe_the_kept_weights(unbroken):
     weights = list(np.load(results.folder / "weights" / f"{run['run']}.npz").values())
     expected = numpy_logs(numpy_logits(weights, data.x_train), data.y_train)
     assert run["energy_bound"] == pytest.approx(expected["energy_bound"], rel=1e-5)
-    assert (run["seed"], run["epoch"], run["status"]) == (1, 150, "done")
+    assert (run["seed"], run["epoch"], run["status"]) == (1, 100, "done")
     assert run[["keras", "backend", "device"]].notna().all()
 
 
