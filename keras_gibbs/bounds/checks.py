@@ -4,14 +4,16 @@ import difflib
 import math
 import numbers
 from collections.abc import Iterable
+from typing import cast
+
+import numpy as np
 
 
 def _real(value: object) -> float:
-    return (
-        float(value)
-        if isinstance(value, numbers.Real) and not isinstance(value, bool)
-        else math.nan
-    )
+    if getattr(value, "shape", None) == ():  # a scalar tensor or array
+        value = np.asarray(value).item()
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return float(cast(float, value)) if is_real else math.nan
 
 
 def probability(value: float, name: str) -> float:
