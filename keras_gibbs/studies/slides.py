@@ -37,7 +37,7 @@ def study(name: str, dataset: str) -> Study:
         grid: dict[str, list[Any]] = {"confusion": [0, 1000, 2000, 3000, 4000, 5000]}
         return Study(name, dataset, seeds, fitted | {"examples": 10000}, grid, [], measures)
     if name == "hidden_units":
-        grid = {"hidden": [[2**power] for power in range(3, 14)]}
+        grid = {"hidden": [[units] for units in (8, 16, 32, 64, 128, 512, 2048, 8192)]}
         return Study(
             name, dataset, seeds, fitted | {"examples": 10000, "epochs": 100}, grid, [], JUDGED
         )
