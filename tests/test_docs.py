@@ -36,6 +36,12 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_manual_names_everything_that_is_public():
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
+    modules = (keras_gibbs, keras_gibbs.bounds, keras_gibbs.datasets, keras_gibbs_ops)
+    assert {name for module in modules for name in module.__all__} - words == set()
+
+
 def test_docstring_examples_give_what_they_show():
     packages = (keras_gibbs, keras_gibbs_ops)
     names = [m.name for p in packages for m in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")]

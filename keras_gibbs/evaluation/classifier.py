@@ -62,9 +62,8 @@ class Classifier:
             if outputs and len(outputs[0].shape) == 2:
                 self._classes = max(2, outputs[0].shape[1])
             else:  # also builds a model that has not been called yet
-                self._classes = self.logits(ops.convert_to_tensor(x[:1].astype(self.dtype))).shape[
-                    1
-                ]
+                first = ops.convert_to_tensor(x[:1].astype(self.dtype))
+                self._classes = self.logits(first).shape[1]
         return self._classes
 
     def examples(self, x: Any, y: Any, prefix: str = "") -> Examples:
@@ -107,9 +106,6 @@ class Classifier:
             features = ops.convert_to_tensor(x[filled].astype(self.dtype, copy=False))
             yield features, ops.convert_to_tensor(y[filled]), len(x)
 
-    def predict_logits(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate(list(self.map(_logits, Examples(x, np.zeros(len(x), np.int32)))))
-
     def chunk_rows(self, x: np.ndarray) -> int:
         """A power of two, so that few shapes are ever compiled."""
         widths = [math.prod(x.shape[1:]), self.num_classes(x)]
@@ -119,10 +115,6 @@ class Classifier:
         least, most = _CHUNK_ROWS
         fitting = 1 << max(1, _CHUNK_VALUES // max(widths)).bit_length() - 1
         return max(least, min(most, fitting, 1 << (len(x) - 1).bit_length()))
-
-
-def _logits(classifier: Classifier, x: Tensor, y: Tensor) -> Tensor:
-    return classifier.logits(x)
 
 
 def _scores(model: keras.Model, from_logits: bool | None) -> Forward:
