@@ -120,14 +120,12 @@ def partition(epochs: pd.DataFrame, title: str) -> Figure:
         "cross_entropy": "their sum",
     }
     terms = epochs.rename(columns=names).melt("epoch", list(names.values()), "term", "nats")
-    with style.panels(2) as (figure, axes):
+    with style.panels(2, size=(5.0, 3.3)) as (figure, axes):
         _band(axes[0], epochs, "epoch", "loss")
         _band(axes[1], terms, "epoch", "nats", "term")
         axes[0].set_title("Training loss, averaged over batches")
         axes[1].set_title("The two terms of the loss")
-        sns.move_legend(
-            axes[1], "center right", bbox_to_anchor=(1, 0.7), title=None, fontsize="small"
-        )
+        sns.move_legend(axes[1], "center left", bbox_to_anchor=(1, 0.5), title=None)
         figure.suptitle(title)
     return figure
 

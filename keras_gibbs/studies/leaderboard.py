@@ -1,5 +1,6 @@
 """Ranking the measures of the `leaderboard` study, and testing one choice on other data."""
 
+import functools
 from collections.abc import Sequence
 
 import pandas as pd
@@ -10,10 +11,11 @@ from keras_gibbs.studies import catalogue, slides
 from keras_gibbs.studies.tables import StudyTables
 
 SETTINGS = ("width", "depth", "optimizer", "higher_rate", "batch_size", "label_noise")
-BASELINES = ("parameters", "epochs_to_converge")
+BASELINES = {name: f"{name} (baseline)" for name in ("parameters", "epochs_to_converge")}
 TARGETS = ("gap", "test_error")
 
 
+@functools.lru_cache(maxsize=4)  # the bootstrap takes seconds, and a page asks for it three times
 def ranking(tables: StudyTables, target: str) -> pd.DataFrame | None:
     """Over the runs that reached the common training loss; None if fewer than two did."""
     runs = tables.finished[tables.finished["status"] == "done"]
@@ -28,12 +30,8 @@ def ranking(tables: StudyTables, target: str) -> pd.DataFrame | None:
         epochs_to_converge=runs["epoch"],
         gap=runs["test_error"] - runs["train_error"],
     )
-    return rank(
-        runs,
-        target,
-        SETTINGS,
-        measures=[name for name in (*names.ALL, BASELINES[1]) if name in runs],
-    )
+    measures = [name for name in (*names.ALL, "epochs_to_converge") if name in runs]
+    return rank(runs, target, SETTINGS, measures=measures).rename(index=BASELINES)
 
 
 def recommendation(parts: Sequence[StudyTables]) -> str | None:
@@ -48,7 +46,7 @@ def recommendation(parts: Sequence[StudyTables]) -> str | None:
     chosen, tested = boards.get("mnist"), boards.get("fashion_mnist")
     if chosen is None or tested is None:
         return None
-    best = chosen["granulated_tau"].drop(list(BASELINES)).idxmax()
+    best = chosen["granulated_tau"].drop(list(BASELINES.values())).idxmax()
     return (
         f"Chosen on MNIST by granulated τ against the gap: `{best}` "
         f"({chosen.at[best, 'granulated_tau']:.2f}). "

@@ -26,6 +26,10 @@ keras-gibbs writes this page from the records in `runs/`; `runs.csv` and `epochs
 numbers. All of them are **indicators**, and none is a guarantee. "The bound" is `energy_bound`.
 A value is the mean over seeds, with the least and the greatest in brackets or as a band.
 """
+_RANKING = """Kendall's τ of each measure with `{target}`, over the runs that reached the common loss. \
+It is 1 if the measure orders them as `{target}` does, and −1 if it reverses them. `tau_low` to \
+`tau_high` is a 95% interval. `granulated_tau` and `worst_tau` are the mean and the least τ among runs \
+that differ in one setting only."""
 
 
 def figures(tables: StudyTables) -> Iterator[tuple[str, Figure]]:
@@ -112,7 +116,10 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
     parts += [f"![{name}](figures/{name})" for name in figure_names]
     for target in leaderboard.TARGETS if study.name == slides.LEADERBOARD else ():
         if (ranked := leaderboard.ranking(tables, target)) is not None:
-            parts += [f"Against `{target}`:", _table(ranked.round(2).astype(object).reset_index())]
+            parts += [
+                _RANKING.format(target=target),
+                _table(ranked.round(2).astype(object).reset_index()),
+            ]
     if tables.filters:
         seed, kept = next(iter(tables.filters.items()))
         wide = (

@@ -114,7 +114,7 @@ def _render(store: Store) -> Results:
             style.save(figure, paths[-1], overwrite=True)
         sections.append(page.section(part, verdict, list(drawn)))
     if advice := leaderboard.recommendation(parts):
-        sections.append(f"## The recommended measure\n\n{advice}")
+        sections.insert(0, f"## The recommended measure\n\n{advice}")
     frames = {
         "runs": [p.runs for p in parts],
         "epochs": [p.epochs for p in parts],
