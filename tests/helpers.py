@@ -59,11 +59,7 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 def quickly_certified(x, y, prior, model=None, **options):
     model = model or kg.build_mlp(6, (8,), 3)
-    options = {
-        "epochs": 100 if prior == "data_free" else 30,
-        "draws": 4,
-        "progress": False,
-    } | options
+    options = {"epochs": 100, "draws": 4, "progress": False} | options
     return kg.train_certified(model, x, y, prior=prior, **options)
 
 
