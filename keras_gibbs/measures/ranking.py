@@ -8,7 +8,7 @@ from scipy import stats
 
 from keras_gibbs.bounds import checks
 
-_RESAMPLES = 1000
+_RESAMPLES, _BLOCK = 1000, 512
 _OUTCOMES = ("gap", "test_error", "seed", "expected_sharpness_se")
 COLUMNS = ("tau", "tau_low", "tau_high", "granulated_tau", "worst_tau", "models")
 
@@ -68,10 +68,21 @@ def _tau(values: np.ndarray, targets: np.ndarray, seed: int) -> tuple[float, flo
     if min(len(set(values)), len(set(targets))) < 2:
         return np.nan, np.nan, np.nan
     picks = np.random.default_rng(seed).integers(len(values), size=(_RESAMPLES, len(values)))
-    low, high = np.nanpercentile(
-        [stats.kendalltau(values[rows], targets[rows])[0] for rows in picks], [2.5, 97.5]
-    )
+    low, high = np.nanpercentile(_resampled_taus(values, targets, picks), [2.5, 97.5])
     return stats.kendalltau(values, targets)[0], low, high
+
+
+def _resampled_taus(values: np.ndarray, targets: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """τ-b of each row of `picks` at once: a pair counts as often as its two models were picked."""
+    counts = np.array([np.bincount(rows, minlength=len(values)) for rows in picks], dtype=float)
+    sums = np.zeros((3, len(picks)))
+    for start in range(0, len(values), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        up, also_up = (np.sign(np.subtract.outer(part, part[block])) for part in (values, targets))
+        for total, pairs in zip(sums, (up * also_up, up**2, also_up**2), strict=True):
+            total += np.sum((counts @ pairs) * counts[:, block], axis=1)
+    with np.errstate(invalid="ignore"):  # a resample of nothing but ties has no τ
+        return sums[0] / np.sqrt(sums[1] * sums[2])
 
 
 def _granulated(

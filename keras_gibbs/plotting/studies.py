@@ -36,11 +36,18 @@ def _band(
         axis.get_legend().set_title(None)
 
 
-def curves(epochs: pd.DataFrame, columns: Sequence[str], title: str) -> Figure:
+def curves(
+    epochs: pd.DataFrame, columns: Sequence[str], title: str, *, dashed: bool = False
+) -> Figure:
+    """`dashed` gives each arm its own dashes, so that lines that coincide stay visible."""
     with style.panels(len(columns)) as (figure, axes):
         has_legend = 1 < epochs["arm"].nunique() <= _LEGEND_ENTRIES
         for axis, column in zip(axes, columns, strict=True):
-            _band(axis, epochs, "epoch", column, "arm", legend=has_legend and axis is axes[0])
+            options: dict[str, Any] = {
+                "legend": has_legend and axis is axes[0],
+                "style": "arm" if dashed else None,
+            }
+            _band(axis, epochs, "epoch", column, "arm", **options)
         figure.suptitle(title)
     return figure
 
@@ -64,6 +71,8 @@ def by_setting(runs: pd.DataFrame, setting: str, columns: Sequence[str], title: 
                 axis.xaxis.set_minor_formatter("")
             if column not in _TITLES and runs[column].min() > 0:
                 style.log_scale(axis.yaxis)
+            if not runs[column].any():
+                axis.set_yticks([0])
         for axis in axes[len(columns) :]:
             axis.set_axis_off()
         figure.suptitle(title)

@@ -24,6 +24,11 @@ class _Figure(Figure):
         return buffer.getvalue()
 
 
+class _PlainLogLabels(LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
+
+
 @contextlib.contextmanager
 def panels(
     columns: int, rows: int = 1, *, size: tuple[float, float] = (4.0, 3.3)
@@ -39,7 +44,7 @@ def log_scale(axis: Any) -> None:
     """Matplotlib's own labels for a logarithmic axis are formulas, which are switched off here."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+    axis.set_minor_formatter(_PlainLogLabels(minor_thresholds=(1, 0.4)))
 
 
 def save(figure: Figure, path: files.PathLike, *, overwrite: bool = False) -> None:

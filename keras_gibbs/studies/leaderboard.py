@@ -1,6 +1,5 @@
 """Ranking the measures of the `leaderboard` study, and testing one choice on other data."""
 
-import functools
 from collections.abc import Sequence
 
 import pandas as pd
@@ -15,7 +14,6 @@ BASELINES = {name: f"{name} (baseline)" for name in ("parameters", "epochs_to_co
 TARGETS = ("gap", "test_error")
 
 
-@functools.lru_cache(maxsize=4)  # the bootstrap takes seconds, and a page asks for it three times
 def ranking(tables: StudyTables, target: str) -> pd.DataFrame | None:
     """Over the runs that reached the common training loss; None if fewer than two did."""
     runs = tables.finished[tables.finished["status"] == "done"]
@@ -47,9 +45,11 @@ def recommendation(parts: Sequence[StudyTables]) -> str | None:
     if chosen is None or tested is None:
         return None
     best = chosen["granulated_tau"].drop(list(BASELINES.values())).idxmax()
+    baseline = tested["granulated_tau"][list(BASELINES.values())]
     return (
         f"Chosen on MNIST by granulated τ against the gap: `{best}` "
         f"({chosen.at[best, 'granulated_tau']:.2f}). "
         f"On Fashion-MNIST it has {tested.at[best, 'granulated_tau']:.2f}, and the paper's bound has "
-        f"{tested.at['energy_bound', 'granulated_tau']:.2f}."
+        f"{tested.at['energy_bound', 'granulated_tau']:.2f}. "
+        f"There, {baseline.idxmax()} has {baseline.max():.2f}."
     )

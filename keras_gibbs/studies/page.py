@@ -26,6 +26,8 @@ keras-gibbs writes this page from the records in `runs/`; `runs.csv` and `epochs
 numbers. All of them are **indicators**, and none is a guarantee. "The bound" is `energy_bound`.
 A value is the mean over seeds, with the least and the greatest in brackets or as a band.
 """
+_QUESTIONS = """Each claim answers "yes" to a question from Neyshabur's slides, so its verdict is on the \
+measure or method, here with MLPs, and not on the slides."""
 _RANKING = """Kendall's τ of each measure with `{target}`, over the runs that reached the common loss. \
 It is 1 if the measure orders them as `{target}` does, and −1 if it reverses them. `tau_low` to \
 `tau_high` is a 95% interval. `granulated_tau` and `worst_tau` are the mean and the least τ among runs \
@@ -49,6 +51,9 @@ def figures(tables: StudyTables) -> Iterator[tuple[str, Figure]]:
         yield from _by_setting(tables, title)
     elif study.name == "kl_asymmetry":
         yield f"{slug}.png", draw.curves(tables.epochs, ("cross_entropy", "kl_asymmetry"), title)
+    elif study.name == "path_sgd":
+        errors = ("train_error", "test_error")
+        yield f"{slug}.png", draw.curves(tables.epochs, errors, title, dashed=True)
     elif study.name == "partition":
         yield f"{slug}.png", draw.partition(tables.epochs, title)
     else:
@@ -96,6 +101,7 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
         + (f" (the paper's {source})" if source else "")
     ]
     if verdicts["verdict"].isin(VERDICTS).all():
+        parts += [_QUESTIONS] if study.name in slides.NAMES else []
         parts.append(_table(verdicts[["claim", "verdict", "evidence"]]))
     else:
         parts.append(
@@ -116,10 +122,9 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
     parts += [f"![{name}](figures/{name})" for name in figure_names]
     for target in leaderboard.TARGETS if study.name == slides.LEADERBOARD else ():
         if (ranked := leaderboard.ranking(tables, target)) is not None:
-            parts += [
-                _RANKING.format(target=target),
-                _table(ranked.round(2).astype(object).reset_index()),
-            ]
+            shown = ranked.map("{:z.2f}".format).replace("nan", "undefined")
+            shown = shown.assign(models=ranked["models"]).reset_index()
+            parts += [_RANKING.format(target=target), _table(shown)]
     if tables.filters:
         seed, kept = next(iter(tables.filters.items()))
         wide = (

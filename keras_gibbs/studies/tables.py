@@ -13,7 +13,7 @@ from keras_gibbs.studies.store import Store
 FINISHED = ("done", "capped", "diverged")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class StudyTables:
     """One study's results: by run, by logged epoch, kept filters by seed, and sharpness curves."""
 

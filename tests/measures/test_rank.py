@@ -3,8 +3,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import keras_gibbs as kg
+from keras_gibbs.measures import ranking
 
 TABLE = pd.DataFrame(itertools.product([1, 2, 3], ["a", "b"]), columns=["width", "rate"]).assign(
     gap=np.arange(6.0)
@@ -41,3 +43,14 @@ def test_the_interval_has_the_width_that_theory_gives_for_noise():
 def test_a_missing_column_is_named():
     with pytest.raises(ValueError, match="Did you mean 'width'"):
         kg.rank(TABLE, settings=["widht"])
+
+
+def test_resampled_taus_are_scipys(monkeypatch):
+    monkeypatch.setattr(ranking, "_BLOCK", 7)
+    generator = np.random.default_rng(0)
+    values, targets = generator.integers(6, size=(2, 30)).astype(float)
+    picks = generator.integers(30, size=(20, 30))
+    expected = [stats.kendalltau(values[rows], targets[rows])[0] for rows in picks]
+    np.testing.assert_allclose(
+        ranking._resampled_taus(values, targets, picks), expected, atol=1e-12
+    )

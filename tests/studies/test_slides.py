@@ -7,7 +7,7 @@ import pytest
 
 import keras_gibbs as kg
 from helpers import numpy_logits
-from keras_gibbs.measures import names, ranking
+from keras_gibbs.measures import names
 from keras_gibbs.studies import catalogue, sweeps, worker
 from keras_gibbs.studies.models import initial_model
 from keras_gibbs.studies.settings import CURVE, Settings
@@ -36,7 +36,6 @@ def made_up(settings):
 
 
 def test_verdicts_and_the_recommended_measure_follow_the_records(tmp_path, monkeypatch):
-    monkeypatch.setattr(ranking, "_RESAMPLES", 5)
     monkeypatch.setattr(sweeps.style, "save", lambda *args, **kwargs: None)
     store, studies = Store(tmp_path), catalogue.select(["slides", "leaderboard"])
     store.add(studies, {name: name for name in ("mnist", "fashion_mnist")})
