@@ -41,13 +41,11 @@ def curves(
 ) -> Figure:
     """`dashed` gives each arm its own dashes, so that lines that coincide stay visible."""
     with style.panels(len(columns)) as (figure, axes):
+        dashes = "arm" if dashed else None
         has_legend = 1 < epochs["arm"].nunique() <= _LEGEND_ENTRIES
         for axis, column in zip(axes, columns, strict=True):
-            options: dict[str, Any] = {
-                "legend": has_legend and axis is axes[0],
-                "style": "arm" if dashed else None,
-            }
-            _band(axis, epochs, "epoch", column, "arm", **options)
+            legend = has_legend and axis is axes[0]
+            _band(axis, epochs, "epoch", column, "arm", legend=legend, style=dashes)
         figure.suptitle(title)
     return figure
 

@@ -101,7 +101,8 @@ def section(tables: StudyTables, verdicts: pd.DataFrame, figure_names: Sequence[
         + (f" (the paper's {source})" if source else "")
     ]
     if verdicts["verdict"].isin(VERDICTS).all():
-        parts += [_QUESTIONS] if study.name in slides.NAMES else []
+        if study.name in slides.NAMES:
+            parts.append(_QUESTIONS)
         parts.append(_table(verdicts[["claim", "verdict", "evidence"]]))
     else:
         parts.append(
