@@ -6,15 +6,15 @@ from keras_gibbs import _backend  # noqa: F401  (first, since it imports Keras)
 
 # isort: split
 from keras_gibbs import bounds, datasets, optimizers
-from keras_gibbs.callbacks import BoundLogger
-from keras_gibbs.certificates.checking import load_certificate, verify
-from keras_gibbs.certificates.compression import train_compressed
-from keras_gibbs.certificates.holdout import certify_holdout
-from keras_gibbs.certificates.pac_bayes import train_certified
 from keras_gibbs.convert.from_keras import from_keras, from_weights
 from keras_gibbs.convert.from_torch import from_torch
-from keras_gibbs.inspection.distributions import gibbs
-from keras_gibbs.inspection.means import indicators
+from keras_gibbs.guarantees.checking import load_certificate, verify
+from keras_gibbs.guarantees.compression import train_compressed
+from keras_gibbs.guarantees.holdout import certify_holdout
+from keras_gibbs.guarantees.pac_bayes import train_certified
+from keras_gibbs.indicating.distributions import gibbs
+from keras_gibbs.indicating.logger import BoundLogger
+from keras_gibbs.indicating.means import indicators
 from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.measures.measuring import measure, sharpness_curve
 from keras_gibbs.measures.ranking import rank

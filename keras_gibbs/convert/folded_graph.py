@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from keras_gibbs.convert.folding import Affine, Shape, fold_branch, split_single_logit
-from keras_gibbs.inspection.graph import Branch, branches, describe
-from keras_gibbs.inspection.kinds import CODE_READERS, is_stock
+from keras_gibbs.networks.graph import Branch, branches, describe
+from keras_gibbs.networks.kinds import CODE_READERS, is_stock
 
 _SUMS = ("Add", "Subtract")
 

@@ -9,9 +9,9 @@ import numpy as np
 from keras import activations, layers
 
 from keras_gibbs.convert.scalings import Scaling, in_float64, scaling_of
-from keras_gibbs.inspection.graph import chain, describe
-from keras_gibbs.inspection.kinds import RESHAPES, activation_of, is_identity
 from keras_gibbs.layers.fixed import FixedLayer
+from keras_gibbs.networks.graph import chain, describe
+from keras_gibbs.networks.kinds import RESHAPES, activation_of, is_identity
 
 Shape = tuple[int, ...]
 

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 
 from keras_gibbs.convert.folding import Affine, fold
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.exposure import exposure_of, exposures_of
-from keras_gibbs.inspection.graph import describe
-from keras_gibbs.inspection.inputs import check_features
-from keras_gibbs.inspection.kinds import RESHAPES
 from keras_gibbs.layers.fixed import FixedLayer, Standardize
 from keras_gibbs.models.builders import assemble
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.exposure import exposure_of, exposures_of
+from keras_gibbs.networks.graph import describe
+from keras_gibbs.networks.inputs import check_features
+from keras_gibbs.networks.kinds import RESHAPES
 from keras_gibbs_ops.backends import backend
 
 

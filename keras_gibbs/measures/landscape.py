@@ -9,9 +9,9 @@ import numpy as np
 from keras import ops
 from tqdm.auto import tqdm, trange
 
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.inputs import Examples
-from keras_gibbs.inspection.means import example_terms
+from keras_gibbs.indicating.means import example_terms
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.inputs import Examples
 from keras_gibbs_ops.backends import Tensor, backend
 
 Weights = list[np.ndarray]

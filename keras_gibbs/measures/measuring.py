@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_gibbs.inspection.classifier import classifier_of
-from keras_gibbs.inspection.means import mean_terms
-from keras_gibbs.inspection.sources import examples_of, validation_examples, whole
+from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.measures import names
 from keras_gibbs.measures.landscape import Landscape, squared_norm
 from keras_gibbs.measures.subject import Subject, Undefined
+from keras_gibbs.networks.classifier import classifier_of
+from keras_gibbs.networks.sources import examples_of, validation_examples, whole
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.bounds.indicators import indicators
 

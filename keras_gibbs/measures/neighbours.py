@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.inputs import Examples
-from keras_gibbs.inspection.mistakes import logits_and_labels
-from keras_gibbs.inspection.perturbing import NotNumeric, require_numeric
+from keras_gibbs.indicating.perturbing import NotNumeric, require_numeric
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.mistakes import logits_and_labels
 from keras_gibbs_core.certificates.trained import margins
 
 NEIGHBOURS = 10

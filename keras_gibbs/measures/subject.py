@@ -10,18 +10,18 @@ import numpy as np
 
 from keras_gibbs.convert.folded_graph import fold_graph
 from keras_gibbs.convert.folding import Affine, fold
-from keras_gibbs.inspection import rows
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.graph import describe
-from keras_gibbs.inspection.inputs import Examples
-from keras_gibbs.inspection.kinds import RESHAPES
-from keras_gibbs.inspection.margin_risk import MarginRisk
-from keras_gibbs.inspection.means import mean_terms
-from keras_gibbs.inspection.mistakes import logits_and_labels
-from keras_gibbs.inspection.perturbing import NotNumeric
+from keras_gibbs.indicating.margin_risk import MarginRisk
+from keras_gibbs.indicating.means import mean_terms
+from keras_gibbs.indicating.perturbing import NotNumeric
 from keras_gibbs.measures import names, neighbours, teacher
 from keras_gibbs.measures.landscape import Landscape, is_parameter, squared_norm
 from keras_gibbs.measures.norms import log_norms
+from keras_gibbs.networks import rows
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.graph import describe
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.kinds import RESHAPES
+from keras_gibbs.networks.mistakes import logits_and_labels
 from keras_gibbs_core.bounds import margin as margin_bounds
 from keras_gibbs_core.bounds.indicators import Indicators, indicators
 from keras_gibbs_core.certificates.trained import margins

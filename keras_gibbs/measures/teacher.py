@@ -12,11 +12,11 @@ from scipy import linalg
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.inputs import Examples
-from keras_gibbs.inspection.mistakes import logits_and_labels
-from keras_gibbs.inspection.perturbing import NotNumeric, require_floats
+from keras_gibbs.indicating.perturbing import NotNumeric, require_floats
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.mistakes import logits_and_labels
 from keras_gibbs_core.certificates.trained import margins
 
 NEIGHBOURS = 10

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs.inspection import inputs, rows
-from keras_gibbs.inspection.classifier import Classifier
+from keras_gibbs.networks import inputs, rows
+from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs_core.bounds import checks
 
 

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_gibbs.inspection.exposure import exposure_of
 from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.layers.images import ImageFeatures
 from keras_gibbs.layers.table import TableEncoder
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
+from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.features.table_cells import column_kinds

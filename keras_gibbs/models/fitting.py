@@ -9,18 +9,19 @@ from typing import Any
 
 import keras
 
-from keras_gibbs import callbacks as logging
-from keras_gibbs.inspection import columns, streams, watching
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.exposure import exposure_of, source_hashes
-from keras_gibbs.inspection.graph import all_layers
-from keras_gibbs.inspection.inputs import Examples, refuse_multi_label
-from keras_gibbs.inspection.sources import Source, examples_of, validation_examples
-from keras_gibbs.inspection.structure import Structure
-from keras_gibbs.inspection.tally import Tally
+from keras_gibbs.indicating import logger as logging
+from keras_gibbs.indicating import watching
+from keras_gibbs.indicating.tally import Tally
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models import arrays, loop
 from keras_gibbs.models.passes import Pass
+from keras_gibbs.networks import columns, streams
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.exposure import exposure_of, source_hashes
+from keras_gibbs.networks.graph import all_layers
+from keras_gibbs.networks.inputs import Examples, refuse_multi_label
+from keras_gibbs.networks.sources import Source, examples_of, validation_examples
+from keras_gibbs.networks.structure import Structure
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_ops.backends import backend
 

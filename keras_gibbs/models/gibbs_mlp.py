@@ -6,16 +6,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.inspection import rows
-from keras_gibbs.inspection.classifier import classifier_of
-from keras_gibbs.inspection.distributions import LayerNames, gibbs
-from keras_gibbs.inspection.exposure import exposure_of
-from keras_gibbs.inspection.inputs import is_array, model_inputs
-from keras_gibbs.inspection.means import indicators
-from keras_gibbs.inspection.network import supports_xla
+from keras_gibbs.indicating.distributions import LayerNames, gibbs
+from keras_gibbs.indicating.means import indicators
 from keras_gibbs.models import arrays, fitting, wide
 from keras_gibbs.models.loss import EnergyLoss, refuse_probability_loss
 from keras_gibbs.models.metrics import for_logits
+from keras_gibbs.networks import rows
+from keras_gibbs.networks.classifier import classifier_of
+from keras_gibbs.networks.exposure import exposure_of
+from keras_gibbs.networks.inputs import is_array, model_inputs
+from keras_gibbs.networks.network import supports_xla
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators

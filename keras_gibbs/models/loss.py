@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_gibbs.inspection.tally import class_indices
+from keras_gibbs.indicating.tally import class_indices
 from keras_gibbs_ops import energy_logsumexp
 from keras_gibbs_ops.backends import Tensor
 

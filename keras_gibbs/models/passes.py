@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs.inspection.inputs import Examples
 from keras_gibbs.models.arrays import Arrays
+from keras_gibbs.networks.inputs import Examples
 from keras_gibbs_ops.backends import backend
 
 # Between pieces of about this length the progress bar moves and Ctrl-C is heard.

@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 
-from keras_gibbs.inspection.graph import producer
-from keras_gibbs.inspection.tally import class_indices
+from keras_gibbs.indicating.tally import class_indices
 from keras_gibbs.models.loss import EnergyLoss
+from keras_gibbs.networks.graph import producer
 from keras_gibbs_ops import linear_energy_logsumexp
 from keras_gibbs_ops.backends import Tensor, backend
 from keras_gibbs_ops.weighted import weighted_cross_entropy

@@ -7,10 +7,10 @@ import keras
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from keras_gibbs.inspection.classifier import classifier_of
-from keras_gibbs.inspection.distributions import LayerNames, mean_probabilities
-from keras_gibbs.inspection.sources import examples_of
+from keras_gibbs.indicating.distributions import LayerNames, mean_probabilities
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import classifier_of
+from keras_gibbs.networks.sources import examples_of
 from keras_gibbs.plotting import style
 
 MOST_LAYERS = 12

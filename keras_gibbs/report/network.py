@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from keras_gibbs.inspection.classifier import Classifier, classifier_of
-from keras_gibbs.inspection.distributions import mean_probabilities
-from keras_gibbs.inspection.inputs import Examples
-from keras_gibbs.inspection.mistakes import logits_and_labels
+from keras_gibbs.indicating.distributions import mean_probabilities
 from keras_gibbs.measures.measuring import measure
+from keras_gibbs.networks.classifier import Classifier, classifier_of
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.mistakes import logits_and_labels
 from keras_gibbs_core.certificates.trained import margins
 
 

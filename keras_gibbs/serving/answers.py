@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_gibbs.inspection.classifier import only_output
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import only_output
 from keras_gibbs_core.certificates.rates import ABSTAINS
 
 

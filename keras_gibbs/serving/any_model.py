@@ -2,7 +2,7 @@
 
 import keras
 
-from keras_gibbs.inspection.classifier import classifier_of
+from keras_gibbs.networks.classifier import classifier_of
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core import files
 

@@ -13,8 +13,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.inspection.inputs import declared_inputs
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs_core import files
 

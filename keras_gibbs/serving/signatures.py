@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_gibbs.inspection.classifier import Classifier
-from keras_gibbs.inspection.distributions import Distributions
-from keras_gibbs.inspection.graph import all_layers
-from keras_gibbs.inspection.inputs import declared_inputs, input_keys
+from keras_gibbs.indicating.distributions import Distributions
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.graph import all_layers
+from keras_gibbs.networks.inputs import declared_inputs, input_keys
 from keras_gibbs.serving.answers import answers
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.table_inputs import table_inputs

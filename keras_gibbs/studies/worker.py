@@ -12,8 +12,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.callbacks import BoundLogger
 from keras_gibbs.datasets import Dataset
+from keras_gibbs.indicating.logger import BoundLogger
 from keras_gibbs.models import checkpoints
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.studies.models import initial_model

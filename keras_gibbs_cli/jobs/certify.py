@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_gibbs.certificates.checking import load_certificate
-from keras_gibbs.certificates.framework import KERAS
+from keras_gibbs.guarantees.checking import load_certificate
+from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.models.gibbs_mlp import load_model
 from keras_gibbs_cli.jobs import sources
 from keras_gibbs_core import files

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from keras_gibbs import SeenDataError, certify_holdout
-from keras_gibbs.certificates.framework import KERAS
+from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.models.gibbs_mlp import load_model
 from keras_gibbs.report.page import Review, render
 from keras_gibbs_cli.jobs import sources, verify

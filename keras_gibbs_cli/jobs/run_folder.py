@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_gibbs.certificates.checking import load_certificate
+from keras_gibbs.guarantees.checking import load_certificate
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import Certificate

@@ -12,15 +12,15 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from keras_gibbs import datasets
-from keras_gibbs.certificates.compression import compress
-from keras_gibbs.certificates.framework import KERAS
-from keras_gibbs.certificates.pac_bayes import train_certified
 from keras_gibbs.datasets import Dataset
-from keras_gibbs.inspection.inputs import model_inputs
+from keras_gibbs.guarantees.compression import compress
+from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs.guarantees.pac_bayes import train_certified
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models import checkpoints
 from keras_gibbs.models.builders import build_mlp, build_table_mlp
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
+from keras_gibbs.networks.inputs import model_inputs
 from keras_gibbs.plotting import style
 from keras_gibbs.plotting.history import plot
 from keras_gibbs.plotting.rounds import plot_rounds

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
-from keras_gibbs.certificates.training import draws, routes
-from keras_gibbs.certificates.training.posterior import Problem
+from keras_gibbs.guarantees.training import draws, routes
+from keras_gibbs.guarantees.training.posterior import Problem
 from keras_gibbs_core.bounds import kl_inverse
 from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture
 from keras_gibbs_core.certificates.pac_bayes.gaussians import Posterior, data_free_prior

@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 import keras_gibbs as kg
 from helpers import blobs
-from keras_gibbs.inspection import sources
-from keras_gibbs.inspection.kinds import is_identity
+from keras_gibbs.networks import sources
+from keras_gibbs.networks.kinds import is_identity
 
 X, Y = blobs(40)
 

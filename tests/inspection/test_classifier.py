@@ -5,7 +5,7 @@ from keras import layers
 from scipy.special import log_softmax
 
 from helpers import blobs
-from keras_gibbs.inspection.classifier import Classifier
+from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs_core.certificates.sketch import Sketch, row_hashes
 
 pytestmark = pytest.mark.core

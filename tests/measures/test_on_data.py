@@ -11,9 +11,9 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import keras_gibbs as kg
 from helpers import blobs, numpy_logits
-from keras_gibbs.inspection import margin_risk
-from keras_gibbs.inspection.inputs import Examples
+from keras_gibbs.indicating import margin_risk
 from keras_gibbs.measures import names, neighbours, teacher
+from keras_gibbs.networks.inputs import Examples
 
 pytestmark = pytest.mark.core
 

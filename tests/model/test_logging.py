@@ -51,7 +51,7 @@ def test_every_indicator_matches_its_definition(trained, data):
 @pytest.mark.core
 @pytest.mark.parametrize("chunks_a_call", [2, 32])
 def test_a_long_pass_pads_its_last_chunk_without_counting_it(model, chunks_a_call, monkeypatch):
-    monkeypatch.setattr("keras_gibbs.inspection.means._CHUNKS_A_CALL", chunks_a_call)
+    monkeypatch.setattr("keras_gibbs.indicating.means._CHUNKS_A_CALL", chunks_a_call)
     x, y = blobs(16384 * 2 + 5)
     history = model.fit(x, y, batch_size=len(x), verbose=0)
     assert_logs_match(history, numpy_logits(model.get_weights(), x), y)

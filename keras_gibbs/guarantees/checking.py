@@ -1,0 +1,79 @@
+"""Loading and verifying a certificate together with its Keras model."""
+
+from pathlib import Path
+from typing import Any
+
+from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs_core import files
+from keras_gibbs_core.certificates import verification
+from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
+
+
+def load_certificate(path: files.PathLike) -> Certificate:
+    """Read a saved or exported certificate, and check its hashes. Only `verify` checks its claim.
+
+    Args:
+        path: the folder from `cert.save`, `cert.export` or a command.
+
+    Returns:
+        The `Certificate`. Its `model` is None if that was not a Keras model, or does not load in
+        Keras's safe mode.
+
+    Raises:
+        VerificationError: if a file is damaged or malformed.
+
+    Examples:
+        >>> import tempfile, keras_gibbs as kg
+        >>> folder = tempfile.mkdtemp()
+        >>> kg.certify_predictions([0, 1] * 50, [0, 1] * 50).save(folder)
+        >>> kg.load_certificate(folder).n
+        100
+    """
+    return read_certificate(KERAS, path)
+
+
+def verify(
+    path: files.PathLike,
+    x: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    model: Any = None,
+    by: Any = None,
+    against: Any = None,
+    model_file: files.PathLike | None = None,
+) -> verification.Verification:
+    """Check a saved or exported certificate against the data that it was made from.
+
+    Args:
+        path: the folder from `cert.save`, `cert.export` or a command.
+        x: all the rows that the issuer passed, in order. For recorded predictions, those, or None.
+        y: their labels, or None if `x` is a dataset.
+        groups: if given, they must be the groups that the certificate stores.
+        model: for a held-out certificate that stores no model, the one to count errors with.
+        by: if given, they must be the subgroups that the certificate stores.
+        against: the old model of a comparison, or its answers, to count its errors with.
+        model_file: if given, it must be the file whose hash the certificate records.
+
+    Returns:
+        A `Verification`, whose first line says how much was checked.
+
+    Raises:
+        VerificationError: naming what differs.
+
+    Examples:
+        >>> import tempfile, numpy as np, keras_gibbs as kg
+        >>> folder, x = tempfile.mkdtemp(), np.linspace(-1, 1, 200)[:, None]
+        >>> rule = lambda x: x[:, 0] > 0
+        >>> kg.certify_holdout(rule, x, x[:, 0] > 0.1).save(folder)
+        >>> kg.verify(folder, x, x[:, 0] > 0.1, model=rule).recounted
+        True
+    """
+    given = {
+        "groups": groups,
+        "model": model,
+        "by": by,
+        "against": against,
+        "model_file": model_file,
+    }
+    return verification.check(load_certificate(path), Path(path), x, y, **given)

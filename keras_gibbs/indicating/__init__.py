@@ -1,0 +1,1 @@
+"""Gibbs distributions, the means that the paper defines, and the logger."""

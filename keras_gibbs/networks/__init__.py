@@ -1,0 +1,1 @@
+"""Walking any Keras model: its graph, its head, its logits and its inputs."""

@@ -1,0 +1,101 @@
+"""Finding the logits at the top of a Keras model."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import activations, layers
+
+from keras_gibbs.layers.dense import pre_activation
+from keras_gibbs.networks.graph import has_graph, is_stack, producer
+from keras_gibbs.networks.kinds import activation_of, is_identity
+from keras_gibbs_ops.backends import Tensor
+
+Forward = Callable[[Any], Tensor]
+_SQUASHING = (activations.softmax, activations.sigmoid, activations.log_softmax)
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """A function from a model's input to its logits, and the activation that follows them."""
+
+    logits: Forward
+    activation: Any
+
+    @property
+    def is_squashed(self) -> bool:
+        return self.activation is not activations.linear
+
+
+def find_head(model: keras.Layer) -> Head | None:
+    """The head of a model that ends in a dense layer, a softmax or a sigmoid, or else None."""
+    parts = _split_last(model)
+    if parts is None:
+        return None
+    body, last = parts
+    if isinstance(last, layers.Dense):
+        if last.activation is activations.linear:
+            return Head(lambda x: model(x, training=False), last.activation)
+        if last.activation in _SQUASHING:
+            return Head(lambda x: pre_activation(last, body(x)), last.activation)
+    if activation_of(last) in _SQUASHING:
+        return Head(body, activation_of(last))
+    inner = find_head(last)
+    return inner and Head(lambda x: inner.logits(body(x)), inner.activation)
+
+
+def outputs_logits(model: keras.Model) -> bool | None:
+    """Whether the model ends in logits or their log-softmax. None if that cannot be seen.
+
+    Raises:
+        ValueError: if it ends in a softmax over one unit.
+    """
+    head = find_head(model)
+    if head is None:
+        return None
+    if outputs := getattr(model, "outputs", None):
+        check_width(model, head, math.prod(size or 2 for size in outputs[0].shape[1:]))
+    return head.activation in (activations.linear, activations.log_softmax)
+
+
+def check_width(model: keras.Model, head: Head, width: int) -> None:
+    if width == 1 and head.activation in (activations.softmax, activations.log_softmax):
+        raise ValueError(
+            f"`{model.name}` ends in a softmax over one unit, which gives every row the same "
+            'answer. Use Dense(1, "sigmoid") or Dense(2, "softmax").'
+        )
+
+
+def _split_last(model: keras.Layer) -> tuple[Forward, Any] | None:
+    """The model up to its last operation that does anything, in inference mode, and that one.
+
+    None for a subclassed model, which has no graph to look into.
+    """
+    if is_stack(model):
+        stack = list(model.layers)
+        while stack and is_identity(stack[-1]):
+            stack.pop()
+
+        def body(x: Any) -> Tensor:
+            for layer in stack[:-1]:
+                x = layer(x, training=False)
+            return x
+
+        return (body, stack[-1]) if stack else None
+    if not has_graph(model):
+        return None
+    if len(model.outputs) != 1:
+        raise ValueError(
+            f"Expected a model with one output. `{model.name}` has {len(model.outputs)}."
+        )
+    last, feeds = producer(model.outputs[0])
+    while is_identity(last) and len(feeds) == 1:
+        last, feeds = producer(feeds[0])
+    if len(feeds) != 1:
+        return None
+    if feeds[0] is model.inputs[0]:
+        return (lambda x: keras.tree.flatten(x)[0]), last
+    inner = keras.Model(model.input, feeds[0])
+    return (lambda x: inner(x, training=False)), last

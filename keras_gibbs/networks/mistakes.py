@@ -1,0 +1,35 @@
+"""The scores from which a model's mistakes are counted."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import Classifier, only_output
+from keras_gibbs_ops.backends import Tensor
+
+
+def predicted_scores(classifier: Classifier, x: Any) -> np.ndarray:
+    """The model's own `predict` on checked rows, as a score a class whose largest is the answer."""
+    model = classifier.model
+    options = {"batch_size": classifier.chunk_rows(x), "verbose": 0}
+    features = classifier.arranged(classifier.tensors(x))
+    if encoder_of(model):  # its `predict` only encodes raw cells, and these rows are encoded
+        outputs = keras.Model.predict(model, features, **options)
+    else:
+        outputs = model.predict(features, **options)
+    scores = np.asarray(only_output(model, outputs), np.float64)
+    if scores.ndim == 2 and scores.shape[1] > 1:
+        return scores
+    if scores.shape[1:] not in ((), (1,)) or classifier.num_classes(x) != 2:
+        raise ValueError(
+            f"Expected `{model.name}.predict` to give scores of shape (n, classes). "
+            f"Received: shape {scores.shape}."
+        )
+    cut = 0.5 if classifier.head.is_squashed else 0.0
+    return np.stack([np.full(len(scores), cut), scores.reshape(-1)], axis=1)
+
+
+def logits_and_labels(classifier: Classifier, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    return classifier.logits(x), y

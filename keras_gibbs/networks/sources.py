@@ -1,0 +1,57 @@
+"""Labelled data as users pass it, arrays or a dataset, as checked examples."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from keras_gibbs.networks import rows, streams
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.inputs import Examples, is_array
+
+# Blocks of examples that can be read any number of times. Arrays are a list of one block.
+Source = Iterable[Examples]
+MOST_BYTES = 4 << 30
+
+
+def examples_of(classifier: Classifier, x: Any, y: Any = None, prefix: str = "") -> Source:
+    """Check arrays now, or a finite dataset of (x, y) batches as it is read."""
+    if streams.is_dataset(x) and y is not None:
+        raise ValueError(f"A dataset holds its own labels, so leave `{prefix}y` out.")
+    if is_array(x) or isinstance(x, dict) or y is not None:
+        return [classifier.examples(x, y, prefix)]
+    return streams.Blocks(x, functools.partial(classifier.examples, prefix=prefix))
+
+
+def validation_examples(classifier: Classifier, data: Any) -> Source:
+    """`validation_data` in any form that Keras takes. Sample weights are not used."""
+    if not isinstance(data, tuple | list):
+        return examples_of(classifier, data, prefix="validation ")
+    if len(data) not in (2, 3):
+        raise ValueError(
+            "Expected `validation_data` to be (x, y), (x, y, sample_weight) or a dataset. "
+            f"Received: a {type(data).__name__} of {len(data)}."
+        )
+    return examples_of(classifier, data[0], data[1], prefix="validation ")
+
+
+def whole(source: Source) -> Examples:
+    """All the examples in memory, for work that reads them many times or out of order."""
+    if isinstance(source, list):
+        return rows.concatenate(source)
+    blocks: list[Examples] = []
+    size = 0
+    for block in source:
+        blocks.append(block)
+        size += sum(array.nbytes for array in rows.arrays_of(block.x))
+        if size > MOST_BYTES:
+            raise ValueError(
+                f"This call holds the dataset in memory, up to {MOST_BYTES / 2**30:g} GiB. "
+                "Pass a part of it, with `dataset.take(batches)` say."
+            )
+        first, last = rows.row_shapes(blocks[0].x), rows.row_shapes(block.x)
+        if first != last:
+            raise ValueError(
+                f"This call needs rows of one shape, and the dataset has {first} and {last}. "
+                "Pad its batches to one length."
+            )
+    return rows.concatenate(blocks)
