@@ -10,7 +10,7 @@ from keras import ops
 import keras_gibbs as kg
 from keras_gibbs.guarantees.dense import architecture_of
 from keras_gibbs_core.bounds import pac_bayes
-from keras_gibbs_core.certificates.pac_bayes import counting
+from keras_gibbs_core.provenance.pac_bayes import counting
 from keras_gibbs_ops.backends import backend
 from timing import describe_machine, print_table, race, spread
 

@@ -13,8 +13,8 @@ import keras
 import numpy as np
 
 from keras_gibbs.datasets import mnist
-from keras_gibbs_core.tables.dataset import Dataset, Split, from_splits
-from keras_gibbs_core.tables.splitting import held_out
+from keras_gibbs_core.samples.dataset import Dataset, Split, from_splits
+from keras_gibbs_core.samples.splits import held_out
 
 NAME = re.compile(r"[a-zA-Z]\w*(/[\w.-]+)?")
 _PROBE_URL = "https://storage.googleapis.com/"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_gibbs_core.tables.dataset import Dataset, Split, from_splits
+from keras_gibbs_core.samples.dataset import Dataset, Split, from_splits
 
 _SIDE, _IMAGES = 32, 256
 _CLASSES = (

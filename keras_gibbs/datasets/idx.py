@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_gibbs_core.files import MAX_UNPACKED_BYTES
-from keras_gibbs_core.tables.dataset import Dataset, Split, from_splits
+from keras_gibbs_core.samples.dataset import Dataset, Split, from_splits
 
 FILES = tuple(
     f"{split}-{kind}-ubyte"

@@ -12,10 +12,10 @@ from PIL import Image, ImageMode, ImageOps
 
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.files import MAX_UNPACKED_BYTES
+from keras_gibbs_core.samples.dataset import Dataset, unit_features
+from keras_gibbs_core.samples.splits import held_out
 from keras_gibbs_core.tables.class_numbers import ClassNumbers
-from keras_gibbs_core.tables.dataset import Dataset, unit_features
 from keras_gibbs_core.tables.options import Options
-from keras_gibbs_core.tables.splitting import held_out
 
 Size = int | Sequence[int]
 Listing = dict[str, list[Path]]  # the images of each class

@@ -6,9 +6,9 @@ from typing import Any
 
 from keras_gibbs.datasets import catalogue, idx, images, mnist
 from keras_gibbs.datasets.diagonals import diagonals
+from keras_gibbs_core.samples.dataset import Dataset
+from keras_gibbs_core.samples.npz import load_npz
 from keras_gibbs_core.tables import grids
-from keras_gibbs_core.tables.dataset import Dataset
-from keras_gibbs_core.tables.npz import load_npz
 from keras_gibbs_core.tables.options import Options
 from keras_gibbs_core.tables.table import load_table
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_gibbs_core.tables.dataset import Dataset
+from keras_gibbs_core.samples.dataset import Dataset
 
 NAMES = ("mnist", "fashion_mnist")
 _CLOTHES = (

@@ -10,7 +10,7 @@ from keras_gibbs.networks.graph import chain
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core.certificates import rows, storage
 from keras_gibbs_core.certificates.record import Record, VerificationError
-from keras_gibbs_core.certificates.runner import Runner
+from keras_gibbs_core.predictors.predictor import Runner
 
 
 def check(path: Path, record: Record, runner: Runner | None) -> tuple[list[str], list[str]]:

@@ -9,10 +9,11 @@ from tqdm.auto import tqdm
 from keras_gibbs.guarantees import exemplars
 from keras_gibbs.guarantees.framework import KERAS, knowing_its_rows
 from keras_gibbs.guarantees.runner import KerasRunner
-from keras_gibbs_core.certificates import rows, trained
+from keras_gibbs_core.certificates import rows
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.certificates.compression.issuing import issue
 from keras_gibbs_core.certificates.wording import percent
+from keras_gibbs_core.provenance import trained
+from keras_gibbs_core.provenance.compression.issuing import issue
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 

@@ -15,9 +15,9 @@ from keras_gibbs.models.builders import assemble
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks.graph import chain, describe
 from keras_gibbs.networks.kinds import RESHAPES, activation_of, is_identity
-from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture
-from keras_gibbs_core.certificates.pac_bayes.network import read_arrays
 from keras_gibbs_core.features.transform import Transform
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
+from keras_gibbs_core.provenance.pac_bayes.network import read_arrays
 
 FRONT_LAYERS: dict[str, type[FixedLayer]] = {
     kind.__name__: kind for kind in (Standardize, Squash, ImageFeatures, TableEncoder)

@@ -9,8 +9,8 @@ from keras_gibbs.guarantees.dense import FRONT_LAYERS
 from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.layers.fixed import Standardize
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs_core.certificates.compression.network import Network
-from keras_gibbs_core.certificates.compression.record import CompressionRecord
+from keras_gibbs_core.provenance.compression.network import Network
+from keras_gibbs_core.provenance.compression.record import CompressionRecord
 
 
 def stored_model(record: CompressionRecord, arrays: Mapping[str, np.ndarray]) -> GibbsMLP:

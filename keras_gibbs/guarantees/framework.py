@@ -15,7 +15,7 @@ from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs_core.certificates import guard
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.certificates.runner import Runner
+from keras_gibbs_core.predictors.predictor import Runner
 
 # For each method that holds its own weights, the model that they make.
 _BUILDERS: dict[str, Callable[[Any, Mapping[str, np.ndarray]], GibbsMLP]] = {

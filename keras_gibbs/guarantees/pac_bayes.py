@@ -18,18 +18,21 @@ from keras_gibbs.guarantees.training.posterior import Problem
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import class_weights, model_inputs
 from keras_gibbs_core.bounds import checks, pac_bayes
-from keras_gibbs_core.certificates import digests, guard, pixels, rows, trained
+from keras_gibbs_core.certificates import guard, rows
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.certificates.labels import Classes, Labels
-from keras_gibbs_core.certificates.pac_bayes import accounting, scaling
-from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture
-from keras_gibbs_core.certificates.pac_bayes.network import Network, Setup, named
-from keras_gibbs_core.certificates.pac_bayes.record import (
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.provenance import trained
+from keras_gibbs_core.provenance.pac_bayes import accounting, scaling
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
+from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
+from keras_gibbs_core.provenance.pac_bayes.record import (
     MAX_DRAWS,
     MAX_SEED,
     DataFreeRecord,
     LearnedRecord,
 )
+from keras_gibbs_core.samples import pixels
+from keras_gibbs_core.samples.labels import Classes, Labels
 
 DRAWS = {"data_free": 512, "learned": 1}
 _RECORDS: dict[str, Any] = {"data_free": DataFreeRecord, "learned": LearnedRecord}

@@ -22,8 +22,8 @@ from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.record import VerificationError
 from keras_gibbs_core.certificates.rows import array_hash
-from keras_gibbs_core.certificates.runner import Outputs, Runner
-from keras_gibbs_core.certificates.sketch import Sketch
+from keras_gibbs_core.predictors.predictor import Outputs, Runner
+from keras_gibbs_core.samples.seen import Sketch
 from keras_gibbs_ops.backends import backend
 
 _BATCH_VALUES = 1 << 19

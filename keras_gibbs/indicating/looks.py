@@ -16,8 +16,8 @@ from keras_gibbs.networks.exposure import exposure_of, exposures_of
 from keras_gibbs.networks.mistakes import predicted_scores
 from keras_gibbs.networks.sources import Source, whole
 from keras_gibbs_core.bounds.binomial import clopper_pearson, look_share
-from keras_gibbs_core.certificates import digests
-from keras_gibbs_core.certificates.trained import margins
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.provenance.trained import margins
 
 # Among this many different rows, chance does not make every count a multiple of the same number.
 _ENOUGH_TO_TELL = 20

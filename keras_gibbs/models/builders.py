@@ -15,8 +15,8 @@ from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.features.table_cells import column_kinds
 from keras_gibbs_core.tables.options import Options
+from keras_gibbs_core.tables.rules import column_kinds
 
 
 def build_mlp(

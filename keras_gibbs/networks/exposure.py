@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.inputs import Examples
-from keras_gibbs_core.certificates.sketch import Sketch, row_hashes
+from keras_gibbs_core.samples.seen import Sketch, row_hashes
 
 _SKETCHES = ("fitted", "chosen_on")
 

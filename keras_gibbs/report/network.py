@@ -15,7 +15,7 @@ from keras_gibbs.measures.measuring import measure
 from keras_gibbs.networks.classifier import Classifier, classifier_of
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.mistakes import logits_and_labels
-from keras_gibbs_core.certificates.trained import margins
+from keras_gibbs_core.provenance.trained import margins
 
 
 @dataclasses.dataclass(frozen=True)

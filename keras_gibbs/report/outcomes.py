@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.predictions import Predictions, predictions_of
-from keras_gibbs_core.certificates.labels import Labels
-from keras_gibbs_core.certificates.rates import ABSTAINS
 from keras_gibbs_core.certificates.record import Decision, Record
+from keras_gibbs_core.claims.risks.rates import ABSTAINS
+from keras_gibbs_core.predictors.predictions import Predictions, predictions_of
+from keras_gibbs_core.samples.labels import Labels
 
 MOST_CONFUSED = 20
 _BINS = 10

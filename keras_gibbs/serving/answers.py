@@ -1,6 +1,6 @@
 """The outputs of `serving_default`: what an export answers.
 
-The rule is that of `keras_gibbs_core.certificates.holdout.predictions`, which does the counting.
+The rule is that of `keras_gibbs_core.predictors.predictions`, which does the counting.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import only_output
-from keras_gibbs_core.certificates.rates import ABSTAINS
+from keras_gibbs_core.claims.risks.rates import ABSTAINS
 
 
 def answers(

@@ -13,9 +13,9 @@ from keras_gibbs import load_certificate
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs_cli.jobs import sources
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates.pixels import Scale, on_scale
+from keras_gibbs_core.samples.dataset import unit_features
+from keras_gibbs_core.samples.pixels import Scale, on_scale
 from keras_gibbs_core.tables import writing
-from keras_gibbs_core.tables.dataset import unit_features
 from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
 

@@ -13,8 +13,8 @@ from keras_gibbs_core import files
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.holdout.issuing import certify_outputs
 from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.labels import Labels, plain, typed
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples.labels import Labels, plain, typed
 from keras_gibbs_core.tables.columns import numbers_of
 from keras_gibbs_core.tables.labels import label_key
 from keras_gibbs_core.tables.options import Options, key

@@ -14,9 +14,9 @@ from keras_gibbs_cli.jobs import sources, verify
 from keras_gibbs_cli.jobs.sources import Rows
 from keras_gibbs_cli.jobs.summary import summary
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates.holdout.classes import given_classes
 from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.tables.dataset import Dataset
+from keras_gibbs_core.predictors.classes import given_classes
+from keras_gibbs_core.samples.dataset import Dataset
 
 
 def report(

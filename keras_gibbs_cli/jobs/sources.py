@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.certificates import pixels
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Reading, Record, Source
-from keras_gibbs_core.features.table_cells import select_columns
+from keras_gibbs_core.samples import pixels
+from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.tables.class_numbers import ClassNumbers
-from keras_gibbs_core.tables.dataset import Dataset
 from keras_gibbs_core.tables.grids import SUFFIXES
 from keras_gibbs_core.tables.options import Options, key
+from keras_gibbs_core.tables.rules import select_columns
 from keras_gibbs_core.tables.table import read_labelled
 
 # These describe one file, and another copy of the same data may be saved another way.

@@ -32,9 +32,9 @@ from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.holdout.issuing import certify_model
 from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.holdout.subgroups import Subgroups
-from keras_gibbs_core.certificates.labels import Classes
-from keras_gibbs_core.tables.splitting import held_out
+from keras_gibbs_core.samples.labels import Classes
+from keras_gibbs_core.samples.splits import held_out
+from keras_gibbs_core.samples.subgroups import Subgroups
 
 # isort: split
 # After keras_gibbs, which says what to set if Keras's backend cannot be used.

@@ -12,12 +12,12 @@ from keras_gibbs_cli.jobs.predictions import Recorded
 from keras_gibbs_cli.jobs.sources import Rows
 from keras_gibbs_core.certificates import storage, verification
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
-from keras_gibbs_core.certificates.evidence import DataError
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
 from keras_gibbs_core.certificates.record import Record, Source
 from keras_gibbs_core.certificates.verification import Verification
-from keras_gibbs_core.tables.dataset import Dataset
+from keras_gibbs_core.provenance.evidence import DataError
+from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.tables.options import key
 
 

@@ -15,11 +15,11 @@ from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.holdout.answering import answer_table
 from keras_gibbs_core.certificates.holdout.observing import Model
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.labels import Classes
-from keras_gibbs_core.certificates.pac_bayes.network import StochasticCertificate
-from keras_gibbs_core.certificates.pac_bayes.record import LearnedRecord, PacBayesRecord
 from keras_gibbs_core.certificates.record import Record, Source, Statement
-from keras_gibbs_core.certificates.runner import Runner
+from keras_gibbs_core.predictors.predictor import Runner
+from keras_gibbs_core.provenance.pac_bayes.network import StochasticCertificate
+from keras_gibbs_core.provenance.pac_bayes.record import LearnedRecord, PacBayesRecord
+from keras_gibbs_core.samples.labels import Classes
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.pac_bayes import accounting
 from keras_gibbs_core.certificates.record import (
     Record,
     Statement,
     VerificationError,
     upper_statement,
 )
+from keras_gibbs_core.provenance.pac_bayes import accounting
 
 _SHARED = {
     *("format_version", "method", "error_bound", "delta_shares", "n", "errors", "majority_error"),

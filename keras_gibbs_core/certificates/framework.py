@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.certificates.runner import Runner
+from keras_gibbs_core.predictors.predictor import Runner
 
 
 class Framework:

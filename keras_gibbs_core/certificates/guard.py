@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.certificates.record import Fingerprint, Record
-from keras_gibbs_core.certificates.runner import Runner
-from keras_gibbs_core.certificates.sketch import Sketch
 from keras_gibbs_core.features.table import UNKNOWN
+from keras_gibbs_core.predictors.predictor import Runner
+from keras_gibbs_core.samples.seen import Sketch
 
 SKETCH_ARRAYS = ("seen_hashes", "seen_counts", "seen_sets")
 

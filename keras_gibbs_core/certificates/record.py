@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from keras_gibbs_core.certificates.pixels import Scale
+from keras_gibbs_core.samples.pixels import Scale
 from keras_gibbs_core.tables.class_numbers import Unlabelled
 
 FORMAT_VERSION = 2

@@ -15,11 +15,11 @@ import numpy as np
 
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import format_1
-from keras_gibbs_core.certificates.compression.record import CompressionRecord
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.pac_bayes.record import DataFreeRecord, LearnedRecord
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record, VerificationError
 from keras_gibbs_core.certificates.rows import array_hash, json_hash
+from keras_gibbs_core.provenance.compression.record import CompressionRecord
+from keras_gibbs_core.provenance.pac_bayes.record import DataFreeRecord, LearnedRecord
 
 # A new method adds its record here, and its check in `verification.py`.
 AnyRecord = HoldoutRecord | CompressionRecord | DataFreeRecord | LearnedRecord

@@ -9,17 +9,18 @@ import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import pixels, rows, wording
+from keras_gibbs_core.certificates import rows, wording
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
-from keras_gibbs_core.certificates.compression import checking as compression
-from keras_gibbs_core.certificates.evidence import Evidence, Findings, same, same_size
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.holdout import checking as holdout
 from keras_gibbs_core.certificates.holdout import format_1 as holdout_format_1
 from keras_gibbs_core.certificates.holdout.issuing import describe_file
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.pac_bayes import checking as pac_bayes
 from keras_gibbs_core.certificates.record import Record, VerificationError
+from keras_gibbs_core.provenance.compression import checking as compression
+from keras_gibbs_core.provenance.evidence import Evidence, Findings, same, same_size
+from keras_gibbs_core.provenance.pac_bayes import checking as pac_bayes
+from keras_gibbs_core.samples import pixels
 
 # By method and format. Each returns the record that its choices and the evidence give.
 CHECKS: dict[tuple[str, int], Callable[[Any, Evidence, Findings], Record]] = {

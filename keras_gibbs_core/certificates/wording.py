@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from keras_gibbs_core.certificates import pixels
-from keras_gibbs_core.certificates.rates import RATES
 from keras_gibbs_core.certificates.record import Record, Side, Statement
+from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.samples import pixels
 
 OTHERS = "Guarantees that hold together with it (what was observed is an indicator):"
 _WIDTH = 100

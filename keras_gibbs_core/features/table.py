@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from keras_gibbs_core.features.scaling import asinh, centre_and_spread
-from keras_gibbs_core.features.table_cells import CellRules, select_columns
 from keras_gibbs_core.features.transform import constant
 from keras_gibbs_core.tables.meaning import ATTRIBUTE, USUAL_MISSING, Meaning
+from keras_gibbs_core.tables.rules import CellRules, select_columns
 
 # Codes of a category column. Its vocabulary follows.
 MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from keras_gibbs_core.samples.dataset import Dataset, from_rows
 from keras_gibbs_core.tables import columns, grids, kinds, labels
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.class_numbers import ClassNumbers
-from keras_gibbs_core.tables.dataset import Dataset, from_rows
 from keras_gibbs_core.tables.meaning import word
 from keras_gibbs_core.tables.numbers import Numbers
 from keras_gibbs_core.tables.options import Options, key, listed, option

@@ -8,9 +8,9 @@ import keras_gibbs as kg
 from keras_gibbs.guarantees.training import draws, routes
 from keras_gibbs.guarantees.training.posterior import Problem
 from keras_gibbs_core.bounds import kl_inverse
-from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture
-from keras_gibbs_core.certificates.pac_bayes.gaussians import Posterior, data_free_prior
-from keras_gibbs_core.certificates.pac_bayes.network import Network
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
+from keras_gibbs_core.provenance.pac_bayes.gaussians import Posterior, data_free_prior
+from keras_gibbs_core.provenance.pac_bayes.network import Network
 
 pytestmark = pytest.mark.core
 

@@ -17,8 +17,8 @@ from helpers import ROOT, blobs, loans, quickly_certified
 from keras_gibbs_core.certificates import storage, verification
 from keras_gibbs_core.certificates.certificate import read_certificate
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.pac_bayes import counting
 from keras_gibbs_core.certificates.record import Reading, Source
+from keras_gibbs_core.provenance.pac_bayes import counting
 
 X, Y = blobs(600, classes=2, distance=3.0)
 GROUPS = np.arange(600) // 2
@@ -276,7 +276,7 @@ def test_the_order_of_a_tables_columns_is_not_the_issuers_to_choose(tmp_path):
     ]
     assert certs[0]._record == certs[1]._record
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("keras_gibbs_core.certificates.pac_bayes.scaling.key", list(x).index)
+        patch.setattr("keras_gibbs_core.provenance.pac_bayes.scaling.key", list(x).index)
         quickly_certified(
             x, y, "data_free", kg.build_table_mlp(x, (), ["no", "yes"]), epochs=2
         ).save(tmp_path)
@@ -289,9 +289,9 @@ def test_a_scale_that_is_right_in_float64_and_overflows_in_float32_fails(tmp_pat
     """The forger's own arithmetic is honest, and only the check of the shipped model is skipped."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "keras_gibbs_core.certificates.pac_bayes.scaling.choose_exponent", lambda *_: -127
+            "keras_gibbs_core.provenance.pac_bayes.scaling.choose_exponent", lambda *_: -127
         )
-        patch.setattr("keras_gibbs_core.certificates.trained.refuse_missed_errors", lambda *_: None)
+        patch.setattr("keras_gibbs_core.provenance.trained.refuse_missed_errors", lambda *_: None)
         honest = kg.certificates.pac_bayes.Problem
         patch.setattr(
             kg.certificates.pac_bayes, "Problem", lambda x, *rest, **more: honest(X, *rest, **more)

@@ -12,9 +12,9 @@ import keras_gibbs_core
 from helpers import ROOT, assert_same_weights, blobs
 from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates import storage
-from keras_gibbs_core.certificates.pac_bayes import accounting, counting
-from keras_gibbs_core.certificates.pac_bayes.network import Network, Setup, named
-from keras_gibbs_core.certificates.pac_bayes.record import FrontLayer
+from keras_gibbs_core.provenance.pac_bayes import accounting, counting
+from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
+from keras_gibbs_core.provenance.pac_bayes.record import FrontLayer
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import keras_gibbs as kg
 from helpers import ROOT, cli, loans, python
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.exposure import exposure_of
-from keras_gibbs_core.certificates.sketch import row_hashes
-from keras_gibbs_core.tables.splitting import held_out
+from keras_gibbs_core.samples.seen import row_hashes
+from keras_gibbs_core.samples.splits import held_out
 
 READING = ("--label", "defaulted", "--drop", "id", "--group", "customer")
 

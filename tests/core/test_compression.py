@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from keras_gibbs_core import bounds
-from keras_gibbs_core.certificates.compression import counting, order, settings
-from keras_gibbs_core.certificates.compression.inputs import Rows
-from keras_gibbs_core.certificates.compression.network import Network
-from keras_gibbs_core.certificates.compression.picking import Picker
-from keras_gibbs_core.certificates.compression.search import search
 from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.provenance.compression import counting, order, settings
+from keras_gibbs_core.provenance.compression.inputs import Rows
+from keras_gibbs_core.provenance.compression.network import Network
+from keras_gibbs_core.provenance.compression.picking import Picker
+from keras_gibbs_core.provenance.compression.search import search
 
 ROWS = 400
 

@@ -11,11 +11,11 @@ import pytest
 from scipy import special, stats
 
 import keras_gibbs_core as core
-from keras_gibbs_core.certificates.holdout import cutoffs
-from keras_gibbs_core.certificates.holdout.predictions import Predictions
 from keras_gibbs_core.certificates.holdout.record import Requirement
-from keras_gibbs_core.certificates.rates import RATES
 from keras_gibbs_core.certificates.record import Decision
+from keras_gibbs_core.claims import cutoffs
+from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.predictors.predictions import Predictions
 
 generator = np.random.default_rng(0)
 LEAVES = generator.random(3000) < 0.3

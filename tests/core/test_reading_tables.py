@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from keras_gibbs_core import files
-from keras_gibbs_core.tables.npz import load_npz
+from keras_gibbs_core.samples.npz import load_npz
 from keras_gibbs_core.tables.options import Options
 from keras_gibbs_core.tables.table import load_table
 

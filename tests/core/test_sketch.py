@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_gibbs_core.certificates.sketch import Sketch
+from keras_gibbs_core.samples.seen import Sketch
 
 
 def sketch_of(x):

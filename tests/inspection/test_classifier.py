@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 
 from helpers import blobs
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs_core.certificates.sketch import Sketch, row_hashes
+from keras_gibbs_core.samples.seen import Sketch, row_hashes
 
 pytestmark = pytest.mark.core
 X = blobs(4)[0]

@@ -15,13 +15,13 @@ import numpy as np
 from keras import ops
 
 from keras_gibbs_core.bounds.binomial import kl_inverse
-from keras_gibbs_core.certificates.pac_bayes.gaussians import (
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.provenance.pac_bayes.gaussians import (
     Posterior,
     Prior,
     grid_scale,
     nearest_grid_index,
 )
-from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_ops.backends import Tensor, backend
 
 BATCH_SIZE = 250

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_gibbs.layers.table import TableEncoder
 from keras_gibbs.models.builders import assemble
-from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
 
 BATCH_SIZE = 128
 _WIDE = 128  # narrower layers lose more to dropout than they gain

@@ -12,16 +12,16 @@ from keras_gibbs.guarantees.training import prior as prior_training
 from keras_gibbs.guarantees.training.posterior import Problem, train_posterior
 from keras_gibbs.networks.inputs import check_features
 from keras_gibbs_core.bounds.binomial import kl_inverse
-from keras_gibbs_core.certificates.pac_bayes import counting
-from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture, FeatureRows, Features
-from keras_gibbs_core.certificates.pac_bayes.gaussians import (
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.provenance.pac_bayes import counting
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture, FeatureRows, Features
+from keras_gibbs_core.provenance.pac_bayes.gaussians import (
     Posterior,
     Prior,
     data_free_prior,
     learned_prior,
 )
-from keras_gibbs_core.certificates.pac_bayes.network import Network
-from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.provenance.pac_bayes.network import Network
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 # A table with more one-hot values than this is encoded a batch at a time.

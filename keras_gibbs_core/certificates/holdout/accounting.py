@@ -9,14 +9,14 @@ import numpy as np
 
 from keras_gibbs_core.bounds.binomial import clopper_pearson, error_difference
 from keras_gibbs_core.certificates import rows
-from keras_gibbs_core.certificates.holdout import cutoffs
-from keras_gibbs_core.certificates.holdout.predictions import Predictions
 from keras_gibbs_core.certificates.holdout.record import ClassBound, Comparison, OldModel
 from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.holdout.subgroups import Subgroups
-from keras_gibbs_core.certificates.labels import Classes
-from keras_gibbs_core.certificates.rates import RATES
 from keras_gibbs_core.certificates.record import Decision, Statement, upper_statement
+from keras_gibbs_core.claims import cutoffs
+from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.predictors.predictions import Predictions
+from keras_gibbs_core.samples.labels import Classes
+from keras_gibbs_core.samples.subgroups import Subgroups
 
 # Fixed, so that nobody can shop for the rows that stand for their groups.
 ROW_SEED = 0

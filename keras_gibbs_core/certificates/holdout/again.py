@@ -4,13 +4,13 @@ import dataclasses
 
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.guard import SeenDataError
-from keras_gibbs_core.certificates.holdout.classes import unknown_positive
-from keras_gibbs_core.certificates.holdout.predictions import predictions_of
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
 from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.labels import Classes
-from keras_gibbs_core.certificates.runner import Outputs
-from keras_gibbs_core.certificates.sketch import Sketch
+from keras_gibbs_core.predictors.classes import unknown_positive
+from keras_gibbs_core.predictors.predictions import predictions_of
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples.labels import Classes
+from keras_gibbs_core.samples.seen import Sketch
 
 
 def with_its_cutoff(earlier: Certificate, request: Request) -> Request:

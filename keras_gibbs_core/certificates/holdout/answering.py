@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.predictions import predictions_of, probabilities
-from keras_gibbs_core.certificates.labels import Classes
-from keras_gibbs_core.certificates.rates import ABSTAINS
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.claims.risks.rates import ABSTAINS
+from keras_gibbs_core.predictors.predictions import predictions_of, probabilities
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples.labels import Classes
 
 
 def answer_table(model: Model, x: Any) -> pd.DataFrame:

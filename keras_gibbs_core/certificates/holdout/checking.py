@@ -7,8 +7,22 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from keras_gibbs_core.certificates import digests
-from keras_gibbs_core.certificates.evidence import (
+from keras_gibbs_core.certificates.holdout import accounting, comparison, observing, recorded
+from keras_gibbs_core.certificates.holdout.accounting import Sample
+from keras_gibbs_core.certificates.holdout.observing import Model
+from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
+from keras_gibbs_core.certificates.holdout.request import Request
+from keras_gibbs_core.certificates.record import VerificationError
+from keras_gibbs_core.claims import cutoffs
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.predictors.predictions import (
+    TIE,
+    Predictions,
+    doubt,
+    predictions_of,
+)
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.provenance.evidence import (
     DataError,
     Evidence,
     Findings,
@@ -17,27 +31,8 @@ from keras_gibbs_core.certificates.evidence import (
     same_rows,
     same_size,
 )
-from keras_gibbs_core.certificates.holdout import (
-    accounting,
-    comparison,
-    cutoffs,
-    observing,
-    recorded,
-)
-from keras_gibbs_core.certificates.holdout.accounting import Sample
-from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.predictions import (
-    TIE,
-    Predictions,
-    doubt,
-    predictions_of,
-)
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.holdout.subgroups import MAX_SUBGROUPS, Subgroups
-from keras_gibbs_core.certificates.labels import Classes, LabelError, Labels
-from keras_gibbs_core.certificates.record import VerificationError
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.samples.labels import Classes, LabelError, Labels
+from keras_gibbs_core.samples.subgroups import MAX_SUBGROUPS, Subgroups
 
 # Stored values that decide no count need only be near the verifier's.
 LOOSE = 100 * TIE

@@ -16,11 +16,11 @@ from keras_gibbs_core.certificates.certificate import Certificate, read_certific
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.holdout import recorded
 from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.predictions import TIE, Predictions, predictions_of
 from keras_gibbs_core.certificates.holdout.record import OldModel
-from keras_gibbs_core.certificates.labels import Classes, Labels, listed
 from keras_gibbs_core.certificates.record import Decision
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.predictors.predictions import TIE, Predictions, predictions_of
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples.labels import Classes, Labels, listed
 
 _MOST_CLASSES = 1000
 # Numbering the classes otherwise must put right this share of the rows, and this many, to be suspect.

@@ -11,7 +11,17 @@ import pandas as pd
 
 from keras_gibbs_core.bounds.binomial import clopper_pearson
 from keras_gibbs_core.certificates import rows
-from keras_gibbs_core.certificates.evidence import (
+from keras_gibbs_core.certificates.holdout import accounting
+from keras_gibbs_core.certificates.holdout.accounting import Sample
+from keras_gibbs_core.certificates.holdout.checking import LOOSE, labels_must_fit
+from keras_gibbs_core.certificates.holdout.observing import Model
+from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
+from keras_gibbs_core.certificates.record import (
+    Fingerprint,
+    VerificationError,
+)
+from keras_gibbs_core.predictors.predictions import predictions_of
+from keras_gibbs_core.provenance.evidence import (
     Evidence,
     Findings,
     same,
@@ -19,17 +29,7 @@ from keras_gibbs_core.certificates.evidence import (
     same_rows,
     same_size,
 )
-from keras_gibbs_core.certificates.holdout import accounting
-from keras_gibbs_core.certificates.holdout.accounting import Sample
-from keras_gibbs_core.certificates.holdout.checking import LOOSE, labels_must_fit
-from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.predictions import predictions_of
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.labels import Classes, Labels
-from keras_gibbs_core.certificates.record import (
-    Fingerprint,
-    VerificationError,
-)
+from keras_gibbs_core.samples.labels import Classes, Labels
 
 
 def check(record: HoldoutRecord, evidence: Evidence, findings: Findings) -> HoldoutRecord:

@@ -11,32 +11,27 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import digests, guard, pixels, rows
+from keras_gibbs_core.certificates import guard, rows
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.holdout import (
-    accounting,
-    again,
-    batches,
-    comparison,
-    observing,
-    recorded,
-)
+from keras_gibbs_core.certificates.holdout import accounting, again, comparison, observing, recorded
 from keras_gibbs_core.certificates.holdout.accounting import Sample
-from keras_gibbs_core.certificates.holdout.classes import given_classes
 from keras_gibbs_core.certificates.holdout.observing import Model, Observed
-from keras_gibbs_core.certificates.holdout.predictions import (
+from keras_gibbs_core.certificates.holdout.record import HoldoutRecord, ModelFile
+from keras_gibbs_core.certificates.holdout.request import Request
+from keras_gibbs_core.certificates.record import Fingerprint
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.predictors.classes import given_classes
+from keras_gibbs_core.predictors.predictions import (
     TIE,
     Predictions,
     not_finite,
     predictions_of,
 )
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord, ModelFile
-from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.holdout.subgroups import Subgroups
-from keras_gibbs_core.certificates.labels import Classes, Labels
-from keras_gibbs_core.certificates.record import Fingerprint
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples import batches, pixels
+from keras_gibbs_core.samples.labels import Classes, Labels
+from keras_gibbs_core.samples.subgroups import Subgroups
 
 
 def certify_model(

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.certificates import digests, guard
-from keras_gibbs_core.certificates.holdout import batches
-from keras_gibbs_core.certificates.holdout.classes import find_classes
-from keras_gibbs_core.certificates.labels import Classes, LabelError, Labels, listed
-from keras_gibbs_core.certificates.pixels import Scale, warn_of_other_scale
+from keras_gibbs_core.certificates import guard
 from keras_gibbs_core.certificates.record import Decision
-from keras_gibbs_core.certificates.runner import Outputs, Runner
-from keras_gibbs_core.features.table_cells import select_columns
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.predictors.classes import find_classes
+from keras_gibbs_core.predictors.predictor import Outputs, Runner
+from keras_gibbs_core.samples import batches
+from keras_gibbs_core.samples.labels import Classes, LabelError, Labels, listed
+from keras_gibbs_core.samples.pixels import Scale, warn_of_other_scale
+from keras_gibbs_core.tables.rules import select_columns
 
 
 @dataclasses.dataclass(frozen=True)

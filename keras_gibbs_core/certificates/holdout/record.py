@@ -11,7 +11,7 @@ from keras_gibbs_core.certificates.record import (
     Statement,
     Strict,
 )
-from keras_gibbs_core.certificates.runner import OneScore
+from keras_gibbs_core.predictors.predictor import OneScore
 
 _CUTS = {"logit": "its logit is above 0", "probability": "its probability is above 0.5"}
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.certificates.holdout.request import Request
-from keras_gibbs_core.certificates.labels import Classes, Labels
 from keras_gibbs_core.certificates.record import Decision
-from keras_gibbs_core.certificates.runner import Outputs
+from keras_gibbs_core.predictors.predictor import Outputs
+from keras_gibbs_core.samples.labels import Classes, Labels
 
 
 def is_column(value: Any) -> bool:

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.certificates.holdout import cutoffs
-from keras_gibbs_core.certificates.holdout.classes import unknown_positive
 from keras_gibbs_core.certificates.holdout.record import HoldoutRecord, Requirement
-from keras_gibbs_core.certificates.labels import Classes, listed
-from keras_gibbs_core.certificates.rates import RATES
 from keras_gibbs_core.certificates.record import Decision
+from keras_gibbs_core.claims import cutoffs
+from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.predictors.classes import unknown_positive
+from keras_gibbs_core.samples.labels import Classes, listed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,183 @@
+"""Choosing a cut-off that provably meets a requirement (Learn then Test, Angelopoulos et al. 2021).
+
+Each candidate has the hypothesis that it misses the requirement, and an exact binomial p-value.
+Both procedures below reject any true hypothesis with probability at most δ, so every candidate
+that they pass meets the requirement, whichever is then taken.
+"""
+
+import dataclasses
+import math
+
+import msgspec
+import numpy as np
+from scipy import special
+
+from keras_gibbs_core.bounds.binomial import binary_kl, chance_of_at_most
+from keras_gibbs_core.certificates.holdout.record import Requirement
+from keras_gibbs_core.certificates.record import Decision
+from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.predictors.predictions import Predictions, doubt, strict_cut
+
+
+def _candidates() -> np.ndarray:
+    """Logits from −12 to 12 in steps of 0.025, as probabilities with few enough digits to print."""
+    lower = [float(f"{value:.3g}") for value in special.expit(np.arange(-480, 0) / 40)]
+    return np.array([*lower, 0.5, *(round(1 - value, 8) for value in reversed(lower))])
+
+
+# Part of the format: fixed before any rows.
+CANDIDATES = _candidates()
+
+
+class RequirementError(ValueError):
+    """No cut-off provably meets the requirement."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """How the cut-off for one rate is found.
+
+    Attributes:
+        cutoff: the field of `Decision` that is chosen.
+        high_is_safe: whether the rate is easiest to meet at the highest cut-off.
+        is_monotone: whether the true rate can only get worse away from that end.
+        opposite: the rate that pays for it, which the certificate then also bounds.
+    """
+
+    cutoff: str
+    high_is_safe: bool
+    is_monotone: bool
+    opposite: str
+
+
+SEARCHES = {
+    "recall": Search("threshold", False, True, "precision"),
+    "false_positive_rate": Search("threshold", True, True, "recall"),
+    "precision": Search("threshold", True, False, "recall"),
+    "negative_predictive_value": Search("threshold", False, False, "false_positive_rate"),
+    "answered_error": Search("min_confidence", True, False, "answered_share"),
+    "answered_share": Search("min_confidence", False, True, "answered_error"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Tests:
+    """The counts at every candidate, from the safest on, and which of them pass."""
+
+    cutoffs: np.ndarray
+    bad: np.ndarray
+    trials: np.ndarray
+    passed: np.ndarray
+
+
+def with_cutoff(decision: Decision, rate: str, cutoff: float) -> Decision:
+    return msgspec.structs.replace(decision, **{SEARCHES[rate].cutoff: cutoff})
+
+
+def _allowed(requirement: Requirement) -> float:
+    """The largest share of a rate's rows that may count against the model."""
+    is_upper = RATES[requirement.rate].side == "at most"
+    return requirement.value if is_upper else 1 - requirement.value
+
+
+def run_tests(
+    predictions: Predictions,
+    labels: np.ndarray,
+    decision: Decision,
+    requirement: Requirement,
+    delta: float,
+) -> Tests:
+    search = SEARCHES[requirement.rate]
+    cutoffs = CANDIDATES[::-1] if search.high_is_safe else CANDIDATES
+    bad, good = _counts(predictions, labels, decision, requirement.rate, cutoffs)
+    p_values = chance_of_at_most(bad, bad + good, _allowed(requirement)) * (1 + 1e-9)
+    procedure = _in_sequence if search.is_monotone else _with_fallback
+    return Tests(cutoffs, bad, bad + good, procedure(p_values, delta))
+
+
+def choose(
+    predictions: Predictions,
+    labels: np.ndarray,
+    decision: Decision,
+    requirement: Requirement,
+    delta: float,
+) -> Decision:
+    """The passing cut-off that is farthest from the safe end, which is best for the opposite rate."""
+    tests = run_tests(predictions, labels, decision, requirement, delta)
+    if not tests.passed.any():
+        raise RequirementError(_refusal(tests, requirement, delta, len(labels)))
+    return with_cutoff(decision, requirement.rate, float(tests.cutoffs[tests.passed][-1]))
+
+
+def _counts(
+    predictions: Predictions, labels: np.ndarray, decision: Decision, name: str, cutoffs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each cut-off, the rows that count against the model and for it, as `Rate.outcomes` has them."""
+    values, *sides = predictions.sides(decision)
+    (bad_above, good_above), (bad_below, good_below) = (
+        RATES[name].outcomes(labels, predictions.with_doubts(answers, decision), decision.positive)
+        for answers in sides
+    )
+    cuts = strict_cut(cutoffs, decision)
+    low = cuts - doubt(cuts, predictions.tolerance)
+    high = cuts + doubt(cuts, predictions.tolerance)
+
+    def count(
+        if_above: np.ndarray, floor: np.ndarray, if_below: np.ndarray, ceiling: np.ndarray
+    ) -> np.ndarray:
+        only_above = np.sort(values[if_above & ~if_below])
+        only_below = np.sort(values[if_below & ~if_above])
+        above = len(only_above) - np.searchsorted(only_above, floor, "right")
+        below = np.searchsorted(only_below, ceiling, "right")
+        return np.count_nonzero(if_above & if_below) + above + below
+
+    return count(bad_above, low, bad_below, high), count(good_above, high, good_below, low)
+
+
+def _in_sequence(p_values: np.ndarray, delta: float) -> np.ndarray:
+    """Test each at δ, and stop at the first failure."""
+    return np.logical_and.accumulate(p_values <= delta)
+
+
+def _with_fallback(p_values: np.ndarray, delta: float) -> np.ndarray:
+    """Give each δ / G, plus the level of the one before it if that passed.
+
+    For the first true hypothesis to pass, some true one must pass at a level of at most δ / G for
+    itself and for each false one since the true one before it. Those levels add up to at most δ.
+    """
+    passed = np.zeros(len(p_values), bool)
+    shares = 0
+    for index, p_value in enumerate(p_values.tolist()):
+        shares += 1
+        passed[index] = p_value <= shares * delta / len(p_values)
+        shares = shares if passed[index] else 0
+    return passed
+
+
+def _refusal(tests: Tests, requirement: Requirement, delta: float, rows: int) -> str:
+    name, side = requirement.rate, RATES[requirement.rate].side
+    start = (
+        f"No cut-off guarantees `{name}` of {side} {requirement.value:g} on these {rows:,} rows."
+    )
+    usable = tests.trials > 0
+    if not usable.any():
+        return f"{start} None of them meets the rate's condition, so more rows are needed."
+    shares = tests.bad[usable] / tests.trials[usable]
+    best = float(shares.min() if side == "at most" else 1 - shares.min())
+    level = delta if SEARCHES[name].is_monotone else delta / len(CANDIDATES)
+    allowed = _allowed(requirement)
+    needed = [
+        rows / trials * math.log(1 / level) / binary_kl(share, allowed)
+        for share, trials in zip(shares.tolist(), tests.trials[usable].tolist(), strict=True)
+        if share < allowed * (1 - 1e-6)
+    ]
+    if not needed and SEARCHES[name].is_monotone:
+        ends = f"{CANDIDATES[0]} to {CANDIDATES[-1]}"
+        return f"{start} Cut-offs run from {ends}, and too many scores lie beyond. Rescale them."
+    if not needed:
+        return (
+            f"{start} The best that any reaches is {best:.3g} (indicator), so more rows are unlikely "
+            "to help. Ask for less, or improve the model."
+        )
+    estimate = max(float(f"{min(needed):.2g}"), rows + 1)
+    return f"{start} About {estimate:,.0f} rows like them might. Get more rows, or ask for less."

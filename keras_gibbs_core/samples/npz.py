@@ -1,0 +1,80 @@
+"""Arrays in an .npz file: `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core import files
+from keras_gibbs_core.samples.dataset import Dataset, from_rows, from_splits, unit_features
+from keras_gibbs_core.tables import labels
+from keras_gibbs_core.tables.cells import Cells
+from keras_gibbs_core.tables.options import MAX_CLASSES, Options
+
+
+def load_npz(path: Path, options: Options) -> Dataset:
+    arrays = {name.lower(): array for name, array in files.read_arrays(path).items()}
+    ends = ("_train", "_test") if "x_train" in arrays else ("",)
+    group = options.group and options.group.lower()
+    needed = [f"{stem}{end}" for end in ends for stem in "xy"] + ([group] if group else [])
+    if not set(needed) <= set(arrays):
+        raise ValueError(f"{path} needs the arrays {needed}. It has {list(arrays)}.")
+    if group and len(ends) > 1:
+        raise ValueError(
+            f"{path} is split already, so `group` cannot keep groups whole. Save `x`, `y` and the groups."
+        )
+    for end in ends:
+        x, y = arrays[f"x{end}"], arrays[f"y{end}"]
+        lengths = {array.shape[:1] for array in (x, y, arrays[group] if group else y)}
+        if x.dtype.kind not in "iufb" or x.ndim < 2 or not x.size or len(lengths) > 1:
+            raise ValueError(
+                f"In {path}, x{end} must hold rows of numbers, and every array one entry a row. "
+                f"x{end} is {x.dtype} of shape {x.shape}, and y{end} has shape {y.shape}."
+            )
+    notes = ["Bytes of images are scaled to [0, 1]."] if x.dtype == np.uint8 and x.ndim > 2 else []
+    try:
+        y, names = _classes(np.concatenate([arrays[f"y{end}"] for end in ends]), options, notes)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if len(ends) == 1:
+        groups = arrays[group].reshape(-1) if group else None
+        return from_rows(
+            path.name, unit_features(x), y, names, groups, options.test_size, options.seed, notes
+        )
+    cut = len(arrays["x_train"])
+    data = from_splits(
+        path.name,
+        "a file, split already",
+        (arrays["x_train"], y[:cut]),
+        (arrays["x_test"], y[cut:]),
+        names,
+    )
+    return dataclasses.replace(data, notes=tuple(notes))
+
+
+def _classes(
+    y: np.ndarray, options: Options, notes: list[str]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Class numbers stay as they are, even if some class has no row, since a model relies on them."""
+    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    if y.size != len(y):
+        raise ValueError(
+            f"the labels must have shape (n,) or be one-hot. Received: shape {y.shape}."
+        )
+    y = y.reshape(-1)
+    if y.dtype.kind in "iufb":
+        y = y.astype(float)
+        if (fractional := y % 1 != 0).any():
+            raise ValueError(
+                f"labels must be whole numbers or text, but row {np.argmax(fractional)} has "
+                f"{y[fractional][0]}."
+            )
+        if y.min() >= 0 and y.max() < MAX_CLASSES:
+            return y.astype(np.int64), tuple(map(str, range(max(2, int(y.max()) + 1))))
+    cells = Cells.of("y", pd.RangeIndex(len(y)), y.astype(str).astype(object))
+    numbers = labels.classes(cells, options, notes)
+    if (numbers < 0).any():
+        raise ValueError(f"row {np.argmin(numbers)} has no label.")
+    return numbers, numbers.names or ()
