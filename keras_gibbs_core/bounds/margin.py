@@ -146,3 +146,13 @@ def absorb_biases(kernels: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -
     return [
         np.column_stack([w, np.arange(len(w)) == len(w) - 1]) for w in enlarged[:-1]
     ] + enlarged[-1:]
+
+
+def margins(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """z_y − max of the other logits, in float64; −∞ where a logit is not finite."""
+    others = logits.astype(np.float64)
+    rows = np.arange(len(y))
+    own = others[rows, y]
+    others[rows, y] = -np.inf
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isfinite(logits).all(axis=1), own - others.max(axis=1), -np.inf)

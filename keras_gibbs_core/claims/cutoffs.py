@@ -8,15 +8,15 @@ that they pass meets the requirement, whichever is then taken.
 import dataclasses
 import math
 
-import msgspec
 import numpy as np
 from scipy import special
 
 from keras_gibbs_core.bounds.binomial import binary_kl, chance_of_at_most
-from keras_gibbs_core.certificates.holdout.record import Requirement
-from keras_gibbs_core.certificates.record import Decision
-from keras_gibbs_core.claims.risks.rates import RATES
-from keras_gibbs_core.predictors.predictions import Predictions, doubt, strict_cut
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan, Requirement
+from keras_gibbs_core.claims.risks.kinds import Risk, Side
+from keras_gibbs_core.errors import RequirementError
+from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList, Threshold
 
 
 def _candidates() -> np.ndarray:
@@ -29,34 +29,31 @@ def _candidates() -> np.ndarray:
 CANDIDATES = _candidates()
 
 
-class RequirementError(ValueError):
-    """No cut-off provably meets the requirement."""
-
-
 @dataclasses.dataclass(frozen=True)
 class Search:
     """How the cut-off for one rate is found.
 
     Attributes:
-        cutoff: the field of `Decision` that is chosen.
+        rule: the kind of cut-off that is chosen.
         high_is_safe: whether the rate is easiest to meet at the highest cut-off.
         is_monotone: whether the true rate can only get worse away from that end.
         opposite: the rate that pays for it, which the certificate then also bounds.
     """
 
-    cutoff: str
+    rule: type[CutOff]
     high_is_safe: bool
     is_monotone: bool
     opposite: str
 
 
 SEARCHES = {
-    "recall": Search("threshold", False, True, "precision"),
-    "false_positive_rate": Search("threshold", True, True, "recall"),
-    "precision": Search("threshold", True, False, "recall"),
-    "negative_predictive_value": Search("threshold", False, False, "false_positive_rate"),
-    "answered_error": Search("min_confidence", True, False, "answered_share"),
-    "answered_share": Search("min_confidence", False, True, "answered_error"),
+    "recall": Search(Threshold, False, True, "precision"),
+    "false_positive_rate": Search(Threshold, True, True, "recall"),
+    "precision": Search(Threshold, True, False, "recall"),
+    "negative_predictive_value": Search(Threshold, False, False, "false_positive_rate"),
+    "answered_error": Search(Abstain, True, False, "answered_share"),
+    "answered_share": Search(Abstain, False, True, "answered_error"),
+    "coverage": Search(ShortList, False, True, "list_size"),
 }
 
 
@@ -70,68 +67,51 @@ class Tests:
     passed: np.ndarray
 
 
-def with_cutoff(decision: Decision, rate: str, cutoff: float) -> Decision:
-    return msgspec.structs.replace(decision, **{SEARCHES[rate].cutoff: cutoff})
-
-
-def _allowed(requirement: Requirement) -> float:
+def _allowed(requirement: Requirement, side: Side) -> float:
     """The largest share of a rate's rows that may count against the model."""
-    is_upper = RATES[requirement.rate].side == "at most"
-    return requirement.value if is_upper else 1 - requirement.value
+    return requirement.value if side == "at most" else 1 - requirement.value
 
 
-def run_tests(
-    predictions: Predictions,
-    labels: np.ndarray,
-    decision: Decision,
-    requirement: Requirement,
-    delta: float,
-) -> Tests:
-    search = SEARCHES[requirement.rate]
+def run_tests(plan: Plan, outcomes: Outcomes, delta: float) -> Tests:
+    assert plan.require is not None
+    search = SEARCHES[plan.require.rate]
+    risk = plan.risks()[plan.require.rate]
     cutoffs = CANDIDATES[::-1] if search.high_is_safe else CANDIDATES
-    bad, good = _counts(predictions, labels, decision, requirement.rate, cutoffs)
-    p_values = chance_of_at_most(bad, bad + good, _allowed(requirement)) * (1 + 1e-9)
+    bad, good = _counts(risk, outcomes, cutoffs)
+    p_values = chance_of_at_most(bad, bad + good, _allowed(plan.require, risk.side)) * (1 + 1e-9)
     procedure = _in_sequence if search.is_monotone else _with_fallback
     return Tests(cutoffs, bad, bad + good, procedure(p_values, delta))
 
 
-def choose(
-    predictions: Predictions,
-    labels: np.ndarray,
-    decision: Decision,
-    requirement: Requirement,
-    delta: float,
-) -> Decision:
+def choose(plan: Plan, outcomes: Outcomes, delta: float) -> CutOff:
     """The passing cut-off that is farthest from the safe end, which is best for the opposite rate."""
-    tests = run_tests(predictions, labels, decision, requirement, delta)
+    assert plan.require is not None
+    tests = run_tests(plan, outcomes, delta)
     if not tests.passed.any():
-        raise RequirementError(_refusal(tests, requirement, delta, len(labels)))
-    return with_cutoff(decision, requirement.rate, float(tests.cutoffs[tests.passed][-1]))
+        side = plan.risks()[plan.require.rate].side
+        raise RequirementError(_refusal(tests, plan.require, side, delta, len(outcomes)))
+    return SEARCHES[plan.require.rate].rule(float(tests.cutoffs[tests.passed][-1]))
 
 
-def _counts(
-    predictions: Predictions, labels: np.ndarray, decision: Decision, name: str, cutoffs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """At each cut-off, the rows that count against the model and for it, as `Rate.outcomes` has them."""
-    values, *sides = predictions.sides(decision)
+def _counts(risk: Risk, outcomes: Outcomes, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each cut-off, the rows that count against the model and for it, as the risk's tally has them."""
     (bad_above, good_above), (bad_below, good_below) = (
-        RATES[name].outcomes(labels, predictions.with_doubts(answers, decision), decision.positive)
-        for answers in sides
+        risk.tally(dataclasses.replace(outcomes, forced=passes), risk.side) for passes in (True, False)
     )
-    cuts = strict_cut(cutoffs, decision)
-    low = cuts - doubt(cuts, predictions.tolerance)
-    high = cuts + doubt(cuts, predictions.tolerance)
+    low, high = outcomes.cut_values()
+    # A score must be above a threshold, and any other value must reach its cut.
+    cuts = cutoffs if isinstance(outcomes.rule, Threshold) else np.nextafter(cutoffs, 0)
 
     def count(
-        if_above: np.ndarray, floor: np.ndarray, if_below: np.ndarray, ceiling: np.ndarray
+        if_above: np.ndarray, values: np.ndarray, if_below: np.ndarray, others: np.ndarray
     ) -> np.ndarray:
         only_above = np.sort(values[if_above & ~if_below])
-        only_below = np.sort(values[if_below & ~if_above])
-        above = len(only_above) - np.searchsorted(only_above, floor, "right")
-        below = np.searchsorted(only_below, ceiling, "right")
+        only_below = np.sort(others[if_below & ~if_above])
+        above = len(only_above) - np.searchsorted(only_above, cuts, "right")
+        below = np.searchsorted(only_below, cuts, "right")
         return np.count_nonzero(if_above & if_below) + above + below
 
-    return count(bad_above, low, bad_below, high), count(good_above, high, good_below, low)
+    return count(bad_above, high, bad_below, low), count(good_above, low, good_below, high)
 
 
 def _in_sequence(p_values: np.ndarray, delta: float) -> np.ndarray:
@@ -154,8 +134,8 @@ def _with_fallback(p_values: np.ndarray, delta: float) -> np.ndarray:
     return passed
 
 
-def _refusal(tests: Tests, requirement: Requirement, delta: float, rows: int) -> str:
-    name, side = requirement.rate, RATES[requirement.rate].side
+def _refusal(tests: Tests, requirement: Requirement, side: Side, delta: float, rows: int) -> str:
+    name = requirement.rate
     start = (
         f"No cut-off guarantees `{name}` of {side} {requirement.value:g} on these {rows:,} rows."
     )
@@ -165,7 +145,7 @@ def _refusal(tests: Tests, requirement: Requirement, delta: float, rows: int) ->
     shares = tests.bad[usable] / tests.trials[usable]
     best = float(shares.min() if side == "at most" else 1 - shares.min())
     level = delta if SEARCHES[name].is_monotone else delta / len(CANDIDATES)
-    allowed = _allowed(requirement)
+    allowed = _allowed(requirement, side)
     needed = [
         rows / trials * math.log(1 / level) / binary_kl(share, allowed)
         for share, trials in zip(shares.tolist(), tests.trials[usable].tolist(), strict=True)

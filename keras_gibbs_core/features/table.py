@@ -1,15 +1,16 @@
 """The encoding of a table's raw columns, which is saved as part of its model."""
 
-import collections
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.features.scaling import asinh, centre_and_spread
 from keras_gibbs_core.features.transform import constant
-from keras_gibbs_core.tables.meaning import ATTRIBUTE, USUAL_MISSING, Meaning
+from keras_gibbs_core.migrations.cells import rules_of
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS
 from keras_gibbs_core.tables.rules import CellRules, select_columns
 
 # Codes of a category column. Its vocabulary follows.
@@ -17,7 +18,6 @@ MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2
 MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
-_LOST_BY_PANDAS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 
 
 class TableEncoding:
@@ -30,7 +30,7 @@ class TableEncoding:
         columns: for each, a `name` and either `centre` and `spread`, or `vocabulary`. `sparse`
             marks one that was mostly missing or unknown when fitted, and only silences a warning.
         class_names: what an export calls the classes.
-        meaning: the fields of a `Meaning`. Format 1 has none.
+        meaning: the fields of a `Meaning`.
 
     Raises:
         ValueError: if a column or the meaning has a key that is not listed here.
@@ -45,7 +45,7 @@ class TableEncoding:
         meaning: Mapping[str, Any] | None = None,
     ) -> None:
         for column in columns:
-            if set(column) - (set() if meaning is None else {"sparse"}) not in _KEYS:
+            if set(column) - {"sparse"} not in _KEYS:
                 raise ValueError(
                     "A column of a table's encoding has a name, and either a vocabulary or a "
                     f"centre and a spread. Received: {sorted(column)}."
@@ -58,12 +58,7 @@ class TableEncoding:
         self.centres = np.array([column.get("centre", 0) for column in columns], np.float32)
         self.spreads = np.array([column.get("spread", 1) for column in columns], np.float32)
         self.is_sparse = np.array([column.get("sparse", False) for column in columns], bool)
-        if meaning is None:
-            self.rules = CellRules.of_format_1(self.vocabularies)
-        else:
-            self.rules = CellRules(Meaning.parse(dict(meaning)))
-            if self.rules.meaning.version == 1:
-                raise ValueError("A table's encoding in format 1 has no `meaning`.")
+        self.rules = rules_of(meaning, self.vocabularies)
         self._sizes = np.array(
             [0 if words is None else FIRST_WORD + len(words) for words in self.vocabularies]
         )
@@ -74,40 +69,24 @@ class TableEncoding:
         table: Any,
         is_category: Mapping[str, bool],
         class_names: Sequence[str],
-        missing: Sequence[str] = (),
-    ) -> "TableEncoding":
-        """Take centres, spreads and the `MAX_WORDS` commonest words from these rows.
-
-        A DataFrame from `load` passes on its decimal mark, and its spellings of missing, to which
-        `missing` adds.
-        """
-        noted = Meaning.of(table)
-        spellings = tuple(dict.fromkeys([*noted.missing, *missing]))
-        meaning = Meaning(noted.version, spellings, noted.decimal)
-        return cls._fit(table, is_category, class_names, CellRules(meaning))
-
-    def refit(self, table: Any) -> "TableEncoding":
-        """The same columns, classes and meaning, with the statistics of these rows."""
-        return self._fit(table, self.is_category, self.class_names, self.rules)
-
-    @classmethod
-    def _fit(
-        cls,
-        table: Any,
-        is_category: Mapping[str, bool],
-        class_names: Sequence[str],
         rules: CellRules,
+        groups: np.ndarray | None = None,
     ) -> "TableEncoding":
-        is_current = rules.meaning.version > 1
+        """Take centres, spreads and the `MAX_WORDS` commonest words from these rows."""
+        stored = rules.stored()
         columns: list[dict[str, Any]] = []
         for name, column in zip(is_category, select_columns(table, list(is_category)), strict=True):
             if is_category[name]:
-                statistics, known = _vocabulary(*rules.words(column))
+                statistics, known = _vocabulary(column, rules, groups)
             else:
-                statistics, known = _location(rules.numbers(column, name))
-            is_sparse = is_current and known < len(column) / 2
+                statistics, known = _location(rules.numbers(column, name), rules)
+            is_sparse = stored is not None and known < len(column) / 2
             columns.append({"name": name, **statistics} | ({"sparse": True} if is_sparse else {}))
-        return cls(columns, class_names, rules.meaning.fields() if is_current else None)
+        return cls(columns, class_names, stored)
+
+    def refit(self, table: Any, groups: np.ndarray | None) -> "TableEncoding":
+        """The same columns, classes and meaning, with the statistics of these rows."""
+        return self.fit(table, self.is_category, self.class_names, self.rules, groups)
 
     @property
     def is_category(self) -> dict[str, bool]:
@@ -121,10 +100,6 @@ class TableEncoding:
         """The number of columns that `transform` gives."""
         return int(self._sizes.sum() + 2 * np.sum(self._sizes == 0))
 
-    def declared(self) -> dict[str, Any]:
-        """What somebody chose about the cells, beyond the columns' names and kinds."""
-        return self.rules.meaning.fields()
-
     def reading(self) -> dict[str, Any]:
         """The options with which `load` reads new rows as this model's columns and classes."""
         kinds = self.is_category
@@ -134,21 +109,12 @@ class TableEncoding:
             "categorical": [name for name in kinds if kinds[name]],
             "numeric": [name for name in kinds if not kinds[name]],
             "known_missing": list(self.rules.meaning.missing),
-            "meaning_version": 2 if self.rules.is_literal else self.rules.meaning.version,
         }
-
-    @property
-    def missing_unless_known(self) -> list[str]:
-        """A word such as "none" that no vocabulary holds may have been missing in the training rows.
-
-        That is how pandas reads it, so it means missing here too, and not unknown.
-        """
-        return ["", *USUAL_MISSING] if self.rules.meaning.version > 1 else [""]
 
     def codes(self, index: int) -> dict[str, int]:
         """The code of each word of a category column; any other word is `UNKNOWN`."""
         words = enumerate(self.vocabularies[index] or (), FIRST_WORD)
-        missing = dict.fromkeys(self.missing_unless_known, MISSING)
+        missing = dict.fromkeys(["", *self.rules.MISSING_UNLESS_KNOWN], MISSING)
         return missing | {entry: code for code, entry in words}
 
     def cells(self, table: Any) -> dict[str, np.ndarray]:
@@ -194,12 +160,11 @@ class TableEncoding:
         return matrix
 
     def _warn_of_lost_words(self, table: Any, matrix: np.ndarray) -> None:
-        """Our reader loses no word, but a file that lacks the word may have been through pandas."""
-        is_from_reader = ATTRIBUTE in getattr(table, "attrs", {})
+        """An older model may know a category that pandas reads as missing."""
         at_risk = {
             index: sorted(found)
             for index, words in enumerate(self.vocabularies)
-            if (found := _LOST_BY_PANDAS.intersection(words or ()))
+            if (found := LOST_BY_PANDAS.intersection(words or ()))
         }
         columns = select_columns(table, [self.names[index] for index in at_risk])
         for (index, words), column in zip(at_risk.items(), columns, strict=True):
@@ -207,7 +172,7 @@ class TableEncoding:
                 continue
             codes = self.codes(index)
             is_kept = np.isin(matrix[:, index], [codes[entry] for entry in words]).any()
-            if not (is_from_reader and is_kept):
+            if not is_kept:
                 warnings.warn(
                     f"Column {self.names[index]!r} has missing values, and the model knows its "
                     f"category {words[0]!r}, which pandas reads as missing. If pandas ever read "
@@ -257,23 +222,30 @@ class TableEncoding:
                 column["vocabulary"] = list(words)
             columns.append(column | ({"sparse": True} if self.is_sparse[index] else {}))
         arguments: dict[str, Any] = {"columns": columns, "class_names": list(self.class_names)}
-        if self.rules.meaning.version > 1:
-            arguments["meaning"] = self.rules.meaning.fields()
+        if stored := self.rules.stored():
+            arguments["meaning"] = stored
         return arguments
 
 
-def _vocabulary(rows: np.ndarray, words: list[str]) -> tuple[dict[str, Any], int]:
+def _vocabulary(
+    column: pd.Series, rules: CellRules, groups: np.ndarray | None
+) -> tuple[dict[str, Any], int]:
     """A category column's statistics, and the number of rows that they cover."""
-    counts: collections.Counter[str] = collections.Counter()
-    for entry, count in zip(words, np.bincount(rows % len(words)).tolist(), strict=False):
-        counts[entry] += count
-    del counts[""]
-    common = sorted(counts, key=lambda entry: (-counts[entry], entry))[:MAX_WORDS]
-    return {"vocabulary": common}, sum(counts[entry] for entry in common)
+    rows, words = rules.words(column)
+    places, distinct = pd.factorize(np.array(words, object))
+    codes = places[rows]
+    counts = units = np.bincount(codes, minlength=len(distinct))
+    if groups is not None:
+        pairs = pd.unique(groups.astype(np.int64) * len(distinct) + codes)
+        units = np.bincount(pairs % len(distinct), minlength=len(distinct))
+    known = np.flatnonzero((units >= rules.LEAST_UNITS) & (distinct != ""))
+    common = sorted(known, key=lambda code: (-counts[code], distinct[code]))[:MAX_WORDS]
+    return {"vocabulary": [distinct[code] for code in common]}, int(counts[common].sum())
 
 
-def _location(values: np.ndarray) -> tuple[dict[str, Any], int]:
+def _location(values: np.ndarray, rules: CellRules) -> tuple[dict[str, Any], int]:
     """A numeric column's statistics, and the number of rows that they cover."""
     present = values[~np.isnan(values)]
-    centre, spread = centre_and_spread(present if len(present) else np.zeros(1))
-    return {"centre": float(centre), "spread": float(spread)}, len(present)
+    found = centre_and_spread(present if len(present) >= rules.LEAST_UNITS else np.zeros(1))
+    centre, spread = rules.location(*map(float, found))
+    return {"centre": centre, "spread": spread}, len(present)

@@ -1,141 +1,142 @@
-"""Finding a model's classes, from what it says about itself, the user's list, or the rows."""
+"""What a model's outputs stand for. Only names decide it, and the user's own list."""
 
-import warnings
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from keras_gibbs_core.predictors.predictor import Outputs
-from keras_gibbs_core.samples.labels import Classes, LabelError, Labels, listed, plain
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.predictions import Predictions
+from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples.classes import Classes, without_affixes
+from keras_gibbs_core.samples.labels import Labels, plain
 
-MAX_CLASSES = 1_000_000
-_MANY_ROWS = 0.1
-
-
-def given_classes(classes: Sequence[Any] | None) -> Classes | None:
-    """The user's `classes=`. Numbers may stand for them only if they are not numbers themselves."""
-    if classes is None:
-        return None
-    values = () if isinstance(classes, str) else tuple(map(plain, classes))
-    if len(values) < 2:
-        raise ValueError(f"`classes` must list at least two classes. Received: {classes!r}.")
-    found = Classes(values)
-    return Classes(values, takes_numbers=len(found.lacks(range(len(values) + 1))) > len(values))
+_LIST_THEM = "list all classes with `classes=` (--class)"
 
 
 def find_classes(
-    outputs: Outputs, labels: Labels, positive: Any, *, is_of_positive: bool
+    outputs: Outputs, labels: Labels, positive: Any, *, may_score_positive: bool
 ) -> Classes:
-    """The classes of a model that the user has not named.
-
-    `is_of_positive` says whether a single score is that of `positive`, or of the model's class 1.
-    """
+    """The classes of a model for which the user has listed none."""
     if outputs.classes is not None:
-        return _own_classes(outputs, labels)
+        return Classes(outputs.classes)
     if outputs.scores is None:
-        return _classes_of_answers(Labels.of(outputs.answers, "The column of answers"), labels)
+        assert outputs.answers is not None
+        return _of_answers(outputs.answers, labels, positive)
     if outputs.scores.ndim == 1:
-        return _two_classes(labels, positive, is_of_positive)
-    if outputs.headers and not Classes(outputs.headers).lacks(labels.present):
-        return Classes(outputs.headers)
-    return Classes.numbered(outputs.scores.shape[1], labels)
+        return _of_one_score(labels, positive, may_score_positive)
+    if outputs.headers is None:
+        return Classes.numbered(outputs.scores.shape[1])
+    for names in (outputs.headers, without_affixes(outputs.headers)):
+        if len(set(names)) == len(names) and not Classes(names).lacks(labels.present):
+            are_numbers = set(names) == set(range(len(names)))
+            return Classes.numbered(len(names)) if are_numbers else Classes(names)
+    raise LabelError(
+        f"The scores' columns are {quoted(outputs.headers)}, and {labels.name} holds "
+        f"{quoted(labels.present)}. Name each column by its class, or {_LIST_THEM}, in their order."
+    )
 
 
-def _are_class_numbers(values: Sequence[Any]) -> bool:
-    return all(isinstance(value, int) and 0 <= value < MAX_CLASSES for value in values)
-
-
-def _own_classes(outputs: Outputs, labels: Labels) -> Classes:
-    own = Classes(outputs.classes or ())
-    if labels.is_from_file and own.values == tuple(range(len(own))):
-        return Classes.numbered(len(own), labels)
-    if labels.is_from_file and own.lacks(labels.present) and _are_class_numbers(own.values):
-        # It was fitted on what `load` returned, and a class was absent from its training rows.
-        is_text = not any(isinstance(value, int) for value in labels.values)
-        return Classes(labels.values, takes_numbers=True) if is_text else own
-    unknown = own.lacks(labels.present)
-    has_all = len(labels.present) - len(unknown) == len(own)
-    if unknown and has_all and _are_class_numbers(labels.present) and outputs.answers is not None:
-        warnings.warn(
-            f"The model never answers {listed(unknown)}, so those rows count as errors.",
-            stacklevel=5,
-        )
-        return Classes((*own.values, *sorted(unknown)))
-    return own
-
-
-def _two_classes(labels: Labels, positive: Any, is_of_positive: bool) -> Classes:
-    """The classes of a single score, which is that of the second."""
-    if labels.is_from_file and len(labels.values) == 2 and (positive is None or not is_of_positive):
-        return Classes.numbered(2, labels)
-    zero_and_one = Classes((0, 1))
-    if not zero_and_one.lacks(labels.present):
-        return zero_and_one
-    if len(labels.present) > 2:
+def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
+    """The labels say which classes there are, since a stray answer such as −100 is none."""
+    if not Classes.numbered(2).lacks([*labels.present, *answers.present]):
+        are_truths = all(isinstance(value, bool) for value in labels.present)
+        return Classes((False, True) if are_truths else (0, 1))
+    classes = Classes.of_labels(labels, distinct=answers.present)
+    unknown = classes.lacks(answers.present)
+    if len(classes) == 1:  # a file of positives alone, say
+        second = [*unknown, *classes.lacks([] if positive is None else [plain(positive)])]
+        if len(unknown) <= 1:
+            return Classes((*classes.values, [*second, f"not {classes.values[0]}"][0]))
+    if unknown:
         raise LabelError(
-            f"One score a row needs two classes, and `y` holds {listed(labels.present)}. Give an "
-            "answer a row, or a score a class with `classes=`."
+            f"The model answers {quoted(unknown)}, and {labels.name} holds only "
+            f"{quoted(classes.values)}. Give both in the same terms. If the answers are class numbers, "
+            f"or a class has no row, {_LIST_THEM}, in order."
         )
-    if not is_of_positive:
+    return classes
+
+
+def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Classes:
+    """The class whose score it is comes second."""
+    if not Classes.numbered(2).lacks(labels.present):
+        return Classes.numbered(2)
+    present = Classes.of_labels(labels)
+    if len(present) > 2:
         raise LabelError(
-            f"`y` holds {listed(labels.present)}, and the model scores its class 1. Name its classes 0 "
-            "and 1 in order, with `classes=` (--class)."
+            f"One score a row needs two classes, and {labels.name} holds {quoted(present.values)}. "
+            "Give an answer a row, or a score a class."
+        )
+    if not may_score_positive:
+        raise LabelError(
+            f"{labels.name} holds {quoted(present.values)}, and the model scores its class 1. Name its "
+            "classes 0 and 1 in order, with `classes=` (--class)."
         )
     if positive is None:
         raise LabelError(
-            f"`y` holds {listed(labels.present)}. Say whose probability the score is, with "
+            f"{labels.name} holds {quoted(present.values)}. Say whose probability the score is, with "
             "`positive=` (--positive)."
         )
-    present = Classes(tuple(labels.present))
-    position = present.find(positive)
-    if position < 0 and len(present) == 2:
-        raise unknown_positive(positive, present)
-    name = plain(positive) if position < 0 else present.values[position]
+    is_absent = len(present) == 1 and present.find(positive) < 0
+    name = plain(positive) if is_absent else present.values[present.position(positive, "positive")]
     others = [value for value in present.values if value != name] or [f"not {name}"]
     return Classes((others[0], name))
 
 
-def unknown_positive(positive: Any, classes: Classes) -> LabelError:
-    return LabelError(
-        f"`positive` is {positive!r}, which is not one of the classes, {listed(classes.values)}."
-    )
+def predictions_of(
+    outputs: Outputs, classes: Classes, *, scored: int = 1, is_saved: bool = False
+) -> Predictions:
+    """Match outputs to `classes`. A single score is that of the class at the position `scored`."""
+    own = _own_positions(outputs, classes)
+    given = None
+    if outputs.answers is not None and outputs.classes is not None and own is not None:
+        places = Classes(outputs.classes).positions(outputs.answers)
+        given = dataclasses.replace(outputs.answers, codes=places).renumbered(own, len(classes))
+    elif outputs.answers is not None:
+        given = classes.positions(outputs.answers)
+    if outputs.scores is None:
+        return Predictions(given)
+    width = 2 if outputs.scores.ndim == 1 else outputs.scores.shape[1]
+    if width > len(classes) or (outputs.scores.ndim == 1 and len(classes) > 2):
+        raise LabelError(f"The model scores {width} classes, and {len(classes)} were named.")
+    positions = own if own is not None and len(own) == width else tuple(range(width))
+    if outputs.scores.ndim == 1:
+        positions = (scored if own is None else positions[1],)
+    scores = Scores(outputs.scores, positions, len(classes), bool(outputs.are_logits), is_saved)
+    predictions = Predictions(given, scores, outputs.tolerance)
+    if outputs.has_one_score:
+        predictions.needed_scores("One score a row")
+    return predictions
 
 
-def _classes_of_answers(answers: Labels, labels: Labels) -> Classes:
-    if labels.is_from_file:
-        is_numbered = _are_class_numbers(answers.values) and max(answers.values) < len(
-            labels.values
-        )
-        if is_numbered and not answers.is_from_file:
-            return Classes(labels.values, takes_numbers=True)
-    known = Classes(tuple(labels.values))
-    extra = known.lacks(answers.present)
-    values = [*known.values, *extra]
-    if _are_class_numbers(values) and max(values) < 2:
-        return Classes((False, True) if isinstance(labels.values[0], bool) else (0, 1))
-    if len(extra) > max(10, 2 * len(known)) and _share(answers, extra) > 0.5:
+def _own_positions(outputs: Outputs, classes: Classes) -> tuple[int, ...] | None:
+    """Where the model's own classes are among `classes`. None if it has no names for them."""
+    if outputs.classes is not None:
+        found = _positions(outputs.classes, classes)
+        if found is None:
+            raise LabelError(
+                f"The model's classes are {quoted(outputs.classes)}, and not {quoted(classes.values)}."
+            )
+        return found
+    if outputs.headers is None:
+        return None
+    candidates = (outputs.headers, without_affixes(outputs.headers))
+    for names in candidates:
+        if (found := _positions(names, classes)) is not None:
+            return found
+    if any(len(classes.lacks(names)) < len(names) for names in candidates):
         raise LabelError(
-            f"The answers are {listed(extra)}, which `y` never holds. If they are percentages, "
-            "divide them by 100."
+            f"The scores' columns are {quoted(outputs.headers)}, and the classes are "
+            f"{quoted(classes.values)}. Name all columns by their classes, or none."
         )
-    _refuse_two_vocabularies(answers, labels, extra)
-    if _are_class_numbers(known.values) and 0 in values:
-        largest = max(value for value in values if _are_class_numbers([value]))
-        others = [value for value in extra if not _are_class_numbers([value])]
-        return Classes((*range(max(2, largest + 1)), *others))
-    return Classes(tuple(sorted(values, key=lambda value: (isinstance(value, str), value))))
+    return None
 
 
-def _refuse_two_vocabularies(answers: Labels, labels: Labels, extra: list[Any]) -> None:
-    """A rare class may be absent from either column. Common ones in both mean two spellings."""
-    unanswered = Classes(tuple(answers.present)).lacks(labels.present) if extra else []
-    if unanswered and min(_share(answers, extra), _share(labels, unanswered)) > _MANY_ROWS:
-        raise LabelError(
-            f"`y` holds {listed(unanswered)}, which the model never answers, and it answers "
-            f"{listed(extra)}, which `y` never holds. Give both in the same terms. If the answers "
-            "are class numbers, name them in order with `classes=` (--class)."
-        )
-
-
-def _share(column: Labels, values: list[Any]) -> float:
-    wanted = set(values)
-    return column.counts[[value in wanted for value in column.values]].sum() / len(column)
+def _positions(names: Sequence[Any], classes: Classes) -> tuple[int, ...] | None:
+    """By name. Names that are only 0, 1, ... stand for the classes in the order of their list."""
+    found = tuple(map(classes.find, names))
+    if min(found) >= 0 and len(set(found)) == len(found):
+        return found
+    are_numbers = set(names) == set(range(len(names))) and len(names) <= len(classes)
+    return tuple(map(int, names)) if are_numbers else None

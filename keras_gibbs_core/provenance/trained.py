@@ -1,77 +1,85 @@
-"""What the methods that train their own model share, for the issuer and for `verify`."""
+"""What the methods that train their own model share."""
 
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from keras_gibbs_core.certificates import guard
-from keras_gibbs_core.certificates.record import Record, VerificationError
-from keras_gibbs_core.predictors.predictor import Runner
-from keras_gibbs_core.provenance.evidence import DataError, Evidence, Findings
-from keras_gibbs_core.samples.labels import Classes, LabelError, Labels
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.provenance.base import Count, Provenance
+from keras_gibbs_core.provenance.network import Network
+from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.samples import hashing, seen
+from keras_gibbs_core.samples.premises.unseen import History
+from keras_gibbs_core.samples.sample import Sample
+
+_ROWS, _GROUPS = "seen", "seen_groups"
+GUARD_ARRAYS = frozenset([*seen.array_names(_ROWS), *seen.array_names(_GROUPS)])
 
 
-def margins(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """z_y − max of the other logits, in float64; −∞ where a logit is not finite."""
-    others = logits.astype(np.float64)
-    rows = np.arange(len(y))
-    own = others[rows, y]
-    others[rows, y] = -np.inf
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isfinite(logits).all(axis=1), own - others.max(axis=1), -np.inf)
+class Trained(Provenance, frozen=True, kw_only=True):
+    """A method that holds its model's weights, and a record of the rows that the model has met."""
+
+    TRAINS: ClassVar[bool] = True
+
+    def array_names(self) -> set[str]:
+        return set(GUARD_ARRAYS)
 
 
-def stored_labels(
-    names: Sequence[str] | None, count: int, y: Any, findings: Findings
-) -> np.ndarray:
-    """The verifier's labels, as positions among a certificate's `count` classes."""
-    labels = Labels.of(y)
-    findings.labels = labels
+class ErrorOnly(Trained, frozen=True, kw_only=True):
+    """A method with a bound of its own, on the error of the model's own answers."""
+
+    def restated(self, plan: Plan, stored: Sequence[Statement]) -> None:
+        if plan != Plan(delta=plan.delta, compared=plan.compared, classes=plan.classes):
+            raise VerificationError(f"A {self.method} certificate states only the error.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What a method hands over to be certified."""
+
+    provenance: Trained
+    arrays: dict[str, np.ndarray]
+    count: Count
+
+
+def guard_arrays(rows: seen.Seen, groups: seen.Seen) -> dict[str, np.ndarray]:
+    return rows.arrays(_ROWS) | groups.arrays(_GROUPS)
+
+
+def guard_of(sample: Sample, network: Network) -> dict[str, np.ndarray]:
+    """The arrays by which the model knows this sample after loading."""
+    hashes = hashing.row_hashes([hashing.Block(network.inputs(sample.x))], len(sample))
+    return guard_arrays(seen.Seen.of(hashes), seen.Seen.of_groups(sample.groups))
+
+
+def stored_guard(arrays: Mapping[str, np.ndarray]) -> tuple[seen.Seen, seen.Seen]:
+    """The rows and the groups that a trained certificate's model has met."""
     try:
-        classes = Classes.named(names) if names else Classes.numbered(count, labels)
-        if len(classes) != count:
-            raise LabelError(f"`class_names` does not name {count} classes.")
-        return classes.positions(labels).astype(np.int32)
-    except LabelError as error:
-        raise DataError(f"The data differ. {error}") from None
+        return seen.Seen.from_arrays(arrays, _ROWS), seen.Seen.from_arrays(arrays, _GROUPS)
+    except ValueError as error:
+        raise VerificationError(str(error)) from None
 
 
-def missed_errors(runner: Runner, x: Any, y: np.ndarray, wrong: np.ndarray) -> int:
-    """The rows that the float32 model which ships gets wrong, and the float64 count did not."""
-    logits = runner.run_afresh(x, None, True).scores
-    assert logits is not None
-    return int(np.sum((margins(logits, y) <= 0) & ~wrong))
+class NetworkPredictor(Predictor):
+    """A trained certificate's network in NumPy float64, where there is no framework to run it."""
 
+    def __init__(self, network: Network, arrays: Mapping[str, np.ndarray]) -> None:
+        super().__init__(None)
+        self.encoding = network.encoder
+        self._network = network
+        self._rows, self._groups = stored_guard(arrays)
 
-def refuse_missed_errors(runner: Runner, x: Any, y: np.ndarray, wrong: np.ndarray) -> None:
-    if missed := missed_errors(runner, x, y, wrong):
-        raise ValueError(
-            f"In float32 the network errs on {missed} rows that it gets right in float64, so no "
-            "certificate is given. Look for extreme values in `x`."
-        )
+    def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
+        return Outputs(scores=self._network.logits(self._network.inputs(x)), are_logits=True)
 
+    def history(self) -> History:
+        return History([("fitted on", self._rows)], self._groups.filters)
 
-def check_shipped_model(
-    evidence: Evidence, x: Any, y: np.ndarray, wrong: np.ndarray, findings: Findings
-) -> None:
-    """Run the model that ships on the counted rows `x`, if there is a framework to run it."""
-    findings.is_recounted = True
-    if evidence.runner is None:
-        findings.depth = "the errors were counted again in float64; the float32 model was not run"
-        findings.trusted.append("The float32 model answers as the float64 one does.")
-        return
-    if missed := missed_errors(evidence.runner, x, y, wrong):
-        raise VerificationError(
-            f"The errors differ: the float32 model that ships errs on {missed:,} rows that the "
-            "certificate counts as right."
-        )
-    findings.depth = "the model was run again on the rows"
-    findings.checked.append("The float32 model that ships makes no error beyond those counted.")
-
-
-def check_sketch(record: Record, evidence: Evidence, inputs: np.ndarray) -> None:
-    """The hashes by which the model refuses its own rows as held-out ones."""
-    for name, array in guard.sketch_arrays(inputs).items() if record.format_version > 1 else ():
-        if not np.array_equal(evidence.array(name, "u", array.shape), array):
-            raise VerificationError(f"The array `{name}` is not that of these rows.")
+    def weights_hashes(self) -> tuple[str, ...]:
+        return (array_hash(*self._network.weights()),)

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-_CHUNK_BYTES = 1 << 27
+from keras_gibbs_core.samples import containers, hashing
+from keras_gibbs_core.samples.labels import Labels, typed
+from keras_gibbs_core.samples.sample import Sample
+
+_CHUNK_BYTES = 1 << 26
+_KEPT_VALUES = 64  # of each row, for the premises
 _ENDLESS = -1  # tf.data.INFINITE_CARDINALITY
 
 
@@ -33,6 +38,29 @@ def chunks(dataset: Any) -> Iterator[tuple[Any, np.ndarray]]:
     yield _joined(waiting)
 
 
+def thinned(blocks: list[hashing.Block]) -> np.ndarray:
+    """A few values of each row, evenly spaced. Text is kept as a number that tells cells apart."""
+    parts = []
+    for block in blocks:
+        cells = block.values.reshape(len(block.values), -1)
+        places = np.linspace(0, block.width - 1, min(block.width, _KEPT_VALUES)).astype(int)
+        parts.append(cells[:, places].astype(np.float64))
+    return np.concatenate(parts, axis=1)
+
+
+def sample_of(
+    dataset: Any, thin: list[np.ndarray], hashes: list[np.ndarray], y: list[np.ndarray]
+) -> Sample:
+    """What is kept of a dataset's chunks. Keras's readers of folders say what their numbers mean."""
+    labels = Labels.of(np.concatenate(y)).complete()
+    if names := getattr(dataset, "class_names", None):
+        values = typed(names)
+        labels = Labels("The dataset", labels.codes, tuple(values[n] for n in labels.values), False, True)
+    width = min(part.shape[1] for part in thin)
+    x = np.concatenate([part[:, :width] for part in thin])
+    return Sample(x, labels, is_ordered=False, known_hashes=np.concatenate(hashes))
+
+
 def _batches(dataset: Any) -> Iterator[Any]:
     endless = ValueError("The dataset never ends. Pass one that holds each held-out row once.")
     if hasattr(dataset, "as_numpy_iterator"):
@@ -49,8 +77,11 @@ def _batches(dataset: Any) -> Iterator[Any]:
 def _features_and_labels(batch: Any) -> tuple[Any, np.ndarray]:
     if not isinstance(batch, list | tuple) or len(batch) not in (2, 3):
         raise ValueError("Expected a dataset of (x, y) batches, and this one has no labels.")
-    x = _combined([batch[0]], lambda parts: np.asarray(parts[0]))
-    y = np.asarray(batch[1])
+    x = _combined([batch[0]], lambda parts: np.asarray(containers.as_plain(parts[0])))
+    y = batch[1]
+    if isinstance(y, Mapping) and len(y) == 1:
+        (y,) = y.values()
+    y = np.asarray(containers.as_plain(y))
     if y.ndim == 0 or any(part.shape[:1] != y.shape[:1] for part in _leaves(x)):
         raise ValueError("Expected a dataset of batches, and this one has single rows. Batch it.")
     return x, y

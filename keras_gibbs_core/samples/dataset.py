@@ -1,12 +1,16 @@
 """The record that `load` returns."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.samples.splits import held_out
-from keras_gibbs_core.tables.class_numbers import ClassNumbers, Unlabelled
+from keras_gibbs_core.printing import printable
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.pixels import unit_features
+from keras_gibbs_core.samples.sample import Sample
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -16,6 +20,10 @@ class Dataset:
     `source` says where the examples came from. Sources may order the same examples differently.
     A table's features are DataFrames of raw columns, and `notes` says what was inferred about it.
     Their index counts the file's rows from 1, without the header and the empty rows.
+
+    `y_train` and `y_test` are plain numbers for the `class_names` of this one file. `train` and
+    `test` hold the same rows with their labels by name, their groups and how their cells were read,
+    and every call that certifies or verifies takes them in place of `x`.
     """
 
     name: str
@@ -28,6 +36,37 @@ class Dataset:
     groups_train: np.ndarray | None = None
     groups_test: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    samples: tuple[Sample, Sample | None] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        source: str,
+        samples: tuple[Sample, Sample | None],
+        classes: Classes,
+        notes: Sequence[str],
+    ) -> "Dataset":
+        train, test = samples
+        parts = [_arrays(train, classes), _arrays(test or train, classes)]
+        if test is None:
+            parts[1] = [part if part is None else part[:0] for part in parts[1]]
+        (x_train, y_train, groups_train), (x_test, y_test, groups_test) = parts
+        groups = (groups_train, groups_test)
+        return cls(name, source, x_train, y_train, x_test, y_test, classes.names, *groups, tuple(notes), samples)
+
+    @property
+    def train(self) -> Sample:
+        """The training rows as one sample."""
+        return self.samples[0] if self.samples else Sample(self.x_train, Labels.of(self.y_train))
+
+    @property
+    def test(self) -> Sample:
+        """The test rows as one sample."""
+        if not len(self.y_test):
+            raise ValueError(f"{self.name} has no test rows. All of its rows are in `train`.")
+        found = self.samples and self.samples[1]
+        return found or Sample(self.x_test, Labels.of(self.y_test))
 
     @property
     def num_classes(self) -> int:
@@ -45,19 +84,15 @@ class Dataset:
             f"Dataset({self.name!r} from {self.source}: {len(self.y_train):,}{splits} examples of "
             f"shape {self.input_shape}, {self.num_classes} classes)"
         )
-        return "\n  ".join([summary, *self.notes])
+        return "\n  ".join(map(printable, [summary, *self.notes]))
+
+
+def _arrays(sample: Sample, classes: Classes) -> list[Any]:
+    y = classes.positions(sample.labels).astype(np.int64)
+    return [sample.x, y, sample.groups and sample.groups.as_column()]
 
 
 Split = tuple[np.ndarray, np.ndarray]
-
-
-def unit_features(x: np.ndarray) -> np.ndarray:
-    """Scale images of bytes to [0, 1], and drop a grey image's channel axis."""
-    if x.ndim == 4 and x.shape[-1] == 1:
-        x = x[..., 0]
-    if x.dtype == np.uint8 and x.ndim > 2:
-        return np.divide(x, 255, dtype=np.float32)
-    return x.astype(np.float32, copy=False)
 
 
 def from_splits(
@@ -67,27 +102,4 @@ def from_splits(
     names = class_names or tuple(map(str, range(max(y_train.max(), y_test.max()) + 1)))
     return Dataset(
         name, source, unit_features(train[0]), y_train, unit_features(test[0]), y_test, names
-    )
-
-
-def from_rows(
-    name: str,
-    x: Any,
-    y: np.ndarray,
-    class_names: tuple[str, ...],
-    groups: np.ndarray | None,
-    test_size: float,
-    seed: int,
-    notes: list[str],
-    unlabelled: Unlabelled | None = None,
-) -> Dataset:
-    y = ClassNumbers(y, class_names, unlabelled, getattr(y, "merged", ()))
-    test = held_out(len(y), groups, test_size, seed)
-    data = Dataset(
-        name, "a file", x[~test], y[~test], x[test], y[test], class_names, notes=tuple(notes)
-    )
-    return (
-        data
-        if groups is None
-        else dataclasses.replace(data, groups_train=groups[~test], groups_test=groups[test])
     )

@@ -1,19 +1,22 @@
 """Arrays in an .npz file: `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs_core import files
-from keras_gibbs_core.samples.dataset import Dataset, from_rows, from_splits, unit_features
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.pixels import unit_features
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables import labels
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.options import MAX_CLASSES, Options
 
 
-def load_npz(path: Path, options: Options) -> Dataset:
+def read_npz(path: Path, options: Options, notes: list[str]) -> list[Sample]:
+    """All rows, or the training and the test rows of a file that is split already."""
     arrays = {name.lower(): array for name, array in files.read_arrays(path).items()}
     ends = ("_train", "_test") if "x_train" in arrays else ("",)
     group = options.group and options.group.lower()
@@ -32,30 +35,20 @@ def load_npz(path: Path, options: Options) -> Dataset:
                 f"In {path}, x{end} must hold rows of numbers, and every array one entry a row. "
                 f"x{end} is {x.dtype} of shape {x.shape}, and y{end} has shape {y.shape}."
             )
-    notes = ["Bytes of images are scaled to [0, 1]."] if x.dtype == np.uint8 and x.ndim > 2 else []
+    notes += ["Bytes of images are scaled to [0, 1]."] if x.dtype == np.uint8 and x.ndim > 2 else []
     try:
-        y, names = _classes(np.concatenate([arrays[f"y{end}"] for end in ends]), options, notes)
+        found = _labels(np.concatenate([arrays[f"y{end}"] for end in ends]), options, notes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    if len(ends) == 1:
-        groups = arrays[group].reshape(-1) if group else None
-        return from_rows(
-            path.name, unit_features(x), y, names, groups, options.test_size, options.seed, notes
-        )
-    cut = len(arrays["x_train"])
-    data = from_splits(
-        path.name,
-        "a file, split already",
-        (arrays["x_train"], y[:cut]),
-        (arrays["x_test"], y[cut:]),
-        names,
-    )
-    return dataclasses.replace(data, notes=tuple(notes))
+    groups = Groups.of(pd.Series(arrays[group].reshape(-1), name=group)) if group else None
+    rows = np.split(np.arange(len(found)), [len(arrays[f"x{ends[0]}"])])
+    return [
+        Sample(unit_features(arrays[f"x{end}"]), found.take(part), groups)
+        for end, part in zip(ends, rows, strict=False)
+    ]
 
 
-def _classes(
-    y: np.ndarray, options: Options, notes: list[str]
-) -> tuple[np.ndarray, tuple[str, ...]]:
+def _labels(y: np.ndarray, options: Options, notes: list[str]) -> Labels:
     """Class numbers stay as they are, even if some class has no row, since a model relies on them."""
     if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         y = y.argmax(axis=1)
@@ -72,9 +65,6 @@ def _classes(
                 f"{y[fractional][0]}."
             )
         if y.min() >= 0 and y.max() < MAX_CLASSES:
-            return y.astype(np.int64), tuple(map(str, range(max(2, int(y.max()) + 1))))
+            return Labels("The array `y`", y.astype(np.int64), tuple(range(max(2, int(y.max()) + 1))))
     cells = Cells.of("y", pd.RangeIndex(len(y)), y.astype(str).astype(object))
-    numbers = labels.classes(cells, options, notes)
-    if (numbers < 0).any():
-        raise ValueError(f"row {np.argmin(numbers)} has no label.")
-    return numbers, numbers.names or ()
+    return Labels.of_cells(labels.labelled(cells, options, notes)[0]).complete()

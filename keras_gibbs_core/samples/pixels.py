@@ -1,6 +1,5 @@
 """The scale of images. The same picture is another input as bytes than as fractions."""
 
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -8,43 +7,52 @@ import numpy as np
 Scale = Literal["0 to 1", "0 to 255"]
 NOTES = {
     "0 to 1": "The counted inputs run from 0 to 1, so divide an image's bytes by 255 for this model.",
-    "0 to 255": "The counted inputs are whole numbers from 0 to 255, so pass an image's bytes unscaled.",
+    "0 to 255": "The counted inputs run from 0 to 255, so pass an image's bytes unscaled.",
 }
+# Resizing may overshoot 1 a little, and no picture in bytes stays below this.
+_LARGEST_FRACTION = 4.0
 
 
 def may_be_images(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.ndim > 2 and x.size > 0 and x.dtype.kind in "biuf"
 
 
-def fits(scale: Scale, x: np.ndarray) -> bool:
-    if scale == "0 to 1":
-        return bool(x.min() >= 0 and x.max() <= 1)
-    is_in_range = x.min() >= 0 and x.max() <= 255
-    return bool(is_in_range and (x.dtype.kind != "f" or (x == np.round(x)).all()))
-
-
 def scale_of(x: Any) -> Scale | None:
     """None if `x` is not one array of images on either scale."""
-    if not may_be_images(x):
+    if not may_be_images(x) or not x.min() >= 0:
         return None
-    if x.dtype != np.uint8 and fits("0 to 1", x):
+    if x.max() <= 1 and x.dtype != np.uint8:
         return "0 to 1"
-    return "0 to 255" if fits("0 to 255", x) else None
+    return "0 to 255" if _LARGEST_FRACTION < x.max() <= 255 else None
 
 
-def warn_of_other_scale(certified: Scale | None, x: Any) -> None:
-    if certified is None or not may_be_images(x) or fits(certified, x):
-        return
-    if found := scale_of(x):
-        warnings.warn(
-            f"These inputs run from {found}, and the guarantee does not cover them. "
-            f"{NOTES[certified]}",
-            stacklevel=4,
-        )
+def is_on_other_scale(certified: Scale, largest: Any) -> Any:
+    """Whether images with this largest value, a number or a tensor, are on the other scale."""
+    if certified == "0 to 1":
+        return largest > _LARGEST_FRACTION
+    return (largest > 0) & (largest <= 1)
+
+
+def refusal(certified: Scale) -> str:
+    return f"These inputs are not on the scale that was certified. {NOTES[certified]}"
+
+
+def refuse_other_scale(certified: Scale | None, x: Any) -> None:
+    if certified and may_be_images(x) and is_on_other_scale(certified, x.max()):
+        raise ValueError(refusal(certified))
+
+
+def unit_features(x: np.ndarray) -> np.ndarray:
+    """Scale images of bytes to [0, 1], and drop a grey image's channel axis."""
+    if x.ndim == 4 and x.shape[-1] == 1:
+        x = x[..., 0]
+    if x.dtype == np.uint8 and x.ndim > 2:
+        return np.divide(x, 255, dtype=np.float32)
+    return x.astype(np.float32, copy=False)
 
 
 def on_scale(certified: Scale | None, x: Any) -> Any:
-    """Images that a reader scaled to [0, 1], as the certified model takes them."""
+    """Images that `unit_features` scaled, as the certified model takes them."""
     if certified != "0 to 255" or scale_of(x) != "0 to 1":
         return x
     unscaled = np.round(x * 255)

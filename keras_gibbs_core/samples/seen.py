@@ -1,102 +1,168 @@
-"""Recognizing rows that a model has seen, from a small sample of their hashes."""
+"""Recognizing a set of rows that a model has met, without storing anything about one row."""
 
 import dataclasses
-import math
+import hashlib
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy import special
 
+from keras_gibbs_core import randomness
 from keras_gibbs_core.bounds.binomial import clopper_pearson
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.hashing import mix
 
-SKETCH_SIZE = 4096
-_FALSE_ALARM = 1e-4
-
-
-def _mix(values: np.ndarray) -> np.ndarray:
-    """The SplitMix64 finalizer: every input bit reaches every output bit."""
-    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> 31)
-
-
-def row_hashes(x: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row's float32 values. Saved models hold these, so it cannot change."""
-    width = math.prod(x.shape[1:])
-    keys = _mix(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
-    step = max(1, (1 << 16) // width)
-    sums = []
-    for start in range(0, len(x), step):
-        rows = np.ascontiguousarray(x[start : start + step], np.float32).reshape(-1, width)
-        sums.append(rows.view(np.uint32).astype(np.uint64) @ keys)
-    return _mix(np.concatenate(sums))
+SKETCH_SIZE = 1 << 16
+FALSE_ALARM = 1e-4
+_ALL = np.uint64(2**64 - 1)
 
 
 def _empty() -> np.ndarray:
     return np.zeros(0, np.uint64)
 
 
-@dataclasses.dataclass
-class Sketch:
-    """A small record of some data sets, from which rows of them can be recognized.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Filter:
+    """The stored form of a set of hashes: a Bloom filter with one bit a hash, filled to one half.
+
+    Every member sets its bit, and random bits are added until half of all are set. So half of all
+    other hashes match too, and a match at most doubles the odds that a row is a member. Among m
+    new rows, more than about 4 √m members show.
 
     Attributes:
-        hashes: the smallest row hashes seen: a sample of rows that any later set also samples.
+        ceiling: only the hashes up to this were added.
+        by_chance: at most this share of new rows equals a member by chance.
+    """
+
+    bits: np.ndarray
+    ceiling: np.uint64 = _ALL
+    by_chance: float = 0.0
+
+    @classmethod
+    def of(cls, hashes: np.ndarray, ceiling: np.uint64 = _ALL, by_chance: float = 0.0) -> "Filter":
+        hashes = np.unique(hashes)
+        size = 64 * (len(hashes) // 32 + 16)
+        # The added bits follow from all members, so the same set is always stored alike.
+        key = hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()
+        lots = randomness.uniforms(size, "filter", key)
+        lots[_slots(hashes, size)] = -1
+        bits = np.zeros(size, bool)
+        bits[np.argpartition(lots, size // 2)[: size // 2]] = True
+        return cls(np.packbits(bits), ceiling, by_chance)
+
+    def may_hold(self, hashes: np.ndarray) -> np.ndarray:
+        """False for a hash that is surely no member."""
+        is_set = np.unpackbits(self.bits).astype(bool)[_slots(hashes, 8 * len(self.bits))]
+        return is_set | (hashes > self.ceiling)
+
+    def chance_of_matches(self, hashes: np.ndarray) -> float:
+        """The chance that as many of these hashes would match if they were all new."""
+        tested = np.unique(hashes[hashes <= self.ceiling])
+        matches = int(self.may_hold(tested).sum())
+        rate = (1 + self.by_chance) / 2
+        return float(special.bdtrc(matches - 1, len(tested), rate)) if matches else 1.0
+
+
+def _slots(hashes: np.ndarray, size: int) -> np.ndarray:
+    return (mix(hashes) % np.uint64(size)).astype(np.int64)
+
+
+@dataclasses.dataclass
+class Seen:
+    """Some data sets that a model has met. Those of this process are known exactly.
+
+    Attributes:
+        hashes: the smallest row hashes: a sample of rows that any later set also samples.
         counts: how often each came in one data set.
+        ceiling: the hashes above this were let go.
         sets: a hash of each whole data set, whatever the order of its rows.
+        filters: what earlier processes stored.
     """
 
     hashes: np.ndarray = dataclasses.field(default_factory=_empty)
     counts: np.ndarray = dataclasses.field(default_factory=_empty)
+    ceiling: np.uint64 = _ALL
     sets: np.ndarray = dataclasses.field(default_factory=_empty)
+    filters: tuple[Filter, ...] = ()
 
-    def add(self, x: np.ndarray) -> None:
-        self.add_hashes(row_hashes(x))
+    def __bool__(self) -> bool:
+        return bool(len(self.sets) or self.filters)
 
-    def add_hashes(self, rows: np.ndarray) -> None:
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Seen":
+        seen = cls()
+        seen.add(rows)
+        return seen
+
+    @classmethod
+    def of_groups(cls, groups: Groups | None) -> "Seen":
+        """Every group is kept, since each must be known to be new before it is counted."""
+        return cls() if groups is None or groups.ids is None else cls(filters=(Filter.of(groups.ids),))
+
+    def add(self, rows: np.ndarray) -> None:
+        """Add a data set, by the hashes of its rows."""
         hashes, counts = np.unique(rows, return_counts=True)
-        self.merge(Sketch(hashes, counts.astype(np.uint64), rows.sum(keepdims=True)))
+        self.merge(Seen(hashes, counts, sets=np.array([_set_hash(rows)])))
 
-    def merge(self, other: "Sketch") -> None:
+    def merge(self, other: "Seen") -> None:
         hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
-        counts = np.zeros(len(hashes), np.uint64)
-        np.maximum.at(counts, slots, np.concatenate([self.counts, other.counts]))
-        self.hashes, self.counts = hashes[:SKETCH_SIZE], counts[:SKETCH_SIZE]
+        counts = np.zeros(len(hashes), np.uint32)
+        np.maximum.at(counts, slots, np.concatenate([self.counts, other.counts]).astype(np.uint32))
+        # A round ceiling is no row's own hash.
+        beyond = hashes[SKETCH_SIZE : SKETCH_SIZE + 1] >> np.uint64(40) << np.uint64(40)
+        self.ceiling = min(self.ceiling, other.ceiling, *beyond)
+        is_kept = hashes <= self.ceiling
+        self.hashes, self.counts = hashes[is_kept], counts[is_kept]
         self.sets = np.union1d(self.sets, other.sets)
+        self.filters = _distinct([*self.filters, *other.filters])
 
-    def surprises(self, rows: np.ndarray) -> int:
-        """How many different row hashes are in a sketch whose own rows never repeated."""
-        is_distinct = len(self.hashes) and self.counts.max() == 1
-        return int(np.isin(self.hashes, rows).sum()) if is_distinct else 0
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        """The stored form, which tells next to nothing about one row."""
+        own = [Filter.of(self.hashes, self.ceiling, self._by_chance())] if len(self.hashes) else []
+        filters = _distinct([*self.filters, *own])
+        about = [(len(each.bits), each.ceiling, round(each.by_chance * 1000)) for each in filters]
+        return {
+            f"{prefix}_bits": np.concatenate([np.zeros(0, np.uint8), *(f.bits for f in filters)]),
+            f"{prefix}_filters": np.array(about, np.uint64).reshape(-1, 3),
+            f"{prefix}_wholes": self.sets,
+        }
 
-    def overlaps(self, x: np.ndarray) -> bool:
-        """Whether rows of `x` are in the sketch in a way that chance does not explain."""
-        return self.overlaps_hashes(row_hashes(x))
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Seen":
+        bits, about, sets = (np.asarray(arrays[name]) for name in array_names(prefix))
+        is_whole = about.shape[1:] == (3,) and bits.ndim == sets.ndim == 1
+        if not (is_whole and about[:, 0].all() and about[:, 0].sum() == len(bits)):
+            raise ValueError("The record of the rows that the model has seen is damaged.")
+        parts = np.split(bits.astype(np.uint8), np.cumsum(about[:, 0]).astype(int))
+        filters = [Filter(part, row[1], row[2] / 1000) for part, row in zip(parts, about, strict=False)]
+        return cls(sets=sets.astype(np.uint64), filters=tuple(filters))
 
-    def overlaps_hashes(self, rows: np.ndarray) -> bool:
-        """`overlaps` for rows that are hashed already.
+    def overlaps(self, rows: np.ndarray) -> bool:
+        """Whether these row hashes are known in a way that chance does not explain.
 
-        Data with few distinct rows repeats them by chance, so a match alone proves nothing. Three
+        Data with few distinct rows repeats them by chance, so a match alone proves nothing. The
         tests look for patterns that a fresh sample would not have.
         """
-        if rows.sum() in self.sets:
+        if _set_hash(rows) in self.sets:
             return True
+        chances = [each.chance_of_matches(rows) for each in self.filters]
         matched, times = np.unique(rows[np.isin(rows, self.hashes)], return_counts=True)
-        if not len(matched):
-            return False
-        chances = (
-            self._chance_of_so_many(rows, len(matched)),
-            self._chance_of_the_same_repeats(matched, times),
-            self._chance_of_so_few_repeats(times),
-        )
-        return min(chances) < _FALSE_ALARM
+        if len(matched):
+            chances += [
+                self._chance_of_so_many(rows, len(matched)),
+                self._chance_of_the_same_repeats(matched, times),
+                self._chance_of_so_few_repeats(times),
+            ]
+        return min(chances, default=1.0) < FALSE_ALARM
+
+    def _by_chance(self) -> float:
+        """A fresh row matches about as often as the known rows repeated (Good–Turing)."""
+        repeated = int(self.counts[self.counts > 1].sum())
+        return clopper_pearson(repeated, int(self.counts.sum()), delta=FALSE_ALARM)
 
     def _chance_of_so_many(self, rows: np.ndarray, matches: int) -> float:
-        """A fresh row matches about as often as the sketched rows repeated (Good–Turing)."""
-        is_whole = len(self.hashes) < SKETCH_SIZE
-        sampled = len(rows) if is_whole else int(np.sum(rows <= self.hashes[-1]))
-        repeated = int(self.counts[self.counts > 1].sum())
-        rate = clopper_pearson(repeated, int(self.counts.sum()), delta=_FALSE_ALARM)
-        return float(special.bdtrc(matches - 1, sampled, rate))
+        sampled = int(np.sum(rows <= self.ceiling))
+        return float(special.bdtrc(matches - 1, sampled, self._by_chance()))
 
     def _chance_of_the_same_repeats(self, matched: np.ndarray, times: np.ndarray) -> float:
         """A group whose rows share their features comes back as often as it came before.
@@ -113,3 +179,15 @@ class Sketch:
         known = len(self.hashes)
         least_expected = landed - known * (1 - (1 - 1 / known) ** landed)
         return float(special.pdtr(landed - len(times), max(0.0, least_expected)))
+
+
+def array_names(prefix: str) -> tuple[str, ...]:
+    return f"{prefix}_bits", f"{prefix}_filters", f"{prefix}_wholes"
+
+
+def _set_hash(rows: np.ndarray) -> np.uint64:
+    return rows.sum(dtype=np.uint64)
+
+
+def _distinct(filters: Iterable[Filter]) -> tuple[Filter, ...]:
+    return tuple({each.bits.tobytes(): each for each in filters}.values())

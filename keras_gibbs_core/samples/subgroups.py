@@ -1,87 +1,132 @@
 """The subgroups that `by=` names."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.certificates.holdout.record import Subgrouping
-from keras_gibbs_core.samples.labels import plain
-from keras_gibbs_core.tables.meaning import word
+from keras_gibbs_core.records import Strict
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.tables.meaning import spelling
 
 MAX_SUBGROUPS = 500
+# A statement about fewer rows would tell about one of them, and could promise nothing.
+LEAST_ROWS = 5
 BLANK = "(blank)"
+
+
+class Subgrouping(Strict, frozen=True):
+    """One column of `by`, and those of its values that get statements."""
+
+    column: str | None
+    values: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Subgroups:
-    """Columns that each divide the rows, and each row's subgroup in each, of shape (rows, columns)."""
+    """Columns that each divide the rows.
 
-    columns: tuple[Subgrouping, ...]
-    codes: np.ndarray
+    Attributes:
+        names: each column's, if it has one.
+        is_listed: whether a column is a Categorical, whose values count even if no row has them.
+    """
+
+    names: tuple[str | None, ...]
+    columns: tuple[Labels, ...]
+    is_listed: tuple[bool, ...]
 
     @classmethod
-    def of(cls, by: Any, rows: int) -> "Subgroups":
-        """Read one column, or a DataFrame of several. A categorical column keeps its empty categories."""
+    def of(cls, by: Any) -> "Subgroups":
+        """Read one column, or a frame or dict of several."""
+        if isinstance(by, Subgroups):
+            return by
         if isinstance(by, str):
-            raise ValueError(
-                f"`by` takes a value for each row, as in by=x[{by!r}], and not a name."
-            )
-        if isinstance(by, pd.DataFrame | Mapping):
-            table = pd.DataFrame(by)
-        elif np.ndim(by) == 1 or np.shape(by)[1:] == (1,):
-            column = by if isinstance(by, pd.Series | pd.Categorical) else np.ravel(by)
-            table = pd.Series(column).to_frame(getattr(by, "name", None) or "")
+            raise ValueError(f"`by` takes a value for each row, as in by=x[{by!r}], and no name.")
+        if isinstance(by, Mapping):
+            named = {name: containers.as_table(part, "`by`").iloc[:, 0] for name, part in by.items()}
         else:
-            raise ValueError(
-                f"Expected `by` to be one column or a DataFrame. Received: shape {np.shape(by)}."
-            )
-        if len(table) != rows or not table.columns.is_unique or table.shape[1] == 0:
-            raise ValueError(
-                f"`by` needs columns of different names with {rows:,} rows. Received: "
-                f"{len(table):,} rows of {list(table.columns)}."
-            )
-        read = [_read(name, column) for name, column in table.items()]
-        if (count := sum(len(column.values) for column, _ in read)) > MAX_SUBGROUPS:
+            table = containers.as_table(by, "`by`")
+            is_named = containers.has_headers(table)
+            if not table.columns.is_unique or not (is_named or table.shape[1] == 1):
+                raise ValueError("Expected `by` to be one column, or several of different names.")
+            named = {name if is_named else None: column for name, column in table.items()}
+        if not named:
+            raise ValueError("`by` has no columns.")
+        return cls(
+            tuple(None if name is None else str(name) for name in named),
+            tuple(_read(column) for column in named.values()),
+            tuple(isinstance(column.dtype, pd.CategoricalDtype) for column in named.values()),
+        )
+
+    def take(self, rows: np.ndarray) -> "Subgroups":
+        return dataclasses.replace(self, columns=tuple(each.take(rows) for each in self.columns))
+
+    def planned(self) -> tuple[Subgrouping, ...]:
+        """The subgroups that get statements. Spellings of one value are one subgroup."""
+        plans = []
+        for name, column, is_listed in zip(self.names, self.columns, self.is_listed, strict=True):
+            table = pd.DataFrame({"text": column.values, "rows": column.counts})
+            merged = table.groupby([*map(spelling, column.values)]).agg({"text": "min", "rows": "sum"})
+            kept = merged["text"][(merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))]
+            values = sorted(kept, key=lambda text: text.zfill(20) if text.isdigit() else text)
+            if not values:
+                raise ValueError(f"No subgroup of `by` has {LEAST_ROWS} rows. {_ADVICE}")
+            plans.append(Subgrouping(name, tuple(values)))
+        if (count := sum(len(plan.values) for plan in plans)) > MAX_SUBGROUPS:
             raise _too_many(count)
-        return cls(tuple(column for column, _ in read), np.stack([c for _, c in read], axis=1))
+        return tuple(plans)
 
-    def each(self) -> Iterator[tuple[list[str], np.ndarray]]:
-        """For each column, the names of its subgroups and each row's position among them."""
-        for index, column in enumerate(self.columns):
-            prefix = f"{column.column}=" if len(self.columns) > 1 else ""
-            yield [prefix + value for value in column.values], self.codes[:, index]
+    def rows_of(self, plans: Sequence[Subgrouping]) -> Iterator[np.ndarray]:
+        """The positions of each planned subgroup's rows, in the order of `subgroup_names`."""
+        for plan in plans:
+            column = self._column(plan, len(plans))
+            places = {spelling(value): place for place, value in enumerate(plan.values)}
+            positions = [places.get(spelling(value), len(places)) for value in column.values]
+            codes = column.renumbered(positions, len(places))
+            order = np.argsort(codes, kind="stable")
+            ends = np.cumsum(np.bincount(codes, minlength=len(places)))
+            yield from np.split(order, ends)[: len(places)]
 
-    def words(self) -> np.ndarray:
-        """Each row's subgroups, in a form that does not depend on their spelling."""
-        columns = [
-            np.array([word(value) for value in column.values], object)[codes]
-            for column, codes in zip(self.columns, self.codes.T, strict=True)
-        ]
-        return np.stack(columns, axis=1)
+    def _column(self, plan: Subgrouping, planned: int) -> Labels:
+        if planned == len(self.columns) == 1:
+            return self.columns[0]
+        if plan.column not in self.names:
+            raise ValueError(f"`by` has no column {plan.column!r}.")
+        return self.columns[self.names.index(plan.column)]
 
 
-def _read(name: Any, column: pd.Series) -> tuple[Subgrouping, np.ndarray]:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
-    else:
-        codes, distinct = pd.factorize(column)
-    if len(distinct) > 10 * MAX_SUBGROUPS:
-        raise _too_many(len(distinct))
-    texts = [str(plain(value)).strip() or BLANK for value in distinct]
-    texts += [BLANK] if codes.min() < 0 else []
-    # Spellings of one category are one subgroup, as they are one category to a table model.
-    spellings = {word(text): text for text in sorted(texts, reverse=True)}
-    values = sorted(spellings.values(), key=lambda text: text.zfill(20) if text.isdigit() else text)
-    positions = {word(text): position for position, text in enumerate(values)}
-    numbers = np.array([positions[word(text)] for text in texts], np.int16)
-    return Subgrouping(str(name) or None, tuple(values)), numbers[codes]
+def subgroup_names(plans: Sequence[Subgrouping]) -> list[str]:
+    return [
+        f"{plan.column}={value}" if len(plans) > 1 else value
+        for plan in plans
+        for value in plan.values
+    ]
+
+
+def _read(column: pd.Series) -> Labels:
+    labels = Labels.of(column, "`by`")
+    if len(labels.values) > 10 * MAX_SUBGROUPS:
+        raise _too_many(len(labels.values))
+    if labels.codes.min() < 0:
+        codes = np.where(labels.codes < 0, len(labels.values), labels.codes.astype(np.int16))
+        labels = Labels("`by`", codes, (*labels.values, BLANK))
+    texts = tuple(_text(value) for value in labels.values)
+    return dataclasses.replace(labels, values=texts)
+
+
+def _text(value: Any) -> str:
+    text = str(value).strip()
+    return spelling(text) if spelling(text).lstrip("-").isdigit() else text or BLANK
+
+
+_ADVICE = "Bin a column of numbers, and pass an id as `groups=` (--group)."
 
 
 def _too_many(count: int) -> ValueError:
     return ValueError(
         f"`by` has {count:,} subgroups, and the limit is {MAX_SUBGROUPS}. Each takes a share of δ and "
-        "needs rows of its own. Bin a column of numbers, and pass an id as `groups=` (--group)."
+        f"needs rows of its own. {_ADVICE}"
     )

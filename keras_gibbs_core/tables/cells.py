@@ -1,7 +1,6 @@
 """One column as a list of values, so that a value that repeats is examined once."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_gibbs_core.tables.meaning import SPACES, text_of, word
+from keras_gibbs_core.tables.meaning import SPACES, text_of
 
 # Old DOS programs end a file with Ctrl-Z.
 BLANKS = SPACES + "\x1a"
@@ -121,30 +120,10 @@ class Cells:
     def text_by_row(self) -> np.ndarray:
         return self.by_row(self.texts.to_numpy(zero_copy_only=False), None)
 
-    def warn_of_merged_codes(self, outcome: str) -> None:
-        """Programs respell 007 as 7 and 1.10 as 1.1, so they are one value, even where both occur."""
-        if not self.is_text or not (self.holds("0").any() and len(self.values) <= _SAMPLE):
-            return
-        seen: dict[str, str] = {}
-        for text in self.values.to_pylist():
-            bare = text.removesuffix(".0").removesuffix(",0")
-            if bare.replace(".", "").isdigit() and seen.setdefault(word(bare), bare) != bare:
-                warnings.warn(
-                    f"Column {self.name!r} has two spellings that are read as one {outcome}: "
-                    f"{seen[word(bare)]!r} and {text!r}. If they differ, put a letter before each.",
-                    stacklevel=2,
-                )
-                return
-
     def to_series(self) -> pd.Series:
-        """Floats with NaN for empty cells, if the file stored only numbers; or else text and None."""
-        if not self.is_text and (self.codes >= 0).all():
-            return pd.Series(self.values.to_numpy()[self.codes], self.rows)
-        if not np.isnan(self.stored).any():
-            return pd.Series(self.by_row(self.stored, np.nan), self.rows)
-        texts = self.texts.to_numpy(zero_copy_only=False)
-        values = np.where(np.isnan(self.stored), texts, self.stored.astype(object))
-        return pd.Series(self.by_row(values, None), self.rows, object)
+        """The cells as the file holds them, without a Python object for each."""
+        values = self.values.take(pa.array(self.codes, mask=self.codes < 0))
+        return pd.Series(pd.arrays.ArrowExtensionArray(values), self.rows, name=self.name)
 
     def matches(self, pattern: str) -> np.ndarray:
         return matches(self.texts, pattern)

@@ -1,17 +1,14 @@
 """A file's feature columns as a DataFrame of numbers and categories."""
 
-import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from keras_gibbs_core.tables import kinds
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.class_numbers import Unlabelled
-from keras_gibbs_core.tables.meaning import ATTRIBUTE, USUAL_MISSING, Meaning, word
+from keras_gibbs_core.tables.meaning import Meaning, word
 from keras_gibbs_core.tables.numbers import LARGEST, MARKS, Numbers, stands_for_missing
 from keras_gibbs_core.tables.options import Options, key, listed, option
 
@@ -35,16 +32,15 @@ def decimal_mark(marks: dict[str, set[str]], options: Options) -> str | None:
     return options.decimal or (certain.pop() if len(certain) == 1 else None)
 
 
-def numbers_of(column: pd.Series, options: Options) -> np.ndarray:
-    """A column of `read_labelled` in float64, with NaN for missing."""
-    name = str(column.name)
-    numbers = Numbers(Cells.of(name, column.index, column), options.meaning().missing)
-    marks = fitting_marks({name: numbers}, options)
-    mark, commas_separate = decimal_mark(marks, options), column.attrs.get("commas_separate", True)
+def numbers_of(cells: Cells, options: Options, commas_separate: bool) -> np.ndarray:
+    """A column that must hold numbers, in float64 with NaN for missing."""
+    numbers = Numbers(cells, options.meaning().missing)
+    marks = fitting_marks({cells.name: numbers}, options)
+    mark = decimal_mark(marks, options)
     try:
-        values = _values(numbers, marks[name], mark, options.meaning(mark), commas_separate)
+        values = _values(numbers, marks[cells.name], mark, options.meaning(mark), commas_separate)
     except ValueError as error:
-        raise ValueError(f"Column {name!r} {error}") from None
+        raise ValueError(f"Column {cells.name!r} {error}") from None
     return numbers.cells.by_row(values, np.nan)
 
 
@@ -65,18 +61,17 @@ def features(
         name, is_forced = cells.name, key(cells.name) in numeric
         try:
             if is_forced or (
-                name in numbers and kinds.holds_numbers(cells, numbers[name], mark, meaning.version)
+                name in numbers and kinds.holds_numbers(cells, numbers[name], mark)
             ):
                 present = numbers[name].cells
                 values = _values(numbers[name], marks[name], mark, meaning, commas_separate)
                 if not is_forced:
                     kinds.check_numbers(present, values[~np.isnan(values)])
                 floats[name] = present.by_row(values, np.nan)
+                _note_lost_digits(present, values, notes)
             else:
                 categories[name] = _categories(cells.distinct(), meaning)
                 kinds.check_categories(categories[name], is_forced=name not in numbers)
-                if meaning.version > 1:
-                    categories[name].warn_of_merged_codes("category")
         except ValueError as error:
             problems.append(f"Column {name!r} {error}")
     if problems:
@@ -89,9 +84,7 @@ def features(
         for block, dtype in ((floats, float), (texts, object))
         if block
     ]
-    table = pd.concat(blocks, axis=1)[[cells.name for cells in columns]]
-    table.attrs[ATTRIBUTE] = meaning.fields()
-    return table
+    return pd.concat(blocks, axis=1)[[cells.name for cells in columns]]
 
 
 def _describe(floats: dict[str, np.ndarray], categories: dict[str, Cells]) -> list[str]:
@@ -106,9 +99,10 @@ def _describe(floats: dict[str, np.ndarray], categories: dict[str, Cells]) -> li
 
 
 def check_missing(
-    columns: Sequence[Cells], unlabelled: Unlabelled | None, mark: str | None, options: Options
+    columns: Sequence[Cells], missing_labels: Sequence[str], mark: str | None, options: Options
 ) -> None:
-    labels = set(map(word, unlabelled.words if unlabelled else ()))
+    """Look at each spelling of a missing value that is new to the model."""
+    labels = set(map(word, missing_labels))
     for text in set(options.missing) - set(options.known_missing):
         meaning = Meaning(missing=(text,), decimal="," if mark == "," else ".")
         is_used = any(
@@ -119,18 +113,13 @@ def check_missing(
         if not is_used and word(text) not in {"", *labels}:
             warnings.warn(f"No cell matches {option('missing', text)}.", stacklevel=2)
         elif is_used and options.columns:
-            warnings.warn(
-                f"The model does not store {option('missing', text)}. The commands apply it, but "
-                "a caller of `model.predict` or of an export must empty those cells.",
-                stacklevel=2,
+            raise ValueError(
+                f"the model does not store {option('missing', text)}, so its files would read those "
+                "cells otherwise than they were counted. Leave it out, or train again with it."
             )
 
 
 def _categories(cells: Cells, meaning: Meaning) -> Cells:
-    if meaning.version == 1:
-        if cells.values.type == pa.float32():
-            cells = dataclasses.replace(cells, values=cells.values.cast(pa.float64()))
-        return cells.without(cells.is_one_of([*USUAL_MISSING, *meaning.missing]))
     if not meaning.missing:
         return cells
     missing = set(map(word, meaning.missing))
@@ -161,28 +150,22 @@ def _values(
                 f"is ambiguous: {cells.example(differs)}. Name the decimal mark, with "
                 f"{option('decimal', '.')} or ','."
             )
-    is_missing = stands_for_missing(values, meaning)
-    if meaning.version == 1 and meaning.missing:  # release 0.1.0 compared stored numbers as text
-        is_missing = cells.is_one_of(meaning.missing)
-    values = np.where(is_missing, np.nan, values)
+    values = np.where(stands_for_missing(values, meaning), np.nan, values)
     if (too_large := np.abs(values) > LARGEST).any():
         raise ValueError(f"must be finite and below 1e30, but {cells.example(too_large)}.")
-    _warn_of_doubtful_numbers(cells, values)
+    has_sign = cells.holds("%")
+    if has_sign.any() and (is_bare := ~has_sign & (np.abs(values) > 1)).any():
+        raise ValueError(
+            f"mixes percentages with plain numbers: {cells.example(has_sign)} and "
+            f"{cells.example(is_bare)}. Write them all one way."
+        )
     return values
 
 
-def _warn_of_doubtful_numbers(cells: Cells, values: np.ndarray) -> None:
-    has_sign = cells.holds("%")
-    if has_sign.any() and (is_bare := ~has_sign & (np.abs(values) > 1)).any():
-        warnings.warn(
-            f"Column {cells.name!r} mixes percentages, read as fractions, with plain numbers: "
-            f"{cells.example(has_sign)} and {cells.example(is_bare)}.",
-            stacklevel=2,
-        )
+def _note_lost_digits(cells: Cells, values: np.ndarray, notes: list[str]) -> None:
     is_long = np.abs(values) > 1 << 24
     if is_long.any() and len(pd.unique(values.astype("f"))) < 0.9 * len(pd.unique(values)):
-        warnings.warn(
-            f"Column {cells.name!r} loses its differences in float32, which keeps about 7 digits: "
-            f"{cells.example(is_long)}. Subtract a base value, or drop it if it is an id.",
-            stacklevel=2,
+        notes.append(
+            f"Column {cells.name!r} loses its differences in float32, which keeps about 7 digits. "
+            "A model learns more from it once a base value is subtracted."
         )

@@ -1,7 +1,6 @@
 """Deciding whether a column holds numbers or categories, or should not be a feature."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.meaning import ATTRIBUTE, USUAL_MISSING
+from keras_gibbs_core.tables.meaning import USUAL_MISSING
 from keras_gibbs_core.tables.numbers import MARKS, Numbers
 from keras_gibbs_core.tables.options import MAX_CATEGORIES, key, option
 
+_PEOPLE = "customer|cust|client|user|patient|person|account|member|subject|household|participant"
+_PERSON_NAME = re.compile(rf"(.*_)?({_PEOPLE}|speaker|student|employee)_?(id|number|no|nr|nbr)?")
 _ID_NAME = re.compile(
-    r"(.*_)?(id|uuid|guid|key)|id_.*|index|unnamed:_0|row_?(number|no)?"
-    r"|(customer|client|user|patient|account|member|order|subject)(_?(number|no|nr))?"
+    r"(.*_)?(id|uuid|guid|key)|id_.*|index|unnamed:_0|row_?(number|no)?|order(_?(id|number|no|nr))?"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -24,11 +24,11 @@ _DATE = re.compile(
 )
 
 
-def holds_numbers(cells: Cells, numbers: Numbers, mark: str | None, version: int) -> bool:
+def holds_numbers(cells: Cells, numbers: Numbers, mark: str | None) -> bool:
     """A column that is mostly numbers counts too, so that its other cells are named as errors."""
     present = numbers.cells
     if not len(present.values):  # only words for missing, which may differ in meaning
-        return version == 1 or len(np.unique(cells.distinct().codes)) < 2
+        return len(np.unique(cells.distinct().codes)) < 2
     readings = numbers.read(mark or ".")
     is_number = ~np.isnan(readings)
     if is_number.all():  # but digits with a leading zero are codes
@@ -51,26 +51,13 @@ def check_numbers(cells: Cells, values: np.ndarray) -> None:
         raise ValueError(f"looks like an id. {_id_remedies(cells)}, or keep it with {keep}.")
 
 
-def warn_of_ids(table: pd.DataFrame) -> None:
-    """Name the numeric columns that `load` would refuse, in a DataFrame that it did not read."""
-    if ATTRIBUTE in table.attrs:
-        return
-    for name, column in table.select_dtypes("number").items():
-        if _is_id(str(name), column.dropna().to_numpy(np.float64), len(column)):
-            warnings.warn(
-                f"Column {name!r} looks like an id or a row number. If the rows were sorted, it "
-                "gives their labels away, and a guarantee would not hold for new rows. Drop it.",
-                stacklevel=4,
-            )
-
-
 def _is_id(name: str, values: np.ndarray, rows: int) -> bool:
     if (values != np.floor(values)).any():
         return False
     distinct = len(pd.unique(values))
     if distinct < 2:
         return False
-    if _is_id_name(name):
+    if is_id_name(name):
         return distinct > 20 or distinct == rows
     # Serial numbers leave next to no gaps; measurements with this many values have thin tails.
     is_dense = distinct > 0.98 * (np.ptp(values) + 1)
@@ -99,25 +86,26 @@ def check_categories(cells: Cells, is_forced: bool) -> None:
             f"holds free text ({distinct:,} different values). Drop it with {drop}, or keep it "
             f"with {keep}."
         )
-    if is_varied or (distinct > 20 and _is_id_name(cells.name)):
+    if is_varied or (distinct > 20 and is_id_name(cells.name)):
         raise ValueError(
             f"looks like an id ({distinct:,} different values). {_id_remedies(cells)}, or keep it "
             f"with {keep}."
         )
 
 
-def refuse_likely_group(cells: Cells) -> None:
-    """An id that repeats marks rows that belong together, which a guarantee must not overlook."""
-    if _is_id_name(cells.name):
-        present = Numbers(cells.distinct()).cells
-        if 20 < len(present.values) < present.counts.sum():
-            raise ValueError(
-                f"Column {cells.name!r} looks like an id that repeats. {_id_remedies(cells)}."
-            )
+def is_id_name(name: str) -> bool:
+    return names_people(name) or bool(_ID_NAME.fullmatch(_words(name)))
 
 
-def _is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(key(re.sub(r"(?<=[a-z])(?=I[Dd]$)|[-.]", "_", name))))
+def names_people(name: str) -> bool:
+    """Whether a column's name says that it tells people apart, as `patient` or `user_id` does."""
+    found = _PERSON_NAME.fullmatch(_words(name))
+    # `income_per_person` and `is_member` are about a person, and name nobody.
+    return bool(found and (found[3] or not found[1]))
+
+
+def _words(name: str) -> str:
+    return key(re.sub(r"(?<=[a-z])(?=I[Dd]$)|[-.]", "_", name))
 
 
 def _id_remedies(cells: Cells) -> str:

@@ -1,7 +1,6 @@
 """What a cell means. The reader, a model's `predict`, `verify` and the export all follow this."""
 
 import re
-import string
 import unicodedata
 from typing import Any, Literal
 
@@ -23,22 +22,22 @@ RESPELLINGS = (
     (r"^(-?[0-9]+)\.0*$", r"\1"),  # 1.0 is 1
     (r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]00:00:00$", r"\1"),  # a workbook's dates have a time
 )
-# The key in `DataFrame.attrs` by which `load` tells a new model how its table was read.
-ATTRIBUTE = "keras_gibbs"
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+# pandas reads these as missing, so a model cannot rely on ever being shown them.
+LOST_BY_PANDAS = frozenset(["na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"])
+_WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+|,0)")
+_SAVED_BY_NUMPY = re.compile(r"-?[0-9]\.[0-9]{18}e\+[0-9]{2}")
 
 
 class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The choices that a table's cells depend on.
 
     Attributes:
-        version: 2, or 1 for the models of release 0.1.0, whose reader took the usual words for
-            missing in every column.
+        version: the format of a model's stored meaning.
         missing: more spellings of a missing value, for every column.
         decimal: the decimal mark of numbers that come as text.
     """
 
-    version: Literal[1, 2] = 2
+    version: Literal[2, 3] = 3
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] = "."
 
@@ -49,11 +48,6 @@ class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             raise ValueError(f"The meaning of a table's cells is malformed: {error}.") from None
-
-    @classmethod
-    def of(cls, table: Any) -> "Meaning":
-        """What `load` noted on a DataFrame, or else the default."""
-        return cls.parse(getattr(table, "attrs", {}).get(ATTRIBUTE, {}))
 
     def fields(self) -> dict[str, Any]:
         return {"version": self.version, "missing": list(self.missing), "decimal": self.decimal}
@@ -79,6 +73,15 @@ def word(value: object) -> str:
     return text
 
 
-def released_word(value: object, spaces: str) -> str:
-    """A category as a model in format 1 compares it. Only ASCII letters are folded."""
-    return text_of(value).strip(spaces).translate(_ASCII_LOWER)
+def spelling(value: object) -> str:
+    """A label, answer, subgroup or group as it is compared.
+
+    Only letter case, spacing, the form of accents and a whole number's decimals do not count.
+
+    >>> spelling(" New  York"), spelling("7.0"), spelling("042"), spelling("250.10")
+    ('new york', '7', '042', '250.10')
+    """
+    text = unicodedata.normalize("NFC", " ".join(text_of(value).casefold().split()))
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text_of(float(text)) if _SAVED_BY_NUMPY.fullmatch(text) else text

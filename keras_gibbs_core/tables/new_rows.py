@@ -1,6 +1,5 @@
 """A file's rows as a model's columns, a stretch at a time, so that memory stays flat."""
 
-import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,4 +51,4 @@ def _of_a_plain_model(grid: grids.Grid, options: Options) -> Options:
     names = [cells.name for name, cells in grid.columns.items() if name not in unwanted]
     if not names:
         raise ValueError("it needs feature columns other than the label and the group.")
-    return dataclasses.replace(options, columns=names, numeric=names)
+    return options.updated(columns=names, numeric=names)

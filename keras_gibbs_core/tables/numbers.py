@@ -69,7 +69,7 @@ def stands_for_missing(values: np.ndarray, meaning: Meaning) -> np.ndarray:
 def missing_numbers(meaning: Meaning) -> np.ndarray:
     """The user's spellings of missing that are numbers, in float32."""
     numbers = []
-    for text in map(str.strip, meaning.missing if meaning.version > 1 else ()):
+    for text in map(str.strip, meaning.missing):
         marks = sorted(MARKS, key=lambda mark: mark != meaning.decimal)
         readings = [_parse(pa.array([text], pa.large_string()), mark)[0] for mark in marks]
         readings += [float(text)] if text.lower().lstrip("+-") in ("inf", "infinity") else []

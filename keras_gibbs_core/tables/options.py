@@ -1,12 +1,14 @@
 """How to read a table, and how messages name each option."""
 
-import dataclasses
 import re
 import shlex
 import unicodedata
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any
 
+import msgspec
+
+from keras_gibbs_core.records import Strict
 from keras_gibbs_core.tables.meaning import Meaning
 
 MAX_COLUMNS, MAX_CATEGORIES, MAX_CLASSES = 10_000, 100_000, 10_000
@@ -16,34 +18,42 @@ _LISTS = ("drop", "categorical", "numeric", "missing", "keep_labels")
 _OF_A_MODEL = ("columns", "class_names", "known_missing")
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
+class Options(Strict, frozen=True):
     """The keyword arguments of `load` for a file. `load` documents them."""
 
     label: str | None = None
-    drop: Sequence[str] = ()
+    drop: tuple[str, ...] = ()
     group: str | None = None
     test_size: float = 0.2
     seed: int = 0
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
-    missing: Sequence[str] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
     header: bool = True
     sheet: str | None = None
-    columns: Sequence[str] = ()
-    class_names: Sequence[str] = ()
-    keep_labels: Sequence[str] = ()
-    known_missing: Sequence[str] = ()
-    meaning_version: Literal[1, 2] = 2
+    columns: tuple[str, ...] = ()
+    class_names: tuple[str, ...] = ()
+    keep_labels: tuple[str, ...] = ()
+    known_missing: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """Options as users give them, where one value stands for a list of one."""
+        for name in set(given).intersection(_LISTS + _OF_A_MODEL):
+            value = () if given[name] is None else given[name]
+            values = (value,) if isinstance(value, str | int | float) else value
+            given[name] = tuple(map(str, values))
+        if given.get("separator") in ("\\t", "tab"):
+            given["separator"] = "\t"
+        return cls(**given)
+
+    def updated(self, **given: Any) -> "Options":
+        return self.of(**msgspec.structs.asdict(self) | given)
 
     def __post_init__(self) -> None:
-        for name in _LISTS + _OF_A_MODEL:
-            value = () if getattr(self, name) is None else getattr(self, name)
-            values = (value,) if isinstance(value, str | int | float) else value
-            object.__setattr__(self, name, tuple(map(str, values)))
         if not 0 <= self.test_size < 1:
             raise ValueError(
                 f"`test_size` must be at least 0 and below 1. Received: {self.test_size}."
@@ -54,8 +64,6 @@ class Options:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"`encoding` is not a text encoding: {self.encoding!r}.") from None
-        if self.separator in ("\\t", "tab"):
-            object.__setattr__(self, "separator", "\t")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(
                 f"`separator` must be one character, or `tab`. Received: {self.separator!r}."
@@ -63,7 +71,7 @@ class Options:
 
     def meaning(self, decimal: str | None = None) -> Meaning:
         missing = tuple(dict.fromkeys([*self.known_missing, *self.missing]))
-        return Meaning(self.meaning_version, missing, "," if decimal == "," else ".")
+        return Meaning(missing=missing, decimal="," if decimal == "," else ".")
 
 
 def option(name: str, value: str) -> str:
@@ -72,10 +80,9 @@ def option(name: str, value: str) -> str:
     return f"{name}={[value] if name in _LISTS else value!r} (--{flag} {shlex.quote(value)})"
 
 
-def key(text: object, version: int = 2) -> str:
-    """Headers and labels match whatever their letter case, spacing and form of accents."""
-    folded = re.sub(r"[\s_]+", "_", str(text).strip().casefold())
-    return folded if version == 1 else unicodedata.normalize("NFC", folded)
+def key(text: object) -> str:
+    """Headers match whatever their letter case, spacing and form of accents."""
+    return unicodedata.normalize("NFC", re.sub(r"[\s_]+", "_", str(text).strip().casefold()))
 
 
 def rows_at_once(columns: int) -> int:

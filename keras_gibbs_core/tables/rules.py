@@ -2,66 +2,57 @@
 
 import collections
 import dataclasses
-import string
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.kinds import warn_of_ids
-from keras_gibbs_core.tables.meaning import (
-    SPACES,
-    USUAL_MISSING,
-    Meaning,
-    released_word,
-    word,
-)
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, SPACES, USUAL_MISSING, Meaning, word
 from keras_gibbs_core.tables.numbers import LARGEST, Numbers, stands_for_missing
 from keras_gibbs_core.tables.options import key
 
 
 @dataclasses.dataclass(frozen=True)
 class CellRules:
-    """Turns a column's cells into words or numbers, as a `Meaning` says.
+    """Turns a column's cells into words or numbers. `migrations` has those of older models."""
 
-    In format 1 the reader gave cells part of their meaning. `is_literal` marks a model of that
-    format whose training rows never went through the reader.
-    """
+    # A category of fewer rows or groups is unknown, so that a model tells nothing about one row.
+    LEAST_UNITS: ClassVar[int] = 5
+    # Whether categories are compared as `word` does, or only without their ASCII letters' case.
+    FOLDS_UNICODE: ClassVar[bool] = True
+    # A word such as "?" that no vocabulary holds may have been missing in the training rows.
+    MISSING_UNLESS_KNOWN: ClassVar[frozenset[str]] = USUAL_MISSING
+    # The characters that do not count at either end of a category.
+    SPACES: ClassVar[str] = SPACES
 
     meaning: Meaning
-    is_literal: bool = False
 
-    @classmethod
-    def of_format_1(cls, vocabularies: Sequence[Sequence[str] | None]) -> "CellRules":
-        """A word that the reader would not have let through shows that no reader was used."""
-        words = [entry for vocabulary in vocabularies for entry in vocabulary or ()]
-        is_literal = any(entry in USUAL_MISSING or entry != entry.strip() for entry in words)
-        return cls(Meaning(version=1), is_literal)
-
-    @property
-    def spaces(self) -> str:
-        """The characters that do not count at either end of a category."""
-        return string.whitespace if self.is_literal else SPACES
+    def stored(self) -> dict[str, Any] | None:
+        return self.meaning.fields()
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
         """The words that mean missing in a column of categories."""
-        if self.meaning.version == 1:
-            return frozenset() if self.is_literal else USUAL_MISSING
-        return frozenset(map(word, self.meaning.missing))
+        return LOST_BY_PANDAS | frozenset(map(word, self.meaning.missing))
+
+    def word(self, value: object) -> str:
+        return word(value)
+
+    def location(self, centre: float, spread: float) -> tuple[float, float]:
+        """A column's centre and spread to a few digits, since a median is one row's value."""
+        digits = 1 - math.floor(math.log10(spread))
+        return round(centre, digits), round(spread, digits)
 
     def words(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
         """Each row's index into a list of words. The last is "", for missing, and its index −1."""
         rows, distinct = pd.factorize(column)
-        if self.meaning.version == 1:
-            words = [released_word(value, self.spaces) for value in distinct.tolist()]
-        else:
-            # As a Python float, 0.1 in float32 would be spelt 0.10000000149.
-            values = np.asarray(distinct) if distinct.dtype.kind == "f" else distinct.tolist()
-            words = [word(value) for value in values]
+        # As a Python float, 0.1 in float32 would be spelt 0.10000000149.
+        is_short = self.FOLDS_UNICODE and distinct.dtype.kind == "f"
+        words = map(self.word, np.asarray(distinct) if is_short else distinct.tolist())
         return rows, ["" if entry in self.missing_words else entry for entry in [*words, ""]]
 
     def numbers(self, column: pd.Series, name: str) -> np.ndarray:
@@ -97,7 +88,6 @@ def column_kinds(table: pd.DataFrame) -> dict[str, bool]:
             raise ValueError(
                 f"Column {name!r} holds dates or times. Drop it, or turn it into numbers."
             )
-    warn_of_ids(table)
     return kinds
 
 
@@ -111,12 +101,20 @@ def select_columns(table: Any, names: Sequence[str]) -> list[pd.Series]:
         )
     if table.empty:
         raise ValueError("The table has no rows.")
-    places = collections.defaultdict(list)
-    for index, name in enumerate(table.columns):
-        places[key(name)].append(index)
-    for name in names:
-        if (count := len(places[key(name)])) != 1:
+    return [table.iloc[:, place] for place in column_places(list(table.columns), names)]
+
+
+def column_places(headers: Sequence[Any], names: Sequence[str]) -> list[int]:
+    """Where each name is among the headers. An exact match comes before one by `key`."""
+    exact = collections.defaultdict(list)
+    loose = collections.defaultdict(list)
+    for place, header in enumerate(headers):
+        exact[str(header)].append(place)
+        loose[key(header)].append(place)
+    places = [exact.get(name) or loose[key(name)] for name in names]
+    for name, found in zip(names, places, strict=True):
+        if len(found) != 1:
             raise ValueError(
-                f"Expected one column named {name!r}, and found {count} in {list(table.columns)}."
+                f"Expected one column named {name!r}, and found {len(found)} in {list(headers)}."
             )
-    return [table.iloc[:, places[key(name)][0]] for name in names]
+    return [found[0] for found in places]

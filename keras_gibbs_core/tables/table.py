@@ -1,106 +1,133 @@
-"""A table file as a data set of raw columns. Nothing is fitted."""
+"""A table file's columns by their roles: the label, the group, the features and the others."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from keras_gibbs_core.samples.dataset import Dataset, from_rows
-from keras_gibbs_core.tables import columns, grids, kinds, labels
+from keras_gibbs_core.tables import columns, grids, labels
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.class_numbers import ClassNumbers
-from keras_gibbs_core.tables.meaning import word
+from keras_gibbs_core.tables.meaning import Meaning
 from keras_gibbs_core.tables.numbers import Numbers
 from keras_gibbs_core.tables.options import Options, key, listed, option
 
 
-def load_table(path: Path, options: Options) -> Dataset:
-    notes: list[str] = []
-    with grids.naming(path):
-        grid, y, groups = _labelled_rows(path, options, notes)
-        wanted = _feature_columns(grid, options, notes)
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """All rows of a file, with or without a label. Nothing is fitted.
+
+    Attributes:
+        labels: empty where a row has none.
+        missing_labels: the words that stood for no label.
+        notes: what was inferred about the file.
+    """
+
+    grid: grids.Grid
+    options: Options
+    labels: Cells
+    missing_labels: tuple[str, ...]
+    notes: list[str]
+
+    @classmethod
+    def read(cls, path: Path, options: Options) -> "Table":
+        notes: list[str] = []
+        (grid,) = grids.read(path, options, notes)
+        _leave_out_padding(grid, options, notes)
+        if options.label is None:
+            raise ValueError(
+                f"name the column of labels, as with {option('label', 'COLUMN')}. {grid.contents()}"
+            )
+        return cls(grid, options, *labels.labelled(grid[options.label], options, notes), notes)
+
+    @property
+    def has_label(self) -> np.ndarray:
+        return self.labels.codes >= 0
+
+    def column(self, name: str, chosen: np.ndarray) -> Cells:
+        """The flagged rows of a column."""
+        cells = self.grid[name]
+        return cells if chosen.all() else cells.take(chosen, self.grid.rows[chosen])
+
+    def features(self, chosen: np.ndarray) -> tuple[pd.DataFrame, Meaning]:
+        """Columns of numbers and of categories, and how their cells were read."""
+        options = self.options
+        wanted = [self.column(name, chosen) for name in self.feature_names()]
         numbers = columns.as_numbers(wanted, options)
         marks = columns.fitting_marks(numbers, options)
-        x = columns.features(wanted, numbers, marks, options, grid.commas_separate, notes)
+        x = columns.features(wanted, numbers, marks, options, self.grid.commas_separate, self.notes)
         mark = columns.decimal_mark(marks, options)
-        columns.check_missing(wanted, y.unlabelled, mark, options)
-        split = (options.test_size, options.seed)
-        return from_rows(path.name, x, y, y.names or (), groups, *split, notes, y.unlabelled)
+        columns.check_missing(wanted, self.missing_labels, mark, options)
+        return x, options.meaning(mark)
 
+    def numbers(self, name: str, chosen: np.ndarray) -> np.ndarray:
+        return columns.numbers_of(self.column(name, chosen), self.options, self.grid.commas_separate)
 
-def read_labelled(
-    path: Path, options: Options
-) -> tuple[pd.DataFrame, ClassNumbers, np.ndarray | None]:
-    """Every column as the file holds it, the labels and the groups, of the rows with a label."""
-    with grids.naming(path):
-        grid, y, groups = _labelled_rows(path, options, [])
-    table = pd.DataFrame({cells.name: cells.to_series() for cells in grid.columns.values()})
-    table.attrs["commas_separate"] = grid.commas_separate
-    return table, y, groups
+    def groups(self) -> Cells | None:
+        """The group column. Among numbers, a word for missing is no group."""
+        if self.options.group is None:
+            return None
+        cells = self.column(self.options.group, self.has_label).distinct()
+        numbers = Numbers(cells)
+        cells = numbers.cells if numbers.fits(".") else cells
+        if (cells.codes < 0).any():
+            row = cells.rows[np.argmin(cells.codes)]
+            raise ValueError(f"the group {cells.name!r} is missing in row {row}.")
+        return cells
 
+    def others(self, used: Sequence[str]) -> pd.DataFrame:
+        """The readable columns that are neither `used`, the label nor the group."""
+        taken = {key(name) for name in (*used, self.options.label, self.options.group) if name}
+        names = [n for n in self.grid.names if key(n) not in taken and self.grid.readable(n)]
+        return self.frame(names)
 
-def _labelled_rows(
-    path: Path, options: Options, notes: list[str]
-) -> tuple[grids.Grid, ClassNumbers, np.ndarray | None]:
-    (grid,) = grids.read(path, options, notes)
-    _leave_out_padding(grid, options, notes)
-    if options.label is None:
-        example = option("label", [*grid.columns.values()][-1].name)
-        raise ValueError(f"name the column to predict, as with {example}. {grid.contents()}")
-    y = labels.classes(grid[options.label], options, notes)
-    if y.unlabelled:
-        grid.keep(y >= 0)
-    groups = None if options.group is None else _groups(grid[options.group], options)
-    return grid, y[y >= 0].view(ClassNumbers), groups
+    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+        """Columns of the labelled rows, as the file holds them."""
+        cells = [self.column(name, self.has_label) for name in names]
+        return pd.DataFrame({each.name: each.to_series() for each in cells})
+
+    def feature_names(self) -> list[str]:
+        grid, options = self.grid, self.options
+        roles = {key(name) for name in (options.label, options.group) if name is not None}
+        for name in (*options.categorical, *options.numeric):
+            grid[name]  # raises if there is none
+        names = list(options.columns)
+        if not names:
+            present = set(map(key, grid.names))
+            for name in options.drop:
+                if key(name) not in present:
+                    grid[name]  # raises
+            unwanted = roles | set(map(key, options.drop))
+            names = [name for name in grid.names if key(name) not in unwanted]
+        if not names or roles.intersection(map(key, names)):
+            raise ValueError("it needs feature columns other than the label and the group.")
+        used = roles.union(map(key, names))
+        if left_out := [name for name in grid.names if key(name) not in used]:
+            self.notes.append(f"Left out: {listed(left_out)}.")
+        return names
 
 
 def _leave_out_padding(grid: grids.Grid, options: Options, notes: list[str]) -> None:
     """Leave out the unnamed columns that are empty, and pandas's index."""
+    roles = (options.label, options.group, *options.columns, *options.drop)
+    wanted = {key(name) for name in roles if name}
+    first = next(iter(grid.columns))
     for name in grid.unnamed:
-        cells = grid.columns[name].distinct()
-        is_first = name == next(iter(grid.columns))
-        if name in map(key, options.columns):
+        if name in wanted or not grid.readable(name):
             continue
+        cells = grid[name].distinct()
         if not len(cells.values):
             del grid.columns[name]
-        elif is_first and len(cells.values) + (cells.codes < 0).any() == len(cells.codes):
-            number = name.removeprefix("column_")
-            notes.append(f"Left out the unnamed column {number}, which is a row index.")
+        elif name == first and len(grid.unnamed) < len(grid.names) and _is_index(cells):
+            notes.append("Left out the unnamed first column, which is a row index.")
             del grid.columns[name]
 
 
-def _feature_columns(grid: grids.Grid, options: Options, notes: list[str]) -> list[Cells]:
-    roles = {grid[name] for name in (options.label, options.group) if name is not None}
-    for name in (*options.categorical, *options.numeric):
-        grid[name]  # raises if there is none
-    if options.columns:  # the others are left out anyway, so those to drop need not exist
-        wanted = [grid[name] for name in options.columns]
-    else:
-        unwanted = roles | {grid[name] for name in options.drop}
-        wanted = [cells for cells in grid.columns.values() if cells not in unwanted]
-    if not wanted or roles.intersection(wanted):
-        raise ValueError("it needs feature columns other than the label and the group.")
-    used = roles.union(wanted)
-    if left_out := [cells for cells in grid.columns.values() if cells not in used]:
-        notes.append(f"Left out: {listed([cells.name for cells in left_out])}.")
-    dropped = set(map(key, options.drop))
-    for cells in left_out:
-        if options.group is None and key(cells.name) not in dropped:
-            kinds.refuse_likely_group(cells)
-    return wanted
-
-
-def _groups(cells: Cells, options: Options) -> np.ndarray:
-    cells = cells.distinct()
+def _is_index(cells: Cells) -> bool:
+    """Each row has its own value, or the values count rows and start again, as after `concat`."""
+    if len(cells.values) + (cells.codes < 0).any() == len(cells.codes):
+        return True
     numbers = Numbers(cells)
-    cells = numbers.cells if numbers.fits(".") else cells
-    if (cells.codes < 0).any():
-        row = cells.rows[np.argmin(cells.codes)]
-        raise ValueError(f"the group {cells.name!r} is missing in row {row}.")
-    # Spellings that may be one group are taken as one, which can only make a guarantee safer.
-    version = options.meaning_version
-    keys = pc.ascii_lower(cells.texts).to_numpy(zero_copy_only=False)
-    is_odd = ~cells.matches(r"[1-9]\d*|[\d-]*[A-Za-z][A-Za-z\d-]*")  # only these need Python
-    keys[is_odd] = [key(text if version == 1 else word(text), version) for text in keys[is_odd]]
-    return cells.by_row(keys, None)
+    steps = np.diff(numbers.cells.by_row(numbers.read("."), np.nan))
+    return bool(np.mean(steps == 1) > 0.5)

@@ -125,7 +125,7 @@ def _parts(
         cells: list[str] = []
         while (done := reader.line_num) < len(block):
             row, line = next(reader), start + done + 1
-            if reader.line_num > done + 1 and options.meaning_version > 1:
+            if reader.line_num > done + 1:
                 _check_quotes(row, separator, size, line)
             if not "".join(row).strip(BLANKS):
                 empty += len(row) > 1

@@ -1,122 +1,102 @@
-"""The rates that a held-out certificate can bound. Each is P(event | condition)."""
+"""Rates: the share of the rows that meet a condition, in which an event happens.
 
-import dataclasses
-from collections.abc import Callable
+To add one, write its condition and its event as functions of the labels, the answers and the
+positive class, and give it an entry in `RATES`. `rates=`, `--rate`, subgroups, `verify` and the
+report then know it. A phrase may use {bound}, {examples} and {positive}.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.certificates.record import Side
-
-ABSTAINS = -1
-# Stands for an answer that is wrong and is not the positive class.
-SOME_OTHER = -2
-# Each takes the labels, the answers and the position of the positive class.
-Test = Callable[[np.ndarray, np.ndarray, Any], np.ndarray]
+from keras_gibbs_core.claims.risks.kinds import Need, Share
+from keras_gibbs_core.predictors.predictions import ABSTAINS
 
 
-@dataclasses.dataclass(frozen=True)
-class Rate:
-    """A condition, an event and a side.
-
-    Attributes:
-        phrase: what the model does, to follow "this model" in a sentence.
-        needs_positive: whether it is about a positive class.
-        depends_on_mix: whether it changes with the share of positives.
-    """
-
-    condition: Test
-    event: Test
-    side: Side
-    phrase: str
-    needs_positive: bool = False
-    depends_on_mix: bool = False
-
-    def outcomes(
-        self, labels: np.ndarray, possible: list[np.ndarray], positive: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows count against the model, and which for it.
-
-        A row whose answer is in doubt counts against the model if any of its `possible` answers
-        would, and for it only if all would. That can only loosen a bound.
-        """
-        bad = np.zeros(len(labels), bool)
-        good = np.ones(len(labels), bool)
-        for answers in possible:
-            counts = self.condition(labels, answers, positive)
-            happens = self.event(labels, answers, positive)
-            is_bad = happens if self.side == "at most" else ~happens
-            bad |= counts & is_bad
-            good &= counts & ~is_bad
-        return bad, good
-
-
-def _every_row(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
-    return np.ones(len(labels), bool)
-
-
-def _is_wrong(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def is_wrong(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return answers != labels
 
 
-def _is_answered(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def is_answered(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return answers != ABSTAINS
 
 
-def _label_is_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def label_is_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return labels == positive
 
 
-def _label_is_negative(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def label_is_negative(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return labels != positive
 
 
-def _answer_is_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def answer_is_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return answers == positive
 
 
-def _answer_is_negative(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+def answer_is_negative(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
     return answers != positive
 
 
+def either_is_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+    return (labels == positive) | (answers == positive)
+
+
+def both_are_positive(labels: np.ndarray, answers: np.ndarray, positive: Any) -> np.ndarray:
+    return (labels == positive) & (answers == positive)
+
+
+_POSITIVE: frozenset[Need] = frozenset(["positive"])
+
 RATES = {
-    "error": Rate(_every_row, _is_wrong, "at most", "errs on {bound} of {examples}"),
-    "recall": Rate(
-        _label_is_positive,
-        _answer_is_positive,
-        "at least",
-        "has a recall of {bound}: it answers {positive} for that share of the {examples} that are "
-        "{positive}",
-        needs_positive=True,
+    "error": Share(event=is_wrong, side="at most", phrase="errs on {bound} of {examples}"),
+    "recall": Share(
+        condition=label_is_positive,
+        event=answer_is_positive,
+        side="at least",
+        phrase="has a recall of {bound}: it answers {positive} for that share of the {examples} "
+        "that are {positive}",
+        needs=_POSITIVE,
     ),
-    "false_positive_rate": Rate(
-        _label_is_negative,
-        _answer_is_positive,
-        "at most",
-        "has a false-positive rate of {bound}: it answers {positive} for that share of the "
+    "false_positive_rate": Share(
+        condition=label_is_negative,
+        event=answer_is_positive,
+        side="at most",
+        phrase="has a false-positive rate of {bound}: it answers {positive} for that share of the "
         "{examples} that are not {positive}",
-        needs_positive=True,
+        needs=_POSITIVE,
     ),
-    "precision": Rate(
-        _answer_is_positive,
-        _label_is_positive,
-        "at least",
-        "has a precision of {bound}: it is right on that share of the {examples} for which it "
-        "answers {positive}",
-        needs_positive=True,
+    "precision": Share(
+        condition=answer_is_positive,
+        event=label_is_positive,
+        side="at least",
+        phrase="has a precision of {bound}: it is right on that share of the {examples} for which "
+        "it answers {positive}",
+        needs=_POSITIVE,
         depends_on_mix=True,
     ),
-    "negative_predictive_value": Rate(
-        _answer_is_negative,
-        _label_is_negative,
-        "at least",
-        "has a negative predictive value of {bound}: of the {examples} for which it does not "
-        "answer {positive}, that share is not {positive}",
-        needs_positive=True,
+    "negative_predictive_value": Share(
+        condition=answer_is_negative,
+        event=label_is_negative,
+        side="at least",
+        phrase="has a negative predictive value of {bound}: of the {examples} for which it does "
+        "not answer {positive}, that share is not {positive}",
+        needs=_POSITIVE,
         depends_on_mix=True,
     ),
-    "answered_error": Rate(
-        _is_answered, _is_wrong, "at most", "errs on {bound} of the {examples} that it answers"
+    "f1": Share(
+        condition=either_is_positive,
+        event=both_are_positive,
+        transform=lambda share: 2 * share / (1 + share),
+        side="at least",
+        phrase="has an F1 score of {bound}: that is for {positive}, on {examples}",
+        needs=_POSITIVE,
+        depends_on_mix=True,
     ),
-    "answered_share": Rate(_every_row, _is_answered, "at least", "answers {bound} of {examples}"),
+    "answered_error": Share(
+        condition=is_answered,
+        event=is_wrong,
+        side="at most",
+        phrase="errs on {bound} of the {examples} that it answers",
+    ),
+    "answered_share": Share(event=is_answered, side="at least", phrase="answers {bound} of {examples}"),
 }

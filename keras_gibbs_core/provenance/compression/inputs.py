@@ -22,6 +22,7 @@ from keras_gibbs_core.provenance.compression.order import (
     text_hashes,
 )
 from keras_gibbs_core.provenance.compression.settings import Kind, Setting
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.options import key
 
 _IMAGES_AT_ONCE = 128
@@ -83,6 +84,23 @@ class Rows:
     blocks: tuple[int, ...] = ()
     table: TableEncoding | None = None
     words: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        x: Any,
+        columns: TableEncoding | None,
+        features: Sequence[str],
+        labels: np.ndarray,
+        num_classes: int,
+        sample: Sample,
+    ) -> "Rows":
+        """Prepare a table or a float32 array, with one row of each of the sample's groups."""
+        groups = sample.groups.codes if sample.groups else None
+        labels = labels.astype(np.int32)
+        if columns is None:
+            return cls.of_array(x, labels, num_classes, features=features, groups=groups)
+        return cls.of_table(x, columns, labels, num_classes, groups=groups)
 
     @classmethod
     def of_array(
@@ -243,7 +261,7 @@ def _table_encoding(
         # A word that only one pick has is unlikely to recur, as in a column of identifiers.
         is_sparse = sum(counts[entry] for entry in common if counts[entry] > 1) < len(values) / 2
         columns.append({"name": name, "vocabulary": spelt[common].tolist(), "sparse": is_sparse})
-        is_missing = pd.Index(spelt).isin(table.missing_unless_known)
+        is_missing = pd.Index(spelt).isin(["", *table.rules.MISSING_UNLESS_KNOWN])
         codes[index] = np.where(is_missing, MISSING, UNKNOWN).astype(np.int16)
         codes[index][common] = FIRST_WORD + np.arange(len(common))
-    return TableEncoding(columns, table.class_names, table.rules.meaning.fields()), codes
+    return TableEncoding(columns, table.class_names, table.rules.stored()), codes

@@ -1,30 +1,63 @@
-"""From a network and its rows to the numbers of a certificate. The issuer and `verify` both call this."""
+"""From a stochastic network and its rows to the numbers of a certificate, for the issuer and `verify`."""
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
-from keras_gibbs_core.bounds import pac_bayes
-from keras_gibbs_core.bounds.binomial import clopper_pearson
-from keras_gibbs_core.certificates import rows
-from keras_gibbs_core.certificates.record import Statement, upper_statement
+from keras_gibbs_core import randomness, records
 from keras_gibbs_core.provenance.pac_bayes import counting, gaussians, scaling
-from keras_gibbs_core.provenance.pac_bayes.architecture import Features
-from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup
-from keras_gibbs_core.provenance.pac_bayes.record import (
-    GridSizes,
-    LearnedRecord,
-    Nats,
-    PacBayesRecord,
-    PriorBound,
-    Stochastic,
-)
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture, Features, Shape
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork
+from keras_gibbs_core.records import Strict
+from keras_gibbs_core.samples.groups import one_row_each
+from keras_gibbs_core.samples.hashing import Fingerprint
 
 # In place of ln K: any 32-bit seed and 2⁶⁴ attempts at a lucky draw.
 LUCK_NATS = 96 * math.log(2)
+MAX_SEED = 2**32 - 1
+MAX_DRAWS = 1_000_000
+
+
+class Setup(Strict, frozen=True):
+    """What fixes the split, the prior and the draws, together with the arrays and the data.
+
+    Attributes:
+        input_exponent: the inputs are divided by this power of two, or if None standardized.
+        reserved: the rows or groups that fixed the scaling or the prior, and were not counted.
+        prior_grid: a data-free prior's scale for each array, as an index into its grid.
+        draws: how many networks were drawn.
+    """
+
+    seed: Annotated[int, msgspec.Meta(ge=0, le=MAX_SEED)]
+    architecture: Shape
+    input_exponent: Annotated[int, msgspec.Meta(ge=-127, le=127)] | None
+    reserved: records.Count
+    prior_grid: tuple[int, ...] | None
+    draws: Annotated[int, msgspec.Meta(ge=1, le=MAX_DRAWS)]
+
+    def key(
+        self, method: str, network: StochasticNetwork, data: Fingerprint, groups: np.ndarray | None
+    ) -> str:
+        fields = msgspec.to_builtins(self) | {"method": method, "data": msgspec.to_builtins(data)}
+        return network.key(fields, groups)
+
+
+class Figures(Strict, frozen=True):
+    """What the bounds need beside the drawn network's errors.
+
+    Attributes:
+        nats: ln Q(w) − ln P(w) of the drawn network.
+        kl: KL(Q‖P).
+        sampled_errors: those of the Monte Carlo step.
+    """
+
+    nats: float
+    kl: Annotated[float, msgspec.Meta(ge=0)]
+    sampled_errors: records.Count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,10 +67,31 @@ class Counted:
     features: Features
     y: np.ndarray
 
+    def slack(self, architecture: Architecture, weights: Sequence[np.ndarray]) -> np.ndarray:
+        return counting.slack(architecture, weights, self.features, self.y)
 
-def charges(method: str, arrays: int, draws: int) -> dict[str, float]:
+
+def split(rows: int, codes: np.ndarray | None, seed: int, reserved: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return all rows of `reserved` random groups, and one random row of each other group.
+
+    Without `codes` each row is a group. Neither features nor labels have any say.
+    """
+    codes = np.arange(rows) if codes is None else codes
+    is_reserved = np.isin(codes, randomness.permutation(int(codes.max()) + 1, "split", seed)[:reserved])
+    chosen = one_row_each(codes, seed)
+    return np.flatnonzero(is_reserved), chosen[~is_reserved[chosen]]
+
+
+def take(x: Any, rows: np.ndarray) -> Any:
+    """The sorted, distinct `rows` of an array or table, without a copy if that is all of them."""
+    if len(rows) == len(x):
+        return x
+    return x[rows] if isinstance(x, np.ndarray) else x.iloc[rows]
+
+
+def charges(is_learned: bool, arrays: int, draws: int) -> dict[str, float]:
     """Nats paid for each choice that was made after seeing the counted rows."""
-    if method == "learned":
+    if is_learned:
         return {"prior": 0.0, "draws": math.log(draws)}
     return {
         "prior": arrays * math.log(gaussians.GRID_SIZE) + math.log(scaling.CHOICES),
@@ -45,92 +99,7 @@ def charges(method: str, arrays: int, draws: int) -> dict[str, float]:
     }
 
 
-def slacks(
-    network: Network, weights: Sequence[np.ndarray], counted: Counted
-) -> dict[str, np.ndarray]:
-    """`counting.slack` of the float32 weights that ship, and of a learned prior's own network."""
-    scored = {"wrong": weights}
-    if network.prior.grid is None:
-        scored["prior_wrong"] = network.prior.means
-    return {
-        name: counting.slack(network.architecture, arrays, counted.features, counted.y)
-        for name, arrays in scored.items()
-    }
-
-
-def row_error(
-    network: Network,
-    weights: Sequence[np.ndarray],
-    inputs: np.ndarray,
-    y: np.ndarray,
-    reserved: np.ndarray,
-) -> float:
-    """The error on every row that is not reserved, whatever its group."""
-    kept = np.setdiff1d(np.arange(len(y)), reserved)
-    features = network.architecture.feature_rows(rows.take(inputs, kept))
-    return float(np.mean(counting.slack(network.architecture, weights, features, y[kept]) <= 0))
-
-
-def compute_fields(
-    network: Network,
-    setup: Setup,
-    key: str,
-    counted: Counted,
-    masks: Mapping[str, np.ndarray],
-    *,
-    draw: int,
-    delta: float,
-    compared: int,
-) -> dict[str, Any]:
-    """The drawn network, the stochastic one and a learned prior's own network, under one δ."""
-    is_learned = setup.method == "learned"
-    names = ["error_bound", "pac_bayes", "monte_carlo", *(["holdout"] if is_learned else [])]
-    share = delta / len(names) / compared
-    n = len(counted.y)
-    errors = int(masks["wrong"].sum())
+def figures(network: StochasticNetwork, key: str, draw: int, counted: Counted) -> Figures:
     moments = network.posterior.moments(network.prior)
-    paid = charges(setup.method, len(moments), setup.draws)
-    log_ratio = network.posterior.draw(network.prior, key, draw)[1]
-    sampled = counting.monte_carlo_errors(
-        network.architecture, moments, counted.features, counted.y, key
-    )
-    passes = counting.passes_for(n)
-    empirical = pac_bayes.monte_carlo(sampled, n * passes, delta=share)
-    kl = network.posterior.kl()
-    stochastic_bound = pac_bayes.pac_bayes_kl(empirical, kl + paid["prior"], n, delta=share)
-    fields = {
-        "error_bound": pac_bayes.drawn_network(
-            errors / n, log_ratio, n, delta=share, charges=sum(paid.values())
-        ),
-        "delta_shares": dict.fromkeys(names, share),
-        "n": n,
-        "errors": errors,
-        "majority_error": rows.majority_error(counted.y),
-        "nats": Nats(log_ratio, paid["prior"], paid["draws"], pac_bayes.confidence_nats(n, share)),
-        "stochastic": Stochastic(stochastic_bound, kl, passes, sampled, empirical),
-        "prior_grid": network.prior.grid,
-    }
-    if not is_learned:
-        return fields | {"grid_sizes": GridSizes(gaussians.GRID_SIZE, scaling.CHOICES)}
-    prior_errors = int(masks["prior_wrong"].sum())
-    return fields | {
-        "holdout": PriorBound(prior_errors, clopper_pearson(prior_errors, n, delta=share))
-    }
-
-
-def statements(record: PacBayesRecord) -> tuple[Statement, ...]:
-    """The record's bounds as a list. Only the first is about the certified model."""
-    share = record.delta_shares.get("error_bound", 0.0)
-    part = record.stochastic
-    listed = [
-        upper_statement("error", record.error_bound, record.errors, record.n, share),
-        upper_statement(
-            "stochastic_error", part.error_bound, part.errors, record.n * part.passes, 2 * share
-        ),
-    ]
-    if isinstance(record, LearnedRecord):
-        prior = record.holdout
-        listed.append(
-            upper_statement("prior_error", prior.error_bound, prior.errors, record.n, share)
-        )
-    return tuple(listed)
+    sampled = counting.monte_carlo_errors(network.architecture, moments, counted.features, counted.y, key)
+    return Figures(network.posterior.draw(network.prior, key, draw)[1], network.posterior.kl(), sampled)

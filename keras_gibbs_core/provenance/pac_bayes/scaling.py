@@ -38,16 +38,16 @@ def rows_to_reserve(groups: int) -> int:
 
 
 def scaled(
-    architecture: Architecture, exponent: int | None, reserved: Any, *, is_canonical: bool = True
+    architecture: Architecture, exponent: int | None, reserved: Any, groups: np.ndarray | None, *, sorts_columns: bool = True
 ) -> Architecture:
     """The architecture with its scaling, or a table's encoding, made anew.
 
-    A table's columns are put in the order of their names, which format 1 did not do. Each column
-    meets other weights of the prior in another place, so a free order could fit the prior.
+    `groups` are those of the reserved rows. A table's columns are put in the order of their names.
+    Each column meets other weights of the prior in another place, so a free order could fit the prior.
     """
     if encoder := architecture.encoder:
-        arguments = encoder.refit(reserved).arguments()
-        if is_canonical:
+        arguments = encoder.refit(reserved, groups).arguments()
+        if sorts_columns:
             arguments["columns"].sort(key=lambda column: key(column["name"]))
         return dataclasses.replace(architecture, front=(TableEncoding(**arguments),))
     if exponent is None:

@@ -1,0 +1,37 @@
+"""The area under the ROC curve."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from keras_gibbs_core.bounds.auc import auc
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.risks.kinds import Limit, Risk, Side, Tally
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Auc(Risk):
+    def tally(self, outcomes: Outcomes, side: Side) -> Tally:
+        scores = outcomes.predictions.needed_scores("`auc`")
+        values = scores.map(lambda rows: scores.probabilities(rows)[:, outcomes.positive])
+        tolerance = np.broadcast_to(outcomes.predictions.tolerance, len(values))
+        return values, outcomes.labels == outcomes.positive, tolerance
+
+    def limit(self, tally: Tally, side: Side, delta: float) -> Limit:
+        """Equal scores stay equal on another machine, so rounding is one allowance and no doubt a row."""
+        values, is_positive, tolerance = tally
+        higher, lower = values[is_positive], values[~is_positive]
+        bound, observed = auc(*((higher, lower) if side == "at least" else (lower, higher)), delta=delta)
+        bound = max(0.0, bound - float(tolerance[:1].sum()))
+        if side == "at most":
+            bound, observed = 1 - bound, 1 - observed
+        return Limit(bound, None if math.isnan(observed) else observed, None, len(values))
+
+
+AUC = Auc(
+    side="at least",
+    phrase="has an AUC of {bound}: of the pairs of {examples} in which just one is {positive}, it "
+    "gives that one the higher probability in that share",
+    needs=frozenset(["positive", "scores"]),
+)

@@ -1,0 +1,55 @@
+"""Models in the style of scikit-learn, which name their classes and often their columns."""
+
+import copy
+import dataclasses
+import re
+from typing import Any
+
+from keras_gibbs_core.predictors.outputs import Outputs, answers_of, numbers
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.samples.labels import plain
+
+# scikit-learn's name for them, then LightGBM's, XGBoost's and CatBoost's.
+_COLUMN_NAMES = ("feature_names_in_", "feature_name_", "feature_name", "feature_names", "feature_names_")
+
+
+class Estimator(Predictor):
+    """An object that lists its classes or its columns, or a method of one."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.columns = _fitted_columns(getattr(model, "__self__", model))
+
+    @staticmethod
+    def takes(model: Any) -> bool:
+        return hasattr(getattr(model, "__self__", model), "predict")
+
+    def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
+        model = self.model
+        if not hasattr(model, "classes_"):
+            return super().call(x, from_logits, expects_scores)
+        classes = tuple(map(plain, model.classes_))
+        if from_logits:  # with a loss of the user's own, `predict` gives raw scores too
+            scores = getattr(model, "predict_proba", model.predict)(x)
+            return dataclasses.replace(Outputs.of(scores, True, True), classes=classes)
+        scores = None
+        if hasattr(model, "predict_proba"):  # a step such as a scaler may work in place
+            scores = numbers(model.predict_proba(x if hasattr(x, "num_row") else copy.deepcopy(x)))
+        return Outputs(answers_of(model.predict(x)), scores, False, classes)
+
+
+def _fitted_columns(model: Any) -> tuple[str, ...] | None:
+    for attribute in _COLUMN_NAMES:
+        found = getattr(model, attribute, None)
+        found = found() if callable(found) else found
+        if found is not None and len(found):
+            names = tuple(map(str, found))
+            # A library makes up such names for the columns of an array.
+            are_made_up = all(re.fullmatch(f"(Column_|f)?{at}", name) for at, name in enumerate(names))
+            return None if are_made_up and not _knows_frames(model, attribute, names) else names
+    return None
+
+
+def _knows_frames(model: Any, attribute: str, names: tuple[str, ...]) -> bool:
+    """Only LightGBM sets scikit-learn's attribute for an array, and it says `Column_0` there."""
+    return attribute == _COLUMN_NAMES[0] and names[0] != "Column_0"

@@ -1,0 +1,121 @@
+"""One pass over the rows: the sample, and what each model says of it."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.predictors import probes
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.samples import batches, containers, hashing, pixels
+from keras_gibbs_core.samples.sample import Sample
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """What one model said of a sample.
+
+    Attributes:
+        guard_hashes: those by which its history would know the rows, if it has a history.
+        probe: rows by which to tell later that it is still the same model.
+        unlabelled: its outputs for the rows that had no label.
+    """
+
+    outputs: Outputs
+    guard_hashes: np.ndarray | None = None
+    probe: probes.Probe | None = None
+    unlabelled: Outputs | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Observed:
+    """A sample as the first model reads it, a reply of each model, and the scale of its images."""
+
+    sample: Sample
+    replies: list[Reply]
+    pixels: pixels.Scale | None
+
+
+def observe(
+    models: Sequence[Shipped],
+    source: Any,
+    columns: Sequence[str] | None,
+    encoding: TableEncoding | None,
+    each_chunk: Callable[[Any, int], None] = lambda x, rows: None,
+) -> Observed:
+    """Run the models on a `Sample` or a dataset, and hash the `columns` of its rows."""
+    with contextlib.ExitStack() as stack:
+        for model in models:
+            stack.enter_context(model.predictor.counting())
+        if not isinstance(source, Sample):
+            return _observe_dataset(models, source, each_chunk)
+        sample = as_read(source, columns, encoding)
+        each_chunk(sample.x, len(sample))
+        replies = [_reply(model, source.x, len(source), is_probed=True) for model in models]
+        if models and source.unlabelled_x is not None:
+            unlabelled = models[0].call(_copy(models[0], source.unlabelled_x))
+            replies[0] = dataclasses.replace(replies[0], unlabelled=unlabelled)
+    return Observed(sample, replies, None if sample.is_recorded else _scale(sample))
+
+
+def as_read(sample: Sample, columns: Sequence[str] | None, encoding: TableEncoding | None) -> Sample:
+    """The sample with only a model's columns as its features. A table model's cells are hashed."""
+    if sample.is_recorded:
+        return sample
+    if encoding is not None:
+        table = containers.as_plain(sample.x)
+        table = pd.DataFrame(table) if isinstance(table, dict) else table
+        cells = pd.DataFrame(encoding.cells(table))
+        cells = cells[sorted(cells)]
+        hashes = hashing.row_hashes(hashing.blocks_of(cells, len(sample)), len(sample))
+        sample = dataclasses.replace(sample, x=table, known_hashes=hashes)
+        columns = sorted(encoding.names)
+    return sample.with_features(columns)
+
+
+def _copy(model: Shipped, x: Any) -> Any:
+    rows = containers.count_rows(x)
+    return containers.take(x if model.is_recorded else model.select(x), np.arange(rows), rows)
+
+
+def _scale(sample: Sample) -> pixels.Scale | None:
+    return pixels.scale_of(sample.blocks[0].values) if len(sample.blocks) == 1 else None
+
+
+def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
+    outputs = model.outputs(x, rows)
+    if model.is_recorded:
+        return Reply(outputs)
+    selected = model.select(x)
+    hashes = model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
+    return Reply(outputs, hashes, probes.probe(model.call, selected, outputs) if is_probed else None)
+
+
+def _observe_dataset(
+    models: Sequence[Shipped], dataset: Any, each_chunk: Callable[[Any, int], None]
+) -> Observed:
+    """It is read once, a chunk at a time, so that memory stays flat."""
+    thin, hashes, labels, replies = [], [], [], []
+    scales = set()
+    for x, y in batches.chunks(dataset):
+        blocks = hashing.blocks_of(x, len(y))
+        each_chunk(x, len(y))
+        replies.append([_reply(model, x, len(y), is_probed=not thin) for model in models])
+        thin.append(batches.thinned(blocks))
+        hashes.append(hashing.row_hashes(blocks, len(y)))
+        labels.append(y)
+        scales.add(pixels.scale_of(x))
+    joined = [_joined(parts) for parts in zip(*replies, strict=True)]
+    sample = batches.sample_of(dataset, thin, hashes, labels)
+    return Observed(sample, joined, scales.pop() if len(scales) == 1 else None)
+
+
+def _joined(parts: Sequence[Reply]) -> Reply:
+    hashes = [part.guard_hashes for part in parts if part.guard_hashes is not None]
+    outputs = Outputs.joined([part.outputs for part in parts])
+    return Reply(outputs, np.concatenate(hashes) if hashes else None, parts[0].probe)

@@ -1,0 +1,125 @@
+"""What a model returned for some rows, before any of it is matched to a class."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.labels import Labels, plain
+
+# On another machine or batch size, a float32 logit may move by this share of the largest, or of 1.
+TIE = 1e-4
+# The same for the types of half precision.
+_TIES = {"float16": 5e-3, "bfloat16": 4e-2}
+
+
+def tolerance_of(dtype: Any) -> float:
+    return _TIES.get(str(dtype).removeprefix("torch."), TIE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """Answers in the model's own terms, scores, or both.
+
+    Attributes:
+        scores: of shape (n, classes), or (n,) for one of two classes.
+        are_logits: False for probabilities, and None where nobody has said.
+        classes: the model's own list of what the scores' columns and the answers stand for.
+        headers: the columns of a frame of scores, which may name the classes.
+        tolerance: how far another machine may round the scores otherwise.
+    """
+
+    answers: Labels | None = None
+    scores: np.ndarray | None = None
+    are_logits: bool | None = None
+    classes: tuple[Any, ...] | None = None
+    headers: tuple[Any, ...] | None = None
+    tolerance: float = TIE
+
+    @classmethod
+    def of(cls, values: Any, from_logits: bool | None, expects_scores: bool) -> "Outputs":
+        """Tell answers from scores. A column of whole numbers is answers, unless scores are expected."""
+        if isinstance(values, Mapping) and ("logits" in values or len(values) == 1):
+            from_logits = True if "logits" in values else from_logits
+            values = values["logits"] if "logits" in values else next(iter(values.values()))
+        if isinstance(values, list) and values and _is_labelled_score(values[0]):
+            return _of_labelled_scores(values)
+        tolerance = tolerance_of(getattr(values, "dtype", None))
+        table = containers.as_table(values, "the model's outputs")
+        if table.shape[1] > 1:
+            headers = tuple(map(plain, table.columns)) if containers.has_headers(table) else None
+            return cls(None, numbers(table), from_logits, None, headers, tolerance)
+        column = table.iloc[:, 0]
+        if column.dtype == object:
+            column = column.infer_objects()
+        is_numeric = column.dtype.kind in "biuf"
+        if is_numeric and (expects_scores or from_logits or not _are_whole(column)):
+            return cls(None, numbers(column), from_logits, tolerance=tolerance)
+        return cls(answers_of(column))
+
+    def __len__(self) -> int:
+        return len(self.answers or ()) if self.scores is None else len(self.scores)
+
+    @property
+    def has_one_score(self) -> bool:
+        """Whether a single score a row decides the answer."""
+        return self.answers is None and self.scores is not None and self.scores.ndim == 1
+
+    def take(self, rows: np.ndarray) -> "Outputs":
+        scores = None if self.scores is None else self.scores[rows]
+        return dataclasses.replace(self, answers=self.answers and self.answers.take(rows), scores=scores)
+
+    def answer_values(self) -> np.ndarray:
+        assert self.answers is not None
+        return np.array(self.answers.values, object)[self.answers.codes]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        if len({(part.answers is None, part.scores is None) for part in parts}) > 1:
+            raise ValueError("The model gave answers for some batches and scores for others.")
+        answers = first.answers and answers_of(np.concatenate([p.answer_values() for p in parts]))
+        scores = None if first.scores is None else np.concatenate([part.scores for part in parts])
+        return dataclasses.replace(first, answers=answers, scores=scores)
+
+
+def answers_of(column: Any) -> Labels:
+    return Labels.of(column, "The column of answers").complete()
+
+
+def numbers(values: Any) -> np.ndarray:
+    """Scores as floats. A matrix keeps its precision, since a copy of it may not fit in memory."""
+    try:
+        if isinstance(values, pd.Series):
+            return values.to_numpy(np.float64, na_value=np.nan)
+        array = np.asarray(values)
+        return array if array.dtype.kind == "f" and array.ndim > 1 else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The scores must be numbers: {error}.") from None
+
+
+def _are_whole(column: pd.Series) -> bool:
+    if column.dtype.kind != "f":
+        return True
+    return all((part == np.round(part)).all() for part in (numbers(column[:100]), numbers(column)))
+
+
+def _is_labelled_score(row: Any) -> bool:
+    first = row[0] if isinstance(row, list) and row else row
+    return isinstance(first, Mapping) and "label" in first
+
+
+def _of_labelled_scores(rows: list[Any]) -> Outputs:
+    """What a text-classification pipeline returns: the best label of each row, or all with scores."""
+    if isinstance(rows[0], Mapping):
+        return Outputs(answers_of([row["label"] for row in rows]))
+    table = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in rows])
+    if table.isna().any(axis=None) or table.shape[1] < 2:  # it was asked for the best few
+        return Outputs(answers_of(table.idxmax(axis=1)))
+    table = table.sort_index(axis=1)
+    return Outputs(scores=numbers(table), are_logits=False, headers=tuple(table.columns))

@@ -1,0 +1,86 @@
+"""A guarantee is about one fixed function of one row. These probes ask a model whether it is that."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.scores import doubt
+from keras_gibbs_core.samples import containers
+
+_ROWS = 200
+_ROOM = 10  # times the outputs' own tolerance
+
+Call = Callable[[Any], Outputs]
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """Some rows and what the model said of them. It is kept in memory, and never saved."""
+
+    x: Any
+    outputs: Outputs
+
+    def check_unchanged(self, call: Call) -> None:
+        rows = len(self.outputs)
+        if not _agree(call(containers.take(self.x, np.arange(rows), rows)), self.outputs):
+            raise VerificationError(
+                "The model's outputs have changed since it was certified. Certify it again."
+            )
+
+
+def probe(call: Call, x: Any, outputs: Outputs) -> Probe | None:
+    """Raise unless some rows get the same outputs again, in batches that are unlike the whole."""
+    rows = len(outputs)
+    size = min(_ROWS, max(2, rows // 3), rows)
+    order = np.argsort(_leaning(outputs), kind="stable")
+    spread = order[np.linspace(0, rows - 1, size).astype(int)]
+    for chosen in (order[:size], order[-size:], spread):
+        again = call(containers.take(x, chosen, rows))
+        if len(again) == rows and _agree(again, outputs):
+            return None  # it ignores `x`, and stands for its recorded outputs
+        if _agree(again, outputs.take(chosen)):
+            continue
+        if _agree(call(containers.take(x, chosen, rows)), again):
+            raise ValueError(
+                "The model's outputs for a row depend on the other rows of its batch, or on the "
+                "row's place in it, so no guarantee carries over to new batches. Look for a step that "
+                "is in training mode, or that takes a statistic over the batch."
+            )
+        raise ValueError(
+            "The model gives other outputs each time that it is asked, so nobody could repeat the "
+            "count. Look for dropout that is left on, or for a random answer. To certify one run's "
+            "answers, use `certify_predictions`."
+        )
+    return Probe(containers.take(x, spread, rows), again)
+
+
+def _leaning(outputs: Outputs) -> np.ndarray:
+    """A number a row, whose ends hold rows that the model takes for different classes."""
+    if outputs.scores is None:
+        assert outputs.answers is not None
+        return outputs.answers.codes
+    return outputs.scores if outputs.scores.ndim == 1 else outputs.scores[:, 0]
+
+
+def _agree(first: Outputs, second: Outputs) -> bool:
+    if len(first) != len(second) or np.shape(first.scores) != np.shape(second.scores):
+        return False
+    if first.answers and second.answers:
+        differing = np.count_nonzero(first.answer_values() != second.answer_values())
+        if differing > (first.scores is not None):  # with scores, one may be a tie
+            return False
+    if first.scores is None or second.scores is None:
+        return True
+    finite = np.nan_to_num(second.scores.astype(np.float64), posinf=0, neginf=0)
+    tolerance = _ROOM * second.tolerance
+    if not second.are_logits and finite.min() >= 0 and finite.max() <= 1:
+        room = doubt(finite, tolerance) + 1e-7
+    else:
+        room = tolerance * max(1.0, np.abs(finite).max())
+    with np.errstate(invalid="ignore"):
+        is_same = (first.scores == second.scores) | (np.abs(first.scores - finite) <= room)
+    return bool((is_same | (np.isnan(first.scores) & np.isnan(second.scores))).all())

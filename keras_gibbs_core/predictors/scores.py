@@ -1,0 +1,121 @@
+"""A model's scores by class, a few rows at a time, and how far rounding may have moved them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+_CELLS_AT_ONCE = 1 << 18
+_FLOAT32_STEPS = 4e-3  # times a tolerance, this is a few steps of a float32 probability
+_ABOVE_ONE = 1e-3  # some libraries add a little to every probability
+_MOST_DECIMALS = 6
+
+
+def doubt(probability: Any, tolerance: float) -> Any:
+    """How far another machine's rounding may move a probability of this size."""
+    if not tolerance:
+        return 0.0
+    inner = np.clip(probability, 1e-30, 1 - 1e-16)
+    slope = inner * (1 - inner) * np.maximum(1, np.abs(special.logit(inner)))
+    return tolerance * (slope + _FLOAT32_STEPS * inner)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scores:
+    """The scores as the model gave them, which may be too many to copy.
+
+    Attributes:
+        values: of shape (n, columns), or (n,) for one of two classes.
+        positions: the class of each column. A class that the model lacks scores nothing.
+        classes: how many there are.
+        is_saved: whether they come from a file or a table, which may have rounded them.
+    """
+
+    values: np.ndarray
+    positions: tuple[int, ...]
+    classes: int
+    are_logits: bool
+    is_saved: bool = False
+
+    def take(self, rows: np.ndarray) -> "Scores":
+        taken = dataclasses.replace(self, values=self.values[rows])
+        vars(taken).update(are_probabilities=self.are_probabilities, _rounding=self._rounding)
+        return taken
+
+    @functools.cached_property
+    def are_probabilities(self) -> bool:
+        lowest, highest = np.fmin.reduce(self.values, None), np.fmax.reduce(self.values, None)
+        return not (self.are_logits or lowest < 0 or highest > 1 + _ABOVE_ONE)
+
+    @property
+    def give_probabilities(self) -> bool:
+        return self.are_logits or self.are_probabilities
+
+    def map(self, function: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """Join what `function` gives for each run of rows."""
+        step = max(1, _CELLS_AT_ONCE // self.classes)
+        starts = range(0, max(1, len(self.values)), step)
+        return np.concatenate([function(slice(start, start + step)) for start in starts])
+
+    def matrix(self, rows: Any) -> np.ndarray:
+        """Some rows in float64, with a column a class."""
+        values = self.values[rows].astype(np.float64)
+        if values.ndim == 1:
+            pair = (-values / 2, values / 2) if self.are_logits else (1 - values, values)
+            return np.stack(pair if self.positions == (1,) else pair[::-1], axis=1)
+        if self._is_in_order:
+            return values
+        placed = np.full((len(values), self.classes), 0.0 if self.are_probabilities else -np.inf)
+        placed[:, self.positions] = values
+        return placed
+
+    @functools.cached_property
+    def _is_in_order(self) -> bool:
+        return self.positions == tuple(range(self.classes))
+
+    def probabilities(self, rows: Any) -> np.ndarray:
+        """As `matrix`. A row whose scores are not finite is NaN."""
+        if not self.are_logits:
+            return np.minimum(self.matrix(rows), 1)
+        with np.errstate(invalid="ignore"):
+            return special.softmax(self.matrix(rows), axis=1)
+
+    def floors(self, matrix: np.ndarray, scores: np.ndarray, tolerance: float) -> np.ndarray:
+        """For one score of each row, the least that another may be and still come out above it."""
+        if self.are_probabilities:
+            return scores * (1 - tolerance)
+        size = np.abs(np.where(np.isfinite(matrix), matrix, 0)).max(axis=1)
+        return scores - tolerance * np.maximum(1, size)
+
+    def room(self, probability: np.ndarray, tolerance: float) -> Any:
+        """How far the model's true probabilities may be from these."""
+        step, is_relative = self._rounding
+        if self.are_logits:
+            step = step and step * probability * (1 - probability) * min(2, self.values.ndim)
+        elif is_relative:
+            step = step * 10 ** np.ceil(np.log10(np.maximum(probability, 1e-300)))
+        return doubt(probability, tolerance) + step / 2
+
+    @functools.cached_property
+    def _rounding(self) -> tuple[float, bool]:
+        """The last decimal that saved scores have, and whether small ones keep more decimals."""
+        if not self.is_saved:
+            return 0.0, False
+        some = self.values[:: max(1, self.values.size // 100_000)].reshape(-1)
+        some = some[np.isfinite(some)]
+        large = some[np.abs(some) >= 0.1]
+        for decimals in range(_MOST_DECIMALS + 1):
+            if _are_rounded(some, decimals):
+                return (10.0**-decimals if decimals else 0.0), False
+            if decimals and len(np.unique(large)) > 5 and _are_rounded(large, decimals):
+                return 10.0**-decimals, True
+        return 0.0, False
+
+
+def _are_rounded(values: np.ndarray, decimals: int) -> bool:
+    """In float32, which a file may have been through."""
+    rounded = np.round(values.astype(np.float64), decimals)
+    return np.array_equal(rounded.astype(np.float32), values.astype(np.float32))

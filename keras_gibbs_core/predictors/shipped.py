@@ -1,0 +1,131 @@
+"""A model with all that decides its answers."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.classes import find_classes, predictions_of
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.predictions import ABSTAINS, Predictions
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.rules import Abstain, CutOff, Largest, Rule, ShortList
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import containers, pixels
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Shipped:
+    """A predictor, what it is given, and how its outputs are read.
+
+    Attributes:
+        classes: None until they are known.
+        columns: those of a frame that it takes, in order.
+        positive: the class that a threshold or a recorded score is about.
+        needs_scores: whether whole numbers are scores, and not answers.
+        pixels: the scale of the images that it was certified on.
+    """
+
+    predictor: Predictor
+    classes: Classes | None = None
+    columns: tuple[str, ...] | None = None
+    from_logits: bool | None = None
+    rule: Rule = dataclasses.field(default_factory=Largest)
+    positive: Any = None
+    needs_scores: bool = False
+    pixels: pixels.Scale | None = None
+
+    @property
+    def is_recorded(self) -> bool:
+        return isinstance(self.predictor, Recorded)
+
+    @property
+    def expects_scores(self) -> bool:
+        return self.needs_scores or isinstance(self.rule, CutOff)
+
+    def select(self, x: Any) -> Any:
+        """What the model is given of `x`."""
+        pixels.refuse_other_scale(self.pixels, x)
+        return containers.select(x, self.predictor.columns or self.columns)
+
+    def call(self, selected: Any) -> Outputs:
+        return self.predictor.call(selected, self.from_logits, self.expects_scores)
+
+    def outputs(self, x: Any, rows: int) -> Outputs:
+        selected = x if self.is_recorded else self.select(x)
+        return self.predictor.outputs(selected, rows, self.from_logits, self.expects_scores)
+
+    def with_classes(self, outputs: Outputs, labels: Labels) -> "Shipped":
+        """The model with its classes: a table model's own, the user's, or those that it shows."""
+        classes = self.classes
+        if encoding := self.predictor.encoding:
+            own = Classes.named(encoding.class_names)
+            if classes and [classes.find(value) for value in own.values] != list(range(len(own))):
+                raise LabelError(
+                    f"The model's classes are {quoted(own.values)}, and not {quoted(classes.values)}."
+                )
+            classes = dataclasses.replace(classes or own, takes_numbers=True)
+        if classes is None:
+            may_score = self.predictor.may_score_positive
+            classes = find_classes(outputs, labels, self.positive, may_score_positive=may_score)
+        return dataclasses.replace(self, classes=classes)
+
+    @property
+    def positive_position(self) -> int | None:
+        assert self.classes is not None
+        return None if self.positive is None else self.classes.position(self.positive, "positive")
+
+    def predictions(self, outputs: Outputs) -> Predictions:
+        assert self.classes is not None
+        is_of_positive = self.is_recorded and self.positive is not None
+        scored = self.positive_position if is_of_positive else 1
+        return predictions_of(outputs, self.classes, scored=scored or 0, is_saved=self.is_recorded)
+
+    def answer_table(self, x: Any) -> pd.DataFrame:
+        """The answers for new rows, by the rule that was counted."""
+        assert self.classes is not None
+        outputs = self.outputs(x, containers.count_rows(x))
+        index = x.index if isinstance(x, pd.DataFrame | pd.Series) else None
+        if outputs.scores is None and not self._renames(outputs):
+            return pd.DataFrame({"answer": pd.Series(outputs.answer_values(), index).infer_objects()})
+        predictions = self.predictions(outputs)
+        scores = predictions.scores
+        p = scores.probabilities(slice(None)) if scores and scores.give_probabilities else None
+        own = {str(value): value for value in outputs.classes or ()}
+        values = pd.Series([own.get(str(value), value) for value in self.classes.values])
+        columns = _answer_columns(self.rule, predictions, p, self.positive_position, values)
+        if p is not None:
+            columns |= {f"probability_{name}": p[:, at] for at, name in enumerate(self.classes.names)}
+        return pd.DataFrame(columns, index=index)
+
+    def _renames(self, outputs: Outputs) -> bool:
+        """Whether the answers are class numbers that stand for names."""
+        assert self.classes is not None
+        assert outputs.answers is not None
+        present = outputs.answers.present
+        are_numbers = all(isinstance(value, int) for value in present)
+        are_names = bool(self.classes.lacks(range(2)) or outputs.classes)
+        return are_numbers and are_names and bool(self.classes.lacks(present))
+
+
+def _answer_columns(
+    rule: Rule, predictions: Predictions, p: Any, positive: int | None, values: pd.Series
+) -> dict[str, Any]:
+    answers = predictions.answers
+    if isinstance(rule, CutOff):
+        predictions.needed_scores("A cut-off")
+        passes = rule.passes(rule.value(p, positive, np))
+        answers = rule.answers(answers, passes, positive, np).astype(answers.dtype)
+    if isinstance(rule, Abstain):
+        values = values.convert_dtypes()  # whole numbers stay whole beside a missing answer
+    columns = {"answer": values.take(answers).mask(answers == ABSTAINS).array}
+    if isinstance(rule, ShortList):
+        names = values.to_numpy(object)
+        rows = zip(np.argsort(-p, axis=1, kind="stable"), rule.listed(answers, p, np), strict=True)
+        columns["answers"] = [names[order[is_listed[order]]].tolist() for order, is_listed in rows]
+    return columns

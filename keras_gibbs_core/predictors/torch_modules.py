@@ -1,0 +1,73 @@
+"""PyTorch modules. They answer in evaluation mode, and are left as they were found."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.predictors.outputs import Outputs, tolerance_of
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.samples import containers
+
+_ROWS_AT_ONCE = 256
+
+
+@contextlib.contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    """Switch off dropout, the updates of running statistics and gradients, for a while."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with sys.modules["torch"].no_grad():
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+
+
+class TorchModule(Predictor):
+    @staticmethod
+    def takes(model: Any) -> bool:
+        torch = sys.modules.get("torch")
+        return torch is not None and isinstance(model, torch.nn.Module)
+
+    @property
+    def may_score_positive(self) -> bool:
+        return False
+
+    def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
+        rows = containers.count_rows(x)
+        parts = np.array_split(np.arange(rows), -(-rows // _ROWS_AT_ONCE))
+        with evaluating(self.model):
+            values = [self._forward(containers.take(x, part, rows), len(part)) for part in parts]
+        outputs = Outputs.joined([Outputs.of(part, from_logits, expects_scores) for part in values])
+        if outputs.has_one_score and from_logits is None and not self._ends_in_sigmoid():
+            raise ValueError(
+                "The module gives one score a row, and it is unclear where its answer changes. Pass "
+                "from_logits=True to cut it at 0, or from_logits=False to cut it at 0.5."
+            )
+        tolerances = [tolerance_of(weight.dtype) for weight in self.model.parameters()]
+        return dataclasses.replace(outputs, tolerance=max([outputs.tolerance, *tolerances]))
+
+    def _ends_in_sigmoid(self) -> bool:
+        nn = sys.modules["torch"].nn
+        return isinstance(self.model, nn.Sequential) and isinstance(self.model[-1], nn.Sigmoid)
+
+    def _forward(self, x: Any, rows: int) -> Any:
+        inputs = containers.map_inputs(self._tensor, x, rows)
+        if isinstance(inputs, Mapping):
+            return self.model(**inputs)
+        return self.model(*inputs) if isinstance(inputs, list | tuple) else self.model(inputs)
+
+    def _tensor(self, values: Any) -> Any:
+        """On the module's device, with floats in its precision."""
+        torch = sys.modules["torch"]
+        if not containers.is_torch(values):
+            values = torch.from_numpy(np.array(containers.as_plain(values)))
+        weight = next((each for each in self.model.parameters() if each.is_floating_point()), None)
+        if weight is None:
+            return values
+        return values.to(weight.device, weight.dtype if values.is_floating_point() else None)

@@ -1,0 +1,97 @@
+"""What every kind of provenance offers."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from keras_gibbs_core.claims import statements
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.risks.kinds import Risk
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.provenance.evidence import Evidence, Findings
+from keras_gibbs_core.provenance.network import Network
+from keras_gibbs_core.records import Strict
+
+# The issuer counts a slack up to 1 as an error. Between these two, machines may disagree.
+SURELY_WRONG = 0.5
+SURELY_RIGHT = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Count:
+    """Which rows a certificate counts, as sorted positions in its sample.
+
+    Attributes:
+        rows: those that are counted, one of each group.
+        untrained: all that the model did not learn from, whatever their group.
+        slack: where a method counts errors with its own arithmetic, each counted row's margin in
+            units of its tolerance. At 1 or less the row is an error.
+    """
+
+    rows: np.ndarray
+    untrained: np.ndarray
+    slack: np.ndarray | None = None
+
+
+class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
+    """The fields of one method. Each is fixed by a rule, checked by `recount`, paid for in δ, or
+    listed by `choices`. The defaults here are those of rows that never influenced the model.
+    """
+
+    # The method in words.
+    TITLE: ClassVar[str]
+    # Whether the method trains its own model on the sample, and so makes its own split.
+    TRAINS: ClassVar[bool] = False
+
+    @property
+    def method(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def proviso(self, plan: Plan) -> str:
+        """The premise that matters most, to end the claim with."""
+        raise NotImplementedError
+
+    def assumptions(self, plan: Plan) -> list[str]:
+        """What the method assumes about the model's dependence on the counted rows."""
+        raise NotImplementedError
+
+    def recount(self, evidence: Evidence, findings: Findings) -> Count:
+        """Check the fields and arrays against the verifier's rows. Raises VerificationError."""
+        raise NotImplementedError
+
+    def delta(self, plan: Plan) -> float:
+        """What is left of δ for the statements."""
+        return plan.delta
+
+    def statements(
+        self, plan: Plan, outcomes: Outcomes, risks: Mapping[str, Risk]
+    ) -> tuple[Statement, ...]:
+        """The guarantees, from the outcomes of the counted rows."""
+        return statements.held_out(plan, outcomes, self.delta(plan), risks)
+
+    def restated(self, plan: Plan, stored: Sequence[Statement]) -> Sequence[Statement] | None:
+        """The statements as far as they follow from their own counts. None if they need the rows."""
+        return statements.restated(plan, stored, self.delta(plan))
+
+    def array_names(self) -> set[str]:
+        """The arrays that belong to the certificate. Any other is refused."""
+        return set()
+
+    def network(self, plan: Plan, arrays: Mapping[str, np.ndarray]) -> Network | None:
+        """The certified model, if the method holds its weights."""
+        return None
+
+    def choices(self) -> dict[str, Any]:
+        """The fields that `verify` can neither compute nor charge for, by name."""
+        return {}
+
+    def allowances(self, error: Statement) -> dict[str, float]:
+        """Named parts that add up to the gap between the observed error and its bound."""
+        return {"allowance for chance in the sample": error.bound - (error.observed or 0.0)}
+
+    def notes(self) -> list[str]:
+        """Sentences that every reader of the certificate must see."""
+        return []

@@ -1,0 +1,228 @@
+"""Other libraries' arrays, frames and tensors. Nothing here changes a value.
+
+The features of a sample stay in the user's own container, since that is what their model takes.
+They may be one input, or a list or dict of several.
+"""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.tables.rules import column_places
+
+
+_MOST_INPUTS = 16
+
+
+def is_torch(value: Any) -> bool:
+    return hasattr(value, "detach")
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
+def is_column(value: Any) -> bool:
+    """Whether `value` holds a value or some scores for each row, and is not a model."""
+    return isinstance(value, list | tuple) or hasattr(value, "__array__") or is_frame(value)
+
+
+def is_frame(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame) or _foreign(value, nw.DataFrame) is not None
+
+
+def _foreign(value: Any, kind: type) -> Any:
+    """A frame or series of polars, pyarrow and the like, or None."""
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple) or np.isscalar(value):
+        return None
+    found = nw.from_native(value, allow_series=True, pass_through=True)
+    return found if isinstance(found, kind) else None
+
+
+def as_plain(value: Any) -> Any:
+    """A frame or series as pandas has it, a tensor as an array, and anything else as it is."""
+    if value is None or np.isscalar(value):
+        return value
+    if (frame := _foreign(value, nw.DataFrame)) is not None:
+        table = frame.to_arrow()
+        return pd.DataFrame(dict(zip(frame.columns, map(_from_arrow, table.columns), strict=True)))
+    if (series := _foreign(value, nw.Series)) is not None:
+        return _from_arrow(series.to_arrow()).rename(series.name or None)
+    if isinstance(value, pa.Array):
+        return _from_arrow(value)
+    if is_torch(value):
+        tensor = value.detach().cpu()
+        return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    if hasattr(value, "ragged_rank"):
+        return value.to_list()
+    if hasattr(value, "__array__") and not isinstance(value, _PANDAS):
+        array = np.asarray(value)
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    return value
+
+
+_PANDAS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+def _from_arrow(column: Any) -> pd.Series:
+    """pandas would turn whole numbers into floats beside a missing value."""
+    if pa.types.is_integer(column.type) and column.null_count:
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return column.to_pandas()
+
+
+def as_table(value: Any, name: str) -> pd.DataFrame:
+    """One value a row, or several, as a frame. Only a frame's columns, or a Series, have names."""
+    value = as_plain(value)
+    if isinstance(value, pd.DataFrame):
+        return value
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        return pd.DataFrame(value, copy=False)
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__") or np.isscalar(value):
+        raise ValueError(f"Expected {name} to have a value for each row. Received: {value!r:.60}.")
+    if isinstance(value, np.ndarray) and value.ndim != 1:
+        raise ValueError(f"Expected {name} of one or two axes. Received: shape {value.shape}.")
+    # Without `object`, a list of text and NaN would become text, and one of ids floats.
+    is_typed = hasattr(value, "dtype")
+    column = pd.Series(value, copy=False) if is_typed else pd.Series(list(value), dtype=object)
+    if column.dtype.kind == "O" and len(column):
+        first = as_plain(column.iloc[0])
+        if isinstance(first, list | tuple) or np.ndim(first):
+            return as_table(_stacked(column, name), name)
+        if first is not column.iloc[0]:  # tensors of one value, which are equal only to themselves
+            column = column.map(lambda cell: np.asarray(as_plain(cell)).item())
+        if not column.hasnans:
+            column = column.infer_objects()
+    return column.to_frame(0 if column.name is None else column.name)
+
+
+def _stacked(column: pd.Series, name: str) -> np.ndarray:
+    try:
+        return np.stack([np.asarray(as_plain(cell)) for cell in column])
+    except ValueError:
+        raise ValueError(f"The rows of {name} differ in length.") from None
+
+
+def has_headers(table: pd.DataFrame) -> bool:
+    """False for the names 0, 1, ... that pandas gives an array's columns."""
+    return list(table.columns) != list(range(table.shape[1]))
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    """The names that one input's columns carry."""
+    if (frame := _foreign(x, nw.DataFrame)) is not None:
+        return tuple(frame.columns)
+    return tuple(map(str, x.columns)) if isinstance(x, pd.DataFrame) and has_headers(x) else None
+
+
+def select(x: Any, names: Sequence[str] | None) -> Any:
+    """The named columns of a frame, in that order. An input without names is left as it is."""
+    given = column_names(x)
+    if names is None or given is None or given == tuple(names):
+        return x
+    places = column_places(given, names)
+    if isinstance(x, pd.DataFrame):
+        return x.iloc[:, places]
+    return _foreign(x, nw.DataFrame)[:, places].to_native()
+
+
+def map_inputs(function: Callable[[Any], Any], x: Any, rows: int) -> Any:
+    """Apply `function` to each input in `x`. A list with an entry for each row is one input."""
+    if isinstance(x, Mapping):
+        return {name: map_inputs(function, part, rows) for name, part in x.items()}
+    is_several = isinstance(x, list | tuple) and len(x) != rows and all(map(_has_rows, x))
+    if is_several:
+        return type(x)(map_inputs(function, part, rows) for part in x)
+    return function(x)
+
+
+def inputs_of(x: Any, rows: int) -> list[Any]:
+    """The separate inputs in `x`. Those of a dict come in the order of their names."""
+    if isinstance(x, Mapping):
+        return [part for name in sorted(x, key=str) for part in inputs_of(x[name], rows)]
+    found: list[Any] = []
+    map_inputs(found.append, x, rows)
+    return found
+
+
+def _has_rows(x: Any) -> bool:
+    return len(getattr(x, "shape", ())) > 0 or isinstance(x, list | tuple)
+
+
+def row_count(x: Any) -> int:
+    """The length of one input."""
+    if hasattr(x, "num_row"):  # XGBoost's DMatrix and CatBoost's Pool
+        return int(x.num_row())
+    if len(getattr(x, "shape", ())) > 0:
+        return int(x.shape[0])
+    if isinstance(x, str | bytes) or not hasattr(x, "__len__") or hasattr(x, "shape"):
+        raise ValueError(f"Expected `x` to hold rows. Received: {type(x).__name__}.")
+    return len(x)
+
+
+def count_rows(x: Any) -> int:
+    """The rows of `x`, where no labels tell. Arrays of two axes in a list are taken as inputs."""
+    if isinstance(x, Mapping):
+        return count_rows(next(iter(x.values())))
+    if isinstance(x, list | tuple) and 0 < len(x) <= _MOST_INPUTS:
+        shapes = [tuple(getattr(part, "shape", ())) for part in x]
+        is_alike = all(shape[:1] == shapes[0][:1] != () for shape in shapes)
+        if is_alike and (isinstance(x, tuple) or max(map(len, shapes)) > 1):
+            return shapes[0][0]
+    return row_count(x)
+
+
+def take(x: Any, positions: np.ndarray, rows: int) -> Any:
+    """A copy of some of the `rows` rows of `x`, in the same kind of container."""
+    return map_inputs(lambda part: _take(part, positions), x, rows)
+
+
+def _take(x: Any, positions: np.ndarray) -> Any:
+    if isinstance(x, pd.DataFrame | pd.Series):
+        return x.iloc[positions].copy()
+    if isinstance(x, np.ndarray) or is_torch(x):
+        return x[positions]
+    if is_sparse(x):
+        return x.tocsr()[positions]
+    if (found := _foreign(x, nw.DataFrame | nw.Series)) is not None:  # type: ignore[arg-type]
+        return found[positions.tolist()].to_native()
+    if hasattr(x, "num_row"):
+        return x.slice(positions.tolist())
+    if hasattr(x, "__array__") or hasattr(x, "ragged_rank"):
+        return _take(as_plain(x), positions)
+    if not hasattr(x, "__getitem__"):
+        raise ValueError(
+            f"Rows cannot be taken from a {type(x).__name__}, so the model cannot be probed. Pass an "
+            "array or a frame as `x`, and a function that converts it and calls the model."
+        )
+    return [copy.deepcopy(x[row]) for row in positions.tolist()]
+
+
+def refuse_misaligned(**columns: Any) -> None:
+    """Rows are paired by position. Raise where pandas's indexes would pair them otherwise."""
+    indexes = [
+        (name, part.index)
+        for name, value in columns.items()
+        for part in (value.values() if isinstance(value, Mapping) else [value])
+        if isinstance(part, pd.DataFrame | pd.Series)
+    ]
+    orders: list[tuple[str, pd.Index]] = []
+    for name, index in indexes:
+        if any(index.equals(other) for _, other in orders):
+            continue
+        for first, other in orders:
+            if len(index) == len(other) and index.isin(other).all():
+                raise PremiseError(
+                    f"`{first}` and `{name}` have the same index in different orders, so it is "
+                    "unclear which rows belong together. Put them in one order with `reindex`, or "
+                    "pass `.to_numpy()` to pair them by position."
+                )
+        orders.append((name, index))

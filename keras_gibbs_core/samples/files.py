@@ -1,0 +1,201 @@
+"""The samples in a file, and the record of how a command read them."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.records import Strict
+from keras_gibbs_core.samples import npz, splits
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.dataset import Dataset
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.sample import Sample, Unlabelled
+from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables import grids
+from keras_gibbs_core.tables.options import MAX_CLASSES, Options, key, listed
+from keras_gibbs_core.tables.table import Table
+
+# Fewer rows without a label show nothing, and are often a file's footer.
+_LEAST_UNLABELLED = 10
+
+
+class Source(Strict, frozen=True):
+    """How a command read its rows, so that `verify` reads them the same way.
+
+    Attributes:
+        part: the split that was counted, or "all" for a file that was not split.
+        finds_groups: whether the split kept together the rows that it found to belong together.
+        answer, score, against: the columns of recorded predictions.
+    """
+
+    options: Options
+    part: Literal["all", "train", "test"]
+    finds_groups: bool = True
+    answer: str | None = None
+    score: str | None = None
+    against: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What a job wants of a file beside its `options`.
+
+    Attributes:
+        by: the columns of subgroups.
+        assumed: the premises that the split need not check.
+        takes_any_column: whether ids, dates and free text may be features, as for a function.
+    """
+
+    options: Options
+    by: Sequence[str] = ()
+    assumed: tuple[str, ...] = ()
+    finds_groups: bool = True
+    takes_any_column: bool = False
+
+
+def is_file(name: str | Path) -> bool:
+    return grids.is_table(Path(name)) or Path(name).suffix.lower() == ".npz"
+
+
+def load_file(path: Path, reading: Reading) -> Dataset:
+    """A table or an .npz file, split unless `test_size` is 0."""
+    notes: list[str] = []
+    if path.suffix.lower() == ".npz":
+        if reading.by:
+            raise ValueError(f"{path} is not a table, so it has no columns to choose by name.")
+        samples = npz.read_npz(path, reading.options, notes)
+    else:
+        with grids.naming(path):
+            table = Table.read(path, reading.options)
+            samples = [_with_features(table, reading)]
+        notes = table.notes
+    return as_dataset(path.name, "a file", samples, reading, notes)
+
+
+def as_dataset(
+    name: str, source: str, samples: Sequence[Sample], reading: Reading, notes: list[str]
+) -> Dataset:
+    """Number the classes, and split the rows unless `samples` holds both splits already."""
+    options = reading.options
+    codes = np.concatenate([sample.labels.codes for sample in samples])
+    labels = dataclasses.replace(samples[0].labels, codes=codes)
+    classes = _classes(name, labels, options, notes)
+    if len(samples) == 2:
+        return Dataset.of(name, f"{source}, split already", (samples[0], samples[1]), classes, notes)
+    split = (options.test_size, options.seed, reading.assumed, reading.finds_groups)
+    train, test = splits.split(samples[0], *split)
+    if train.groups and train.groups.by != (samples[0].groups and samples[0].groups.by):
+        notes.append(f"Rows belong together by {train.groups.by}, so the split keeps them together.")
+    return Dataset.of(name, source, (train, test), classes, notes)
+
+
+def _classes(name: str, labels: Labels, options: Options, notes: list[str]) -> Classes:
+    if not labels.is_literal:
+        return Classes(labels.values)
+    classes = Classes.named(options.class_names) if options.class_names else Classes.of_labels(labels)
+    if unknown := classes.lacks(labels.present):
+        raise ValueError(
+            f"{name}: {labels.name} holds {unknown[0]!r}, which is not one of the model's classes, "
+            f"{listed(classes.names)}."
+        )
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(
+            f"{name}: {labels.name} needs from two to {MAX_CLASSES:,} classes. Found: "
+            f"{listed(classes.names)}."
+        )
+    if merged := classes.merged(labels):
+        sets = [" = ".join(map(repr, each)) for each in merged]
+        notes.append(f"Read as one class: {listed(sets)}. If they differ, rename one of each.")
+    sizes = np.bincount(classes.positions(labels), minlength=len(classes))
+    counted = [f"{value} ({size:,})" for value, size in zip(classes.names, sizes, strict=True)]
+    notes.append(f"Classes: {listed(counted)}.")
+    return classes
+
+
+def sample_of(table: Table, x: object, used: Sequence[str], by: Sequence[str]) -> Sample:
+    """The labelled rows of a table. `x` comes from its columns `used`."""
+    left_out = int(np.count_nonzero(~table.has_label))
+    groups = table.groups()
+    others = table.others(used)
+    return Sample(
+        x,
+        Labels.of_cells(table.labels).take(table.has_label),
+        groups and Groups.of(groups.to_series()),
+        Subgroups.of(table.frame(by)) if by else None,
+        others if others.shape[1] else None,
+        Unlabelled(left_out, len(table.has_label), table.missing_labels) if left_out else None,
+    )
+
+
+def _with_features(table: Table, reading: Reading) -> Sample:
+    if reading.takes_any_column:
+        x = _as_they_are(table, table.feature_names())
+        return sample_of(table, x, list(x.columns), reading.by)
+    x, meaning = table.features(table.has_label)
+    sample = dataclasses.replace(sample_of(table, x, list(x.columns), reading.by), meaning=meaning)
+    if np.count_nonzero(~table.has_label) < _LEAST_UNLABELLED:
+        return sample
+    numeric = [name for name, dtype in x.dtypes.items() if dtype.kind == "f"]
+    same_kinds = table.options.updated(
+        columns=list(x.columns),
+        numeric=numeric,
+        categorical=[name for name in x.columns if name not in numeric],
+        known_missing=meaning.missing,
+        decimal=meaning.decimal,
+    )
+    unlabelled = dataclasses.replace(table, options=same_kinds, notes=[]).features(~table.has_label)
+    return dataclasses.replace(sample, unlabelled_x=unlabelled[0])
+
+
+def _as_they_are(table: Table, names: Sequence[str]) -> pd.DataFrame:
+    """Numbers where a column spells only numbers, and otherwise its text."""
+    x = table.frame(names)
+    for name in x.columns:
+        try:
+            x[name] = table.numbers(name, table.has_label)
+        except ValueError:
+            x[name] = table.column(name, table.has_label).text_by_row()
+    return x
+
+
+def read_predictions(path: Path, source: Source, by: Sequence[str]) -> tuple[Sample, pd.Series | None]:
+    """A table of labels and predictions, and an old model's answers if `source` names them."""
+    if not grids.is_table(path):
+        raise ValueError(f"Expected a table of labels and predictions. Received: {path}. {grids.FORMATS}")
+    with grids.naming(path):
+        table = Table.read(path, source.options)
+        name, read = (source.answer, _answers) if source.score is None else (source.score, _scores)
+        used = [each for each in (name, source.against) if each is not None]
+        if key(source.options.label) in map(key, used):
+            raise ValueError(f"{source.options.label!r} is the label, so it is no prediction too.")
+        x = None if name is None else read(table, name, table.has_label)
+        sample = dataclasses.replace(sample_of(table, x, used, by), is_recorded=True)
+        if name is not None:
+            is_scored = ~table.has_label & (table.grid[name].codes >= 0)
+            if np.count_nonzero(is_scored) >= _LEAST_UNLABELLED:
+                sample = dataclasses.replace(sample, unlabelled_x=read(table, name, is_scored))
+        old = None if source.against is None else _answers(table, source.against, table.has_label)
+    return sample, old
+
+
+def _answers(table: Table, name: str, chosen: np.ndarray) -> pd.Series:
+    cells = table.column(name, chosen)
+    if cells.codes.min() < 0:
+        raise ValueError(f"column {name!r} has no answer in row {cells.rows[np.argmin(cells.codes)]}.")
+    answers = Labels.of_cells(cells)
+    return pd.Series(pd.Categorical.from_codes(answers.codes, answers.values), cells.rows, name=name)
+
+
+def _scores(table: Table, name: str, chosen: np.ndarray) -> pd.Series:
+    scores = pd.Series(table.numbers(name, chosen), table.grid.rows[chosen], name=name)
+    if scores.hasnans:
+        raise ValueError(
+            f"column {name!r} has no score in row {scores.isna().idxmax()}. Give every row a score: "
+            "leaving such rows out would hide them."
+        )
+    return scores

@@ -1,0 +1,180 @@
+"""The row hash, for any input that a model may take, and the fingerprint of a sample.
+
+A cell is hashed by what it says and not by its type, so a table hashes alike whether its whole
+numbers come as integers, floats or text. The hash tells rows apart by accident, and no guarantee
+rests on its resisting a forger: `verify` counts again on the verifier's own rows.
+"""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.records import Size, Strict, array_hash
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, word
+
+_CELLS_AT_ONCE = 1 << 16
+_NUMBER = re.compile(r"-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
+_TRUTHS = {"false": 0.0, "true": 1.0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Some of a sample's columns, of shape (rows, ...): numbers, or for text a hash of each cell."""
+
+    values: np.ndarray
+    name: str | None = None
+    is_text: bool = False
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.values.shape[1:])
+
+    def take(self, rows: np.ndarray | slice) -> "Block":
+        return dataclasses.replace(self, values=self.values[rows])
+
+
+class Fingerprint(Strict, frozen=True):
+    """Hashes of the rows. The second ignores their order, so `verify` can say when only that differs."""
+
+    rows: Size
+    sha256: str
+    unordered_sha256: str
+
+
+def blocks_of(x: Any, rows: int) -> list[Block]:
+    """The cells of `x`, without a copy of an array of numbers."""
+    blocks = []
+    for part in containers.inputs_of(x, rows):
+        if (count := containers.row_count(part)) != rows:
+            raise ValueError(f"The features have {count:,} rows and `y` has {rows:,}.")
+        blocks += _blocks_of_input(part)
+    return blocks
+
+
+def _blocks_of_input(x: Any) -> list[Block]:
+    if hasattr(x, "get_data"):  # XGBoost's DMatrix
+        x = x.get_data()
+    elif hasattr(x, "get_features"):  # CatBoost's Pool hands out its cells if all are numbers
+        if x.get_cat_feature_indices() or x.get_text_feature_indices():
+            return []
+        x = x.get_features()
+    if containers.is_sparse(x):
+        return [_sparse_block(x)]
+    x = containers.as_plain(x)
+    if isinstance(x, pd.Series):
+        x = x.to_frame()
+    if isinstance(x, pd.DataFrame):
+        return [column_block(column, str(name)) for name, column in x.items()]
+    if not isinstance(x, np.ndarray):
+        x = _as_array(x)
+    if x.dtype.kind in "biuf":
+        return [Block(x if x.ndim > 1 else x[:, None])]
+    return [column_block(pd.Series(column), None) for column in x.reshape(len(x), -1).T]
+
+
+def _as_array(rows: Any) -> np.ndarray:
+    """Text is kept as objects, since NumPy would pad every row to the longest."""
+    if not hasattr(rows, "__getitem__"):
+        raise ValueError(f"The rows of a {type(rows).__name__} cannot be read. Pass an array.")
+    cells = [containers.as_plain(row) for row in rows]
+    if not isinstance(cells[0], str | bytes) and len({np.shape(cell) for cell in cells}) == 1:
+        return np.asarray(cells)
+    return pd.Series(cells, dtype=object).to_numpy()
+
+
+def column_block(column: pd.Series, name: str | None) -> Block:
+    if column.dtype.kind in "biuf":
+        numbers = column.to_numpy(np.float64, na_value=np.nan) + 0  # one zero
+        return Block(np.where(np.isnan(numbers), np.nan, numbers)[:, None], name)  # and one NaN
+    if column.dtype == object:
+        column = column.map(_hashable, na_action="ignore")
+    codes, cells = pd.factorize(column)
+    words = [*map(word, cells), ""]
+    numbers = np.array([_number(text) for text in words])
+    is_word = np.isinf(numbers)
+    if not is_word.any():
+        return Block(numbers[codes, None], name)
+    hashes = np.where(is_word, text_hashes(words), _bits(numbers))
+    return Block(hashes[codes, None], name, is_text=True)
+
+
+def _number(text: str) -> float:
+    """The number that a word spells, NaN if it means missing, and infinity for any other."""
+    if not text or text in USUAL_MISSING:
+        return math.nan
+    return float(text) + 0 if _NUMBER.fullmatch(text) else _TRUTHS.get(text, math.inf)
+
+
+def _hashable(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="surrogateescape")
+    cell = containers.as_plain(cell)
+    if isinstance(cell, np.ndarray):
+        cell = cell.tolist()
+    is_nested = isinstance(cell, list | tuple | dict)
+    return json.dumps(cell, sort_keys=True, default=str) if is_nested else cell
+
+
+def _sparse_block(matrix: Any) -> Block:
+    matrix = matrix.tocsr(copy=True)
+    matrix.sum_duplicates()
+    terms = _bits(matrix.data) * _keys(matrix.shape[1])[matrix.indices]
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
+    return Block(np.diff(sums[matrix.indptr])[:, None], is_text=True)
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    """SipHash of each text, as pandas computes it with its fixed key."""
+    encoded = np.array([text.encode(errors="surrogatepass") for text in texts], object)
+    return pd.util.hash_array(encoded, categorize=False)
+
+
+def mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finalizer: every input bit reaches every output bit."""
+    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> 31)
+
+
+def _keys(width: int) -> np.ndarray:
+    return mix(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
+
+
+def _bits(numbers: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(numbers, np.float32).view(np.uint32).astype(np.uint64)
+
+
+def row_hashes(blocks: Sequence[Block], rows: int) -> np.ndarray:
+    """A 64-bit hash of each row's float32 values and words. Saved models rely on it."""
+    keys = _keys(sum(block.width for block in blocks))
+    sums = np.zeros(rows, np.uint64)
+    for block in blocks:
+        own, keys = keys[: block.width], keys[block.width :]
+        step = max(1, _CELLS_AT_ONCE // max(1, block.width))
+        for start in range(0, rows, step):
+            cells = block.values[start : start + step]
+            cells = cells if block.is_text else _bits(cells)
+            sums[start : start + step] += cells.reshape(len(cells), block.width) @ own
+    return mix(sums)
+
+
+def fingerprint(hashes: np.ndarray | None, labels: np.ndarray, is_ordered: bool) -> Fingerprint:
+    """Hash the rows and their classes' positions. Recorded predictions have only the positions."""
+    if hashes is None:
+        ordered, unordered = labels.astype(np.int32), np.bincount(labels).astype(np.int64)
+    else:
+        ordered = mix(hashes + labels.astype(np.uint64))
+        unordered = np.sort(ordered)
+    return Fingerprint(
+        len(labels), array_hash(ordered if is_ordered else unordered), array_hash(unordered)
+    )

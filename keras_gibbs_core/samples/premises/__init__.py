@@ -1,0 +1,78 @@
+"""Evidence that a guarantee would be void, for every route and for `verify`.
+
+| premise | evidence against it | module |
+|---|---|---|
+| `independent` | an id that repeats | `ids` |
+| | copies beyond chance | `copies` |
+| | neighbouring rows that are alike | `order` |
+| | a row number that gives the labels away | `serials` |
+| `unseen` | rows or groups that the model is known to have met | `unseen` |
+| `labelled_at_random` | rows with a label differ from those without | `labelling` |
+
+`claims.weighting` adds the one check that needs the statements.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from keras_gibbs_core.bounds import checks
+from keras_gibbs_core.samples.premises import copies, ids, labelling, order, serials
+from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
+from keras_gibbs_core.samples.premises.traits import Traits
+from keras_gibbs_core.samples.sample import Sample
+
+_LEAST_GROUPS = 20
+
+
+def assumed(assume: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The premises that a user overrules, checked and in a fixed order."""
+    names = [assume] if isinstance(assume, str) else list(assume or ())
+    chosen = {checks.one_of(name, PREMISES, "premise") for name in names}
+    return tuple(name for name in PREMISES if name in chosen)
+
+
+def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool = True) -> Sample:
+    """The sample with the groups that its rows need, for a route that makes its own split."""
+    if "labelled_at_random" not in assumed:
+        labelling.check_features(sample)
+    if "independent" in assumed:
+        return sample
+    sample = _grouped(sample, may_group)
+    check_counted(sample, assumed)
+    return sample
+
+
+def check_counted(
+    sample: Sample, assumed: Sequence[str], outcomes: Mapping[str, np.ndarray] | None = None
+) -> None:
+    """Raise if the rows, or the model's `outcomes` on them, show that they depend on each other.
+
+    The model exists already, so it is too late to group them: it may have met their relatives.
+    """
+    if "independent" in assumed:
+        return
+    if not sample.is_own_split:
+        _grouped(sample, may_group=False)
+    traits = Traits.of(sample, outcomes or {})
+    serials.check(traits)
+    ids.check_unnamed(traits)
+    order.check(traits)
+
+
+def _grouped(sample: Sample, may_group: bool) -> Sample:
+    given = sample.groups
+    for find in (ids.find_named, copies.find):
+        while found := find(sample):
+            if not may_group:
+                raise refusal("independent", found.evidence, found.remedy)
+            groups = found.groups if sample.groups is None else sample.groups.joined(found.groups)
+            sample = sample.regrouped(groups)
+    if sample.groups and sample.groups is not given and sample.groups.count < _LEAST_GROUPS:
+        raise refusal(
+            "independent",
+            f"The rows belong together by {sample.groups.by}, which leaves only "
+            f"{sample.groups.count} independent group(s).",
+            "Get rows from more of them",
+        )
+    return sample

@@ -1,0 +1,62 @@
+"""A row number among the features, which in a sorted file gives the labels away."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.premises.traits import Trait, Traits
+from keras_gibbs_core.tables.kinds import is_id_name
+
+_HEAD = 256
+_LEAST_ROWS = 20
+_BINS = 10
+_FALSE_ALARM = 1e-4
+
+
+def check(traits: Traits) -> None:
+    for trait in traits.columns:
+        if trait.is_feature and is_serial(trait) and is_related(trait, traits.labels):
+            raise refusal(
+                "independent",
+                f"The feature {trait.name!r} numbers the rows, and the labels follow that number, as "
+                "they do in a sorted file. New rows would not.",
+                "Leave the column out (--drop)",
+            )
+
+
+def is_serial(trait: Trait) -> bool:
+    """Whether the column holds whole numbers that count rows, as no measurement does."""
+    head = trait.values[:_HEAD]
+    if trait.is_text or len(head) < _LEAST_ROWS or (head != np.floor(head.astype(float))).any():
+        return False
+    if len(pd.unique(head)) < len(head) / 2:
+        return False
+    values = trait.values.astype(np.float64)
+    steps, counts = np.unique(np.diff(values), return_counts=True)
+    if is_id_name(trait.name) or counts[steps != 0].max() > len(values) / 2:
+        return True
+    # Independent draws that often fall side by side would fall on each other half as often.
+    gaps = np.diff(np.sort(values))
+    beside = np.count_nonzero(gaps == gaps[gaps > 0].min())
+    return beside >= 2 * _LEAST_ROWS and np.count_nonzero(gaps == 0) < beside / 20
+
+
+def is_related(trait: Trait, classes: Trait, false_alarm: float = _FALSE_ALARM) -> bool:
+    """Whether a column's values, or its tenths, have different shares of some classes."""
+    bins = trait.ranks
+    if not trait.is_text and trait.distinct > _BINS:
+        counts = np.bincount(bins)
+        bins = ((np.cumsum(counts) - counts) * _BINS // len(bins))[bins]
+    table = pd.crosstab(_common(bins), _common(classes.ranks)).to_numpy()
+    if min(table.shape) < 2:
+        return False
+    # Unlike Pearson's statistic, the likelihood ratio does not grow large on nearly empty cells.
+    test = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood")
+    return bool(test.pvalue < false_alarm)
+
+
+def _common(codes: np.ndarray) -> np.ndarray:
+    """The codes, with all but the twenty commonest made one."""
+    places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    return np.minimum(places, 20)[codes]

@@ -1,0 +1,127 @@
+"""A sample's columns as the checks see them, and how alike pairs of its rows are."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.sample import Sample
+
+# The checks look at no more than this, so that they stay quick on any sample.
+MOST_ROWS = 100_000
+_MOST_PAIRS = 20_000
+_MOST_UNNAMED_COLUMNS = 1024
+_MOST_PROBES = 32
+# Pairs count as alike only if chance explains it less than about once in 300,000 times.
+_LEAST_Z = 4.5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trait:
+    """One column: numbers, or for text codes that only tell its values apart."""
+
+    name: str
+    values: np.ndarray
+    is_text: bool = False
+    is_feature: bool = True
+
+    @functools.cached_property
+    def ranks(self) -> np.ndarray:
+        """Each row's place among the distinct values. Text goes by first appearance."""
+        return pd.factorize(self.values, sort=not self.is_text, use_na_sentinel=False)[0]
+
+    @functools.cached_property
+    def distinct(self) -> int:
+        return int(self.ranks.max()) + 1
+
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """How far apart pairs of rows are, from 0 to 1."""
+        if self.is_text:
+            return (self.values[first] != self.values[second]).astype(float)
+        return np.abs(self._quantiles[first] - self._quantiles[second])
+
+    @functools.cached_property
+    def _quantiles(self) -> np.ndarray:
+        counts = np.bincount(self.ranks)
+        return ((np.cumsum(counts) - counts / 2) / len(self.ranks))[self.ranks]
+
+
+def traits_of(blocks: list[hashing.Block], rows: np.ndarray, is_feature: bool) -> Iterator[Trait]:
+    """The columns of some blocks on these rows. Of an image, only some pixels are taken."""
+    # In the order of their names, so that the order of a table's columns decides nothing.
+    for block in sorted(blocks, key=lambda block: block.name or ""):
+        is_wide = block.values.ndim > 2 or block.width > _MOST_UNNAMED_COLUMNS
+        count = min(block.width, 2 * _MOST_PROBES) if is_wide else block.width
+        is_start = len(rows) and rows[-1] == len(rows) - 1
+        for place in np.linspace(0, block.width - 1, count).astype(int).tolist():
+            column = block.values[(slice(None), *np.unravel_index(place, block.values.shape[1:]))]
+            values = column[: len(rows)] if is_start else column[rows]
+            yield Trait(block.name or f"x[:, {place}]", values, block.is_text, is_feature)
+
+
+@dataclasses.dataclass(frozen=True)
+class Traits:
+    """The columns of a sample's first rows, or of the first row of each group.
+
+    Attributes:
+        outcomes: the label, and what else a guarantee counts, such as the model's errors.
+    """
+
+    columns: list[Trait]
+    outcomes: list[Trait]
+
+    @classmethod
+    def of(cls, sample: Sample, outcomes: Mapping[str, np.ndarray]) -> "Traits":
+        rows = np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
+        rows = rows[:MOST_ROWS]
+        columns = list(traits_of(sample.blocks, rows, is_feature=True))
+        if sample.others is not None:
+            others = hashing.blocks_of(sample.others.iloc[rows], len(rows))
+            columns += traits_of(others, np.arange(len(rows)), is_feature=False)
+        counted = {"labels": sample.labels.codes, **outcomes}
+        return cls(columns, [Trait(name, values[rows], True) for name, values in counted.items()])
+
+    def __len__(self) -> int:
+        return len(self.labels.values)
+
+    @property
+    def labels(self) -> Trait:
+        return self.outcomes[0]
+
+    @functools.cached_property
+    def probes(self) -> list[Trait]:
+        """Some features that vary, evenly spaced."""
+        features = [each for each in self.columns if each.is_feature]
+        tried = features[:: math.ceil(len(features) / (2 * _MOST_PROBES)) or 1]
+        varying = [each for each in tried if each.distinct > 1]
+        return varying[:: math.ceil(len(varying) / _MOST_PROBES) or 1]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """Rows, each with a suspected relative, and with a control that is surely no closer."""
+
+    rows: np.ndarray
+    relatives: np.ndarray
+    controls: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, relatives: np.ndarray, controls: np.ndarray) -> "Pairs":
+        step = math.ceil(len(rows) / _MOST_PAIRS) or 1
+        return cls(rows[::step], relatives[::step], controls[::step])
+
+    def ratio(self, traits: list[Trait]) -> float:
+        """The relatives' distance over the controls', in the median column. 1 if chance explains it."""
+        near = [each.distances(self.rows, self.relatives) for each in traits]
+        far = [each.distances(self.rows, self.controls) for each in traits]
+        ratios = [a.sum() / b.sum() for a, b in zip(near, far, strict=True) if b.any()]
+        gains = np.sum(far, axis=0) - np.sum(near, axis=0)
+        closer, farther = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
+        if not ratios or stats.binom.sf(closer - 1, closer + farther, 0.5) > stats.norm.sf(_LEAST_Z):
+            return 1.0
+        return float(np.median(ratios))

@@ -1,0 +1,51 @@
+"""Rows or groups that a model is known to have met."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.seen import Filter, Seen
+
+# Known groups only cost rows, so far less evidence is asked for than for a refusal.
+_SUSPECT = 0.05
+_LEAST_GROUPS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class History:
+    """What a model has met.
+
+    Attributes:
+        rows: sets of rows, each under how it used them, as in "fitted on".
+        groups: the groups that it was trained on.
+    """
+
+    rows: Sequence[tuple[str, Seen]] = ()
+    groups: Sequence[Filter] = ()
+
+
+def check_rows(history: History, hashes: np.ndarray, subject: str) -> None:
+    for use, seen in history.rows:
+        if seen.overlaps(hashes):
+            raise refusal(
+                "unseen", f"{subject} was {use} these rows, or many of them.", "Pass other rows"
+            )
+
+
+def new_rows(history: History, groups: Groups | None, subject: str) -> np.ndarray | None:
+    """If some groups seem to be known, flag the rows of those that are surely new."""
+    if groups is None or groups.ids is None:
+        return None
+    if min((each.chance_of_matches(groups.ids) for each in history.groups), default=1) >= _SUSPECT:
+        return None
+    is_new = ~np.any([each.may_hold(groups.ids) for each in history.groups], axis=0)
+    if len(np.unique(groups.codes[is_new])) < _LEAST_GROUPS:
+        raise refusal(
+            "unseen",
+            f"{subject} was trained on other rows of these same groups.",
+            "Pass rows of new groups",
+        )
+    return is_new

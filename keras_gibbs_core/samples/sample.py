@@ -1,0 +1,130 @@
+"""A user's rows, with all that is known about each."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.records import Count, Strict
+from keras_gibbs_core.samples import containers, hashing
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables.meaning import Meaning
+
+
+class Unlabelled(Strict, frozen=True):
+    """Of a file's `of` rows, `rows` were left out because their label was one of `words`.
+
+    An empty cell is the word "".
+    """
+
+    rows: Count
+    of: Count
+    words: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """Labelled rows with their names. `data.train` and `data.test` of a loaded file are samples.
+
+    Attributes:
+        x: the rows as the model takes them, or a model's recorded predictions.
+        others: more columns of the same rows, such as a dropped id. Only premises look at them.
+        unlabelled, unlabelled_x: the rows that were left out for lack of a label.
+        meaning: how a table's cells were read.
+        is_recorded: whether `x` holds predictions, which say little about the rows themselves.
+        is_ordered: False for the rows of a dataset, which may come in another order each time.
+        is_own_split: whether this package held the rows out, with every group whole.
+        known_hashes: for a dataset, whose `x` keeps only a few values of each row.
+    """
+
+    x: Any
+    labels: Labels
+    groups: Groups | None = None
+    by: Subgroups | None = None
+    others: pd.DataFrame | None = None
+    unlabelled: Unlabelled | None = None
+    unlabelled_x: Any = None
+    meaning: Meaning = dataclasses.field(default_factory=Meaning)
+    is_recorded: bool = False
+    is_ordered: bool = True
+    is_own_split: bool = False
+    known_hashes: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, x: Any, y: Any = None, groups: Any = None, by: Any = None) -> "Sample":
+        """Take what a user passed. `x` may be a sample already, to which `groups` and `by` add."""
+        features = x.x if isinstance(x, Sample) else x
+        containers.refuse_misaligned(x=features, y=y, groups=groups, by=by)
+        if not isinstance(x, Sample):
+            advice = "If only some rows got labels, see `sampled_by=`."
+            sample = cls(x, Labels.of(y).complete(advice))
+        elif y is None:
+            sample = x
+        else:
+            raise ValueError("`x` is a sample, which holds its own labels, so leave `y` out.")
+        return sample.with_columns(groups, by)
+
+    def with_columns(self, groups: Any = None, by: Any = None) -> "Sample":
+        found = self.groups if groups is None else Groups.of(groups)
+        subgroups = self.by if by is None else Subgroups.of(by)
+        lengths = [("groups", len(found.codes))] if found else []
+        lengths += [("by", len(column)) for column in subgroups.columns] if subgroups else []
+        for name, length in lengths:
+            if length != len(self):
+                raise ValueError(f"`{name}` has {length:,} rows and `y` has {len(self):,}.")
+        return self.regrouped(found, by=subgroups)
+
+    def regrouped(self, groups: Groups | None, **changes: Any) -> "Sample":
+        """The same rows with other groups or subgroups. They need not be hashed again."""
+        sample = dataclasses.replace(self, groups=groups, **changes)
+        for name in {"blocks", "hashes"}.intersection(vars(self)):
+            vars(sample)[name] = vars(self)[name]
+        return sample
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Sample({len(self):,} labelled rows)"
+
+    @functools.cached_property
+    def blocks(self) -> list[hashing.Block]:
+        return [] if self.x is None else hashing.blocks_of(self.x, len(self))
+
+    @functools.cached_property
+    def hashes(self) -> np.ndarray | None:
+        """Each row's hash, or None if the rows themselves are not known."""
+        if self.known_hashes is not None or self.is_recorded or not self.blocks:
+            return self.known_hashes
+        return hashing.row_hashes(self.blocks, len(self))
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The rows at these sorted, distinct positions."""
+        if len(rows) == len(self):
+            return self
+        return dataclasses.replace(
+            self,
+            x=None if self.x is None else containers.take(self.x, rows, len(self)),
+            labels=self.labels.take(rows),
+            groups=self.groups and self.groups.take(rows),
+            by=self.by and self.by.take(rows),
+            others=None if self.others is None else self.others.iloc[rows],
+            known_hashes=None if self.known_hashes is None else self.known_hashes[rows],
+        )
+
+    def with_features(self, names: Sequence[str] | None) -> "Sample":
+        """The sample with only these columns of a frame as `x`. The rest join `others`."""
+        x = containers.select(self.x, names)
+        if x is self.x:
+            return self
+        table = containers.as_plain(self.x)
+        taken = set(containers.column_names(x) or ())
+        rest = table.loc[:, [str(name) not in taken for name in table.columns]]
+        if self.others is not None:
+            rest = pd.concat([rest, self.others.set_axis(rest.index)], axis=1)
+        return dataclasses.replace(self, x=x, others=rest if rest.shape[1] else None)
