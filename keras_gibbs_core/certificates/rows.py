@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.certificates import randomness
+from keras_gibbs_core import randomness
 from keras_gibbs_core.certificates.record import Fingerprint, Record
 
 _FEW_GROUPS = 20

@@ -7,7 +7,7 @@ from scipy import stats
 
 import keras_gibbs as kg
 from helpers import assert_same_weights, blobs, numpy_logits, quickly_certified
-from keras_gibbs_core.certificates import randomness
+from keras_gibbs_core import randomness
 from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates.pac_bayes import counting
 from keras_gibbs_core.certificates.pac_bayes.architecture import ACTIVATIONS, Architecture

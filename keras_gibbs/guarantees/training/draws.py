@@ -14,8 +14,8 @@ from keras import ops
 from tqdm.auto import tqdm
 
 from keras_gibbs.guarantees.training.posterior import Problem, first_inputs
+from keras_gibbs_core import randomness
 from keras_gibbs_core.bounds.binomial import kl_inverse
-from keras_gibbs_core.certificates import randomness
 from keras_gibbs_core.certificates.pac_bayes.gaussians import draw_name
 from keras_gibbs_core.certificates.pac_bayes.network import Network
 from keras_gibbs_ops.backends import Tensor, backend

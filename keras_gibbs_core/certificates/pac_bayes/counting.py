@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from keras_gibbs_core.certificates import randomness
+from keras_gibbs_core import randomness
 from keras_gibbs_core.certificates.pac_bayes.architecture import Architecture, Features
 from keras_gibbs_core.certificates.trained import margins
 

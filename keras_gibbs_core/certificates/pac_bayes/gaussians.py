@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_gibbs_core.certificates import randomness
+from keras_gibbs_core import randomness
 
 # A data-free prior's scale for each array is 2^(index / 4 − 20), fixed before any data.
 GRID_SIZE = 128
