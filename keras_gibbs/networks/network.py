@@ -24,7 +24,7 @@ _CHARACTERS_A_WORD = 4
 
 
 def supports_xla(model: keras.Model) -> bool:
-    """Whether XLA can compile the model and its gradient."""
+    """Whether nothing that the layers declare keeps XLA from the model and its gradient."""
     layers = [model, *all_layers(model)]
     if any(tensor.dtype == "string" for tensor in declared_inputs(model)):
         return False
@@ -40,6 +40,30 @@ def _is_deterministic() -> bool:
     from tensorflow.python.framework.config import is_op_determinism_enabled
 
     return is_op_determinism_enabled()
+
+
+def _falling_back(with_xla: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Call `with_xla` until TensorFlow first refuses it, and `plain` from then on.
+
+    A layer may claim `supports_jit` and use an op that XLA lacks, as bicubic `Resizing` does.
+    An error that is not XLA's comes again from `plain`.
+    """
+    if keras.backend.backend() != "tensorflow":
+        return with_xla
+    import tensorflow as tf
+
+    is_refused = False
+
+    def call(*args: Any) -> Any:
+        nonlocal is_refused
+        if not is_refused:
+            try:
+                return with_xla(*args)
+            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+                is_refused = True
+        return plain(*args)
+
+    return call
 
 
 class Network:
@@ -90,11 +114,11 @@ class Network:
         """`function` with this object as its first argument, compiled once."""
         self.refresh()
         if (function, xla) not in self._passes:
-            self._passes[function, xla] = backend.compiled(
-                functools.partial(function, self),
-                self.model.variables,
-                xla=xla and supports_xla(self.model),
-            )
+            bound = functools.partial(function, self)
+            compiled = backend.compiled(bound, self.model.variables, xla=False)
+            if xla and supports_xla(self.model):
+                compiled = _falling_back(backend.compiled(bound, self.model.variables), compiled)
+            self._passes[function, xla] = compiled
         return self._passes[function, xla]
 
     def map(
