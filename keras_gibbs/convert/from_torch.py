@@ -9,6 +9,7 @@ from keras import layers
 
 from keras_gibbs.convert.from_keras import from_keras
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
+from keras_gibbs_ops.backends import backend
 
 _ACTIVATIONS = {
     name.replace("_", ""): name
@@ -71,14 +72,29 @@ def from_torch(module: Any, example_input: Any) -> GibbsMLP:
         if node.op not in ("placeholder", "output") and not is_shape:
             _add(twin, name, operation, node)
     converted = from_keras(twin)
-    with torch.no_grad():
-        expected = module(x).numpy().reshape(len(x), -1)
-    got = np.asarray(twin(x.numpy()))
+    expected = _float32_outputs(module, x).reshape(len(x), -1)
+    with backend.full_precision():
+        got = np.asarray(twin(x.numpy()))
     if got.shape != expected.shape or not np.allclose(got, expected, rtol=1e-3, atol=1e-4):
         raise ValueError(
             "The converted model does not give this module's outputs on `example_input`."
         )
     return converted
+
+
+def _float32_outputs(module: Any, x: Any) -> np.ndarray:
+    """The outputs on the CPU, whatever the user has allowed PyTorch to round."""
+    import torch
+
+    # On a CPU, PyTorch's switches for TF32 and bfloat16 all act through oneDNN. Reading them
+    # raises once a user has mixed their two interfaces, so they are left alone.
+    uses_onednn = torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = False
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return module(x).numpy()
+    finally:
+        torch.backends.mkldnn.enabled = uses_onednn
 
 
 def _add(twin: keras.Sequential, name: str, operation: Any, node: Any) -> None:

@@ -1,11 +1,12 @@
 """Needs PyTorch, which `make test` does not install. CI does."""
 
+import keras
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 import keras_gibbs as kg
-from helpers import blobs
+from helpers import blobs, numpy_logits
 
 pytestmark = pytest.mark.torch
 X, Y = blobs(40)
@@ -51,3 +52,31 @@ def test_what_an_mlp_cannot_hold_is_named():
     with pytest.raises(ValueError, match="does not give this module's outputs"):
         kg.from_torch(nn.Sequential(nn.Linear(6, 4), nn.Softplus(beta=9), nn.Linear(4, 2)), X)
     assert kg.from_torch(nn.Linear(6, 1), X).output.shape == (None, 2)
+
+
+def test_the_comparison_is_in_float32_whatever_either_framework_may_round(monkeypatch):
+    import tensorflow as tf
+    import torch
+    from torch import nn
+
+    exact_call = keras.layers.Dense.call
+
+    def as_on_a_gpu(layer, inputs):
+        if tf.config.experimental.tensor_float_32_execution_enabled():
+            inputs = tf.cast(tf.cast(inputs, tf.float16), tf.float32)  # TF32 has as many digits
+        return exact_call(layer, inputs)
+
+    monkeypatch.setattr(keras.layers.Dense, "call", as_on_a_gpu)
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    x = 30 * torch.randn(64, 256)
+    expected = module(x).detach().numpy()
+    torch.set_float32_matmul_precision("medium")  # which rounds on CPUs that have bfloat16
+    try:
+        with torch.autocast("cpu"):
+            model = kg.from_torch(module, x)
+        assert torch.get_float32_matmul_precision() == "medium"
+        assert torch.backends.mkldnn.enabled
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    np.testing.assert_allclose(numpy_logits(model.get_weights(), x.numpy()), expected, atol=1e-4)
