@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_gibbs_ops.backends import Tensor
+from keras_gibbs_ops.backends import Tensor, backend
 
 __all__ = ["PathSGD"]
 
@@ -48,11 +48,15 @@ class PathSGD(keras.optimizers.Optimizer):
             with keras.name_scope(self.name):
                 self.build(trainable_variables)
         # All scales come from the weights before this step, so `update_step` is too late for them.
-        scales = dict(zip(map(id, self._chain), _path_scales(self._chain), strict=True))
-        scaled = [
-            None if grad is None else ops.divide_no_nan(grad, scales[id(variable)])
-            for grad, variable in zip(grads, trainable_variables or self._chain, strict=True)
-        ]
+        squares = [ops.square(variable) for variable in self._chain]
+        scales = dict(zip(map(id, self._chain), _path_scales(squares), strict=True))
+        # A layer's square feeds the other layers' updates and not its own. TensorFlow's graph
+        # optimizer then loses the order of that read and the layer's write, unless it is stated.
+        with backend.after(squares):
+            scaled = [
+                None if grad is None else ops.divide_no_nan(grad, scales[id(variable)])
+                for grad, variable in zip(grads, trainable_variables or self._chain, strict=True)
+            ]
         super().apply(scaled, trainable_variables)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
@@ -61,16 +65,15 @@ class PathSGD(keras.optimizers.Optimizer):
         )
 
 
-def _path_scales(chain: Sequence[keras.Variable]) -> list[Tensor]:
+def _path_scales(squares: Sequence[Tensor]) -> list[Tensor]:
     """One forward and one backward pass of ones through the squared weights."""
-    squares = [ops.square(variable) for variable in chain]
-    arriving, reach = [], ops.ones(chain[0].shape[:1])
+    arriving, reach = [], ops.ones(squares[0].shape[:1])
     for square in squares:
         arriving.append(reach)
         reach = (
             ops.sum(reach[:, None] * square, axis=0) if len(square.shape) == 2 else reach + square
         )
-    scales, leaving = [], ops.ones(chain[-1].shape[-1:])
+    scales, leaving = [], ops.ones(squares[-1].shape[-1:])
     for square, reach in zip(squares[::-1], arriving[::-1], strict=True):
         if len(square.shape) == 2:
             scales.append(reach[:, None] * leaving)

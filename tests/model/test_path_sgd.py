@@ -1,3 +1,6 @@
+import functools
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -27,8 +30,49 @@ def test_rescaling_a_unit_changes_sgd_and_not_path_sgd(model, data, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     for each in (model, loaded):
         each.fit(*data, batch_size=20, log_bounds=False, verbose=0)
-    # Two traces of one step may add in another order.
-    assert_same_weights(model, loaded, tolerance=1e-5)
+    assert_same_weights(model, loaded)
+
+
+def unordered_accesses(graph):
+    """The pairs of a read and a write of one variable that may run in either order."""
+    nodes = {node.name: node for node in graph.node}
+
+    def inputs(name):
+        return [reference.lstrip("^").split(":")[0] for reference in nodes[name].input]
+
+    def variable(name):
+        return name if nodes[name].op == "_Arg" else variable(inputs(name)[0])
+
+    @functools.cache
+    def before(name):
+        if nodes[name].op == "NextIteration":  # what feeds it belongs to the previous step
+            return set()
+        return set(inputs(name)).union(*map(before, inputs(name)))
+
+    reads = [name for name in nodes if nodes[name].op == "ReadVariableOp"]
+    writes = [name for name in nodes if nodes[name].op.startswith("Assign")]
+    return [
+        (read, write)
+        for read, write in itertools.product(reads, writes)
+        if variable(read) == variable(write)
+        and read not in before(write)
+        and write not in before(read)
+    ]
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="JAX's steps are pure")
+@pytest.mark.parametrize("jit_compile", ["auto", False], ids=["our loop", "Keras's loop"])
+def test_no_weight_can_be_written_before_it_is_read(model, data, jit_compile):
+    from tensorflow.python.eager import context
+
+    model.compile(kg.optimizers.PathSGD(0.05), jit_compile=jit_compile)
+    # The order is lost when TensorFlow optimizes the trace, so look at the graphs that run.
+    with context.collect_graphs(optimized=True) as graphs:
+        model.fit(*data, batch_size=20, log_bounds=False, verbose=0)
+    steps = [g for g in graphs if any(node.op == "AssignSubVariableOp" for node in g.node)]
+    assert steps
+    for step in steps:
+        assert unordered_accesses(step) == []
 
 
 def test_a_step_divides_by_the_path_norms_derivative(model):

@@ -36,6 +36,10 @@ def is_concrete(value: Any) -> bool:
     return not (isinstance(value, jax.core.Tracer) or keras.backend.is_keras_tensor(value))
 
 
+def after(tensors: Sequence[Any]) -> contextlib.AbstractContextManager[Any]:
+    return contextlib.nullcontext()
+
+
 def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
     return jax.lax.scan(step, carry, list(sequences))
 

@@ -42,6 +42,11 @@ def is_concrete(value: Any) -> bool:
     return not (tf.is_symbolic_tensor(value) or keras.backend.is_keras_tensor(value))
 
 
+def after(tensors: Sequence[Any]) -> contextlib.AbstractContextManager[Any]:
+    """A scope whose ops run only once `tensors` are computed."""
+    return tf.control_dependencies(tensors)
+
+
 def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
     """Run `carry, outputs = step(carry, slices)` along axis 0, and stack the float32 outputs."""
     length = sequences[0].shape[0] or tf.shape(sequences[0])[0]
