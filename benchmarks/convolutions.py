@@ -5,9 +5,9 @@ import time
 import keras
 import numpy as np
 
-from keras_gibbs.studies.convnet import build_convnet
-from keras_gibbs.studies.convolutional import NETWORKS
-from keras_gibbs.studies.settings import Settings
+from keras_gibbs.studies.catalogue.convolutional import NETWORKS
+from keras_gibbs.studies.engine.convnet import build_convnet
+from keras_gibbs.studies.engine.settings import Settings
 from keras_gibbs_ops.backends import backend
 from timing import describe_machine, spread
 

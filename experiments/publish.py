@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from keras_gibbs.studies import sweeps
-from keras_gibbs.studies.store import Store
+from keras_gibbs.studies.engine.store import Store
 
 finished, published = map(Path, sys.argv[1:])
 Store(published).publish(Store(finished))

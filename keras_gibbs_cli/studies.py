@@ -67,11 +67,13 @@ def reproduce(
     """
     if out is None and not print_spec:
         raise click.UsageError("Missing option '--out'.")
-    from keras_gibbs.studies import catalogue, spec, sweeps
+    from keras_gibbs.studies import sweeps
+    from keras_gibbs.studies.catalogue import selection
+    from keras_gibbs.studies.engine import spec
 
     if print_spec or out is None:
         click.echo(
-            spec.to_toml(catalogue.select(study, dataset, reading=reading, quick=quick)), nl=False
+            spec.to_toml(selection.select(study, dataset, reading=reading, quick=quick)), nl=False
         )
     elif redraw:
         _finish(sweeps.redraw(out), as_json)

@@ -11,21 +11,13 @@ import pandas as pd
 
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.plotting import style
-from keras_gibbs.studies import (
-    catalogue,
-    leaderboard,
-    measure_studies,
-    page,
-    ranking_page,
-    runner,
-    sources,
-    tables,
-    verdicts,
-)
-from keras_gibbs.studies import spec as spec_format
-from keras_gibbs.studies.executors import open_executor
-from keras_gibbs.studies.spec import Study
-from keras_gibbs.studies.store import INDEX, Store
+from keras_gibbs.studies.catalogue import measure_studies, selection, verdicts
+from keras_gibbs.studies.engine import runner, sources, tables
+from keras_gibbs.studies.engine import spec as spec_format
+from keras_gibbs.studies.engine.executors import open_executor
+from keras_gibbs.studies.engine.spec import Study
+from keras_gibbs.studies.engine.store import INDEX, Store
+from keras_gibbs.studies.pages import leaderboard, page, ranking_page
 from keras_gibbs_core import files
 
 
@@ -99,10 +91,10 @@ def reproduce(
         ['done']
     """
     given = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
-    chosen = catalogue.select(studies, [str(name) for name in given], reading=reading, quick=quick)
+    chosen = selection.select(studies, [str(name) for name in given], reading=reading, quick=quick)
     chosen = spec_format.read(spec_format.to_dict(chosen))  # checks `reading`
     data = sources.load_all(chosen)
-    chosen = [catalogue.within(study, len(data[study.slug].y_train)) for study in chosen]
+    chosen = [selection.within(study, len(data[study.slug].y_train)) for study in chosen]
     return _run(chosen, data, out, workers=workers, scheduler=scheduler, progress=progress)
 
 

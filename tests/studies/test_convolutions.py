@@ -4,10 +4,10 @@ import pytest
 
 import keras_gibbs as kg
 from keras_gibbs.models import passes
-from keras_gibbs.studies import worker
-from keras_gibbs.studies.convnet import build_convnet
-from keras_gibbs.studies.settings import Settings
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.convnet import build_convnet
+from keras_gibbs.studies.engine.settings import Settings
+from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_ops.backends import backend
 
 SETTINGS = {"convolutions": [2, 3], "hidden": [4], "dropout": 0.1, "epochs": 4, "batch_size": 60}

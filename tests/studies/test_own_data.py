@@ -8,8 +8,9 @@ import pytest
 
 import keras_gibbs as kg
 from helpers import blobs, cli, numpy_logits
-from keras_gibbs.studies import catalogue, worker
-from keras_gibbs.studies.settings import Settings
+from keras_gibbs.studies.catalogue import selection
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.settings import Settings
 
 
 @pytest.fixture
@@ -45,14 +46,14 @@ def test_a_quick_study_runs_on_a_table_with_few_rows(table, tmp_path):
     assert pd.read_csv(tmp_path / "out" / "runs.csv")["examples"].tolist() == [120, 240]
 
 
-@pytest.mark.parametrize("name", catalogue.NAMES)
+@pytest.mark.parametrize("name", selection.NAMES)
 def test_a_full_study_fits_small_data_and_keeps_its_verdicts(name):
-    (full,) = catalogue.select([name], ["digits.npz"])
-    fitted = catalogue.within(full, 1438)
+    (full,) = selection.select([name], ["digits.npz"])
+    fitted = selection.within(full, 1438)
     assert fitted.rows_needed == min(1438, full.rows_needed)
-    assert catalogue.is_unaltered(fitted)
-    (shipped,) = catalogue.select([name], ["mnist"])
-    assert catalogue.is_unaltered(catalogue.within(shipped, 1438)) == (shipped.rows_needed <= 1438)
+    assert selection.is_unaltered(fitted)
+    (shipped,) = selection.select([name], ["mnist"])
+    assert selection.is_unaltered(selection.within(shipped, 1438)) == (shipped.rows_needed <= 1438)
 
 
 @pytest.mark.parametrize(

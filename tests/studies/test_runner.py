@@ -16,9 +16,9 @@ import pytest
 import keras_gibbs as kg
 from helpers import ROOT, cli, numpy_logits, numpy_logs
 from keras_gibbs.datasets import mnist
-from keras_gibbs.studies import worker
-from keras_gibbs.studies.executors import LocalProcesses
-from keras_gibbs.studies.store import Store
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.executors import LocalProcesses
+from keras_gibbs.studies.engine.store import Store
 from keras_gibbs_core import files
 
 SPEC = """

@@ -8,10 +8,12 @@ import pytest
 import keras_gibbs as kg
 from helpers import numpy_logits
 from keras_gibbs.measures import names
-from keras_gibbs.studies import catalogue, sweeps, worker
-from keras_gibbs.studies.models import initial_model
-from keras_gibbs.studies.settings import CURVE, Settings
-from keras_gibbs.studies.store import Store
+from keras_gibbs.studies import sweeps
+from keras_gibbs.studies.catalogue import selection
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.models import initial_model
+from keras_gibbs.studies.engine.settings import CURVE, Settings
+from keras_gibbs.studies.engine.store import Store
 
 
 def made_up(settings):
@@ -40,7 +42,7 @@ def made_up(settings):
 
 def test_verdicts_and_the_leaderboards_follow_the_records(tmp_path, monkeypatch):
     monkeypatch.setattr(sweeps.style, "save", lambda *args, **kwargs: None)
-    store, studies = Store(tmp_path), catalogue.select(["slides", "leaderboard"])
+    store, studies = Store(tmp_path), selection.select(["slides", "leaderboard"])
     store.add(studies, {study.slug: study.dataset for study in studies})
     for study in studies:
         for _, settings in study.runs():

@@ -4,17 +4,18 @@ import pandas as pd
 import pytest
 
 from helpers import cli
-from keras_gibbs.studies import catalogue, paper, spec, verdicts
-from keras_gibbs.studies.settings import Settings
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.catalogue import paper, selection, verdicts
+from keras_gibbs.studies.engine import spec
+from keras_gibbs.studies.engine.settings import Settings
+from keras_gibbs.studies.engine.tables import StudyTables
 
 HEAD = 'format_version = 1\n[[study]]\nname = "mine"\ndataset = "diagonals"\n'
 
 
 def test_the_printed_spec_is_the_studies(tmp_path):
     (tmp_path / "spec.toml").write_text(cli("reproduce", "--print-spec").stdout)
-    assert spec.read(tmp_path / "spec.toml") == catalogue.select()
-    assert {study.name for study in catalogue.select()} >= set(paper.NAMES)
+    assert spec.read(tmp_path / "spec.toml") == selection.select()
+    assert {study.name for study in selection.select()} >= set(paper.NAMES)
 
 
 def test_studies_share_runs_and_keys_follow_settings_and_data():
@@ -69,4 +70,4 @@ def test_verdicts_follow_the_results():
 def test_altered_or_unfinished_studies_get_no_verdict():
     assert width_verdicts(range(9), seeds=[0, 1, 3]) == ["no verdict"]
     assert width_verdicts(range(9), status=["done"] * 8 + ["failed"]) == ["not finished"]
-    assert not any(map(catalogue.is_official, catalogue.select(datasets=["mnist"], quick=True)))
+    assert not any(map(selection.is_official, selection.select(datasets=["mnist"], quick=True)))

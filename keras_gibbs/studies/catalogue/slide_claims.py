@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from keras_gibbs.studies.claims import Claim, below, final, ordered, spread
-from keras_gibbs.studies.slides import JUDGED
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.catalogue.claims import Claim, below, final, ordered, spread
+from keras_gibbs.studies.catalogue.slides import JUDGED
+from keras_gibbs.studies.engine.tables import StudyTables
 
 
 def _capacity_labels(tables: StudyTables) -> Iterator[Claim]:

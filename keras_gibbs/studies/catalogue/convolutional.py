@@ -6,9 +6,9 @@ Each study is the paper's, on a small convolutional network and 10,000 images.
 from typing import Any
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies.paper import optimizer
-from keras_gibbs.studies.settings import UNSEEN
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.catalogue.paper import optimizer
+from keras_gibbs.studies.engine.settings import UNSEEN
+from keras_gibbs.studies.engine.spec import Study
 
 NAMES = dict.fromkeys(
     ("conv_width", "conv_optimizer", "conv_sample_size", "conv_random_labels"), ("fashion_mnist",)

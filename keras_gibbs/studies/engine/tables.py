@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_gibbs.studies.settings import CURVE
-from keras_gibbs.studies.spec import Study
-from keras_gibbs.studies.store import Store
+from keras_gibbs.studies.engine.settings import CURVE
+from keras_gibbs.studies.engine.spec import Study
+from keras_gibbs.studies.engine.store import Store
 
 FINISHED = ("done", "capped", "diverged")
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from keras_gibbs import datasets
 from keras_gibbs.datasets import Dataset, mnist
-from keras_gibbs.studies import worker
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_core.features.table import TableEncoding
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from keras_gibbs.datasets import Dataset
 from keras_gibbs.measures.measuring import measure, sharpness_curve
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.studies import worker
-from keras_gibbs.studies.models import initial_model
-from keras_gibbs.studies.settings import CURVE, UNSEEN, Settings
+from keras_gibbs.studies.engine import worker
+from keras_gibbs.studies.engine.models import initial_model
+from keras_gibbs.studies.engine.settings import CURVE, UNSEEN, Settings
 
 
 def measure_run(

@@ -7,18 +7,10 @@ from matplotlib.figure import Figure
 
 from keras_gibbs.measures import names
 from keras_gibbs.plotting import studies as draw
-from keras_gibbs.studies import (
-    catalogue,
-    convolutional,
-    leaderboard,
-    markdown,
-    measure_studies,
-    paper,
-    ranking_page,
-    slides,
-)
-from keras_gibbs.studies.tables import StudyTables, gibbs_table
-from keras_gibbs.studies.verdicts import NOT_RUN, VERDICTS
+from keras_gibbs.studies.catalogue import convolutional, measure_studies, paper, selection, slides
+from keras_gibbs.studies.catalogue.verdicts import NOT_RUN, VERDICTS
+from keras_gibbs.studies.engine.tables import StudyTables, gibbs_table
+from keras_gibbs.studies.pages import leaderboard, markdown, ranking_page
 
 _PAPER_FIGURES = {
     "width": ("Figure 2", "Figure 11"),
@@ -113,7 +105,7 @@ def section(
     study = tables.study
     source = (
         _PAPER_FIGURES[study.name][study.dataset == "fashion_mnist"]
-        if study.name in paper.NAMES and catalogue.is_official(study)
+        if study.name in paper.NAMES and selection.is_official(study)
         else ""
     )
     parts = [

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies.claims import Claim, below, final, ordered, spread
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.catalogue.claims import Claim, below, final, ordered, spread
+from keras_gibbs.studies.engine.tables import StudyTables
 
 _WORDS = {"test_error": "test error", "energy_bound": "bound"}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.engine.tables import StudyTables
 
 
 @dataclasses.dataclass(frozen=True)

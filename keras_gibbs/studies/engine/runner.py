@@ -9,11 +9,11 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from keras_gibbs.datasets import Dataset
-from keras_gibbs.studies import measurer, worker
-from keras_gibbs.studies.models import architecture
-from keras_gibbs.studies.settings import Settings
-from keras_gibbs.studies.spec import Study
-from keras_gibbs.studies.store import Store
+from keras_gibbs.studies.engine import measurer, worker
+from keras_gibbs.studies.engine.models import architecture
+from keras_gibbs.studies.engine.settings import Settings
+from keras_gibbs.studies.engine.spec import Study
+from keras_gibbs.studies.engine.store import Store
 
 # A dead worker breaks the whole pool, so a run may be the victim of another's crash.
 _CRASHES_ALLOWED = 2

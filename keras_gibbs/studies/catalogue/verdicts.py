@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from keras_gibbs.studies import catalogue, paper_claims, slide_claims
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.catalogue import paper_claims, selection, slide_claims
+from keras_gibbs.studies.engine.tables import StudyTables
 
 VERDICTS = ("reproduced", "contradicted", "inconclusive")
 NOT_RUN, NO_VERDICT = "not finished", "no verdict"
@@ -13,7 +13,7 @@ _CLAIMS = paper_claims.CLAIMS | slide_claims.CLAIMS
 def judge(tables: StudyTables) -> pd.DataFrame:
     """A row a claim. Only the unaltered study, complete, gets a verdict."""
     study, done, total = tables.study, len(tables.finished), len(tables.runs)
-    if not catalogue.is_unaltered(study):
+    if not selection.is_unaltered(study):
         rows = [("", NO_VERDICT, "These are not the fixed settings of a shipped study.")]
     elif done < total:
         rows = [("", NOT_RUN, f"{done} of {total} runs are finished.")]

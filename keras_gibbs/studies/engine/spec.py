@@ -15,7 +15,7 @@ import numpy as np
 import tomli_w
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies.settings import CURVE, UNSEEN, Settings, refuse_unknown
+from keras_gibbs.studies.engine.settings import CURVE, UNSEEN, Settings, refuse_unknown
 from keras_gibbs_core import files
 from keras_gibbs_core.tables.options import Options
 

@@ -16,8 +16,8 @@ from keras_gibbs.datasets import Dataset
 from keras_gibbs.indicating.logger import BoundLogger
 from keras_gibbs.models import checkpoints
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.studies.models import initial_model
-from keras_gibbs.studies.settings import Settings
+from keras_gibbs.studies.engine.models import initial_model
+from keras_gibbs.studies.engine.settings import Settings
 from keras_gibbs_ops.backends import backend
 
 # A leg ends, and is saved, once it has run this many epochs and this many seconds.

@@ -5,7 +5,7 @@ import numpy as np
 
 from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.studies.settings import Settings
+from keras_gibbs.studies.engine.settings import Settings
 
 
 def build_convnet(

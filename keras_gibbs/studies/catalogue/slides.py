@@ -3,9 +3,9 @@
 from typing import Any
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies.paper import MLP2, optimizer
-from keras_gibbs.studies.settings import CURVE
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.catalogue.paper import MLP2, optimizer
+from keras_gibbs.studies.engine.settings import CURVE
+from keras_gibbs.studies.engine.spec import Study
 
 NAMES = dict.fromkeys(("capacity_labels", "global_minima", "hidden_units", "path_sgd"), ("mnist",))
 JUDGED = [*names.CAPACITIES, "sharpness", "box_sharpness", "expected_sharpness", "pac_bayes_kl"]

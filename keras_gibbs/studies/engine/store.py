@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from keras_gibbs.studies import spec
-from keras_gibbs.studies.spec import Study
-from keras_gibbs.studies.worker import Leg
+from keras_gibbs.studies.engine import spec
+from keras_gibbs.studies.engine.spec import Study
+from keras_gibbs.studies.engine.worker import Leg
 from keras_gibbs_core import files
 
 FORMAT_VERSION = 1

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from keras_gibbs.studies import convolutional, measure_studies, paper, slides
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.catalogue import convolutional, measure_studies, paper, slides
+from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_core.bounds import checks
 
 _COUNTS = ("examples", "confusion")

@@ -12,8 +12,8 @@ from keras_gibbs.models import checkpoints
 from keras_gibbs.models.builders import build_mlp
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.optimizers import PathSGD
-from keras_gibbs.studies.convnet import build_convnet
-from keras_gibbs.studies.settings import LEARNING_RATES, Settings
+from keras_gibbs.studies.engine.convnet import build_convnet
+from keras_gibbs.studies.engine.settings import LEARNING_RATES, Settings
 
 _OPTIMIZERS = {
     "sgd": keras.optimizers.SGD,

@@ -6,9 +6,9 @@ import pandas as pd
 
 from keras_gibbs.measures import names
 from keras_gibbs.measures.ranking import rank
-from keras_gibbs.studies import convolutional
-from keras_gibbs.studies.settings import UNSEEN
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.catalogue import convolutional
+from keras_gibbs.studies.engine.settings import UNSEEN
+from keras_gibbs.studies.engine.tables import StudyTables
 
 SETTINGS = ("width", "depth", "optimizer", "higher_rate", "batch_size", "label_noise")
 BASELINES = {name: f"{name} (baseline)" for name in ("parameters", "epochs_to_converge")}

@@ -3,9 +3,9 @@
 from typing import Any
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies import paper
-from keras_gibbs.studies.settings import UNSEEN
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.catalogue import paper
+from keras_gibbs.studies.engine.settings import UNSEEN
+from keras_gibbs.studies.engine.spec import Study
 
 LEADERBOARDS = ("leaderboard", "table_leaderboard")
 NAMES = {"leaderboard": paper.DATASETS, "table_leaderboard": (), "width_measures": ("mnist",)}

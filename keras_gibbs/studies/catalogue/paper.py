@@ -5,8 +5,8 @@ The paper gives no learning rates or batch sizes, and only some widths. The rest
 
 from typing import Any
 
-from keras_gibbs.studies.settings import LEARNING_RATES
-from keras_gibbs.studies.spec import Study
+from keras_gibbs.studies.engine.settings import LEARNING_RATES
+from keras_gibbs.studies.engine.spec import Study
 
 DATASETS = ("mnist", "fashion_mnist")
 NAMES = {

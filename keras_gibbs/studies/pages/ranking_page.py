@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies import leaderboard, markdown
-from keras_gibbs.studies.settings import UNSEEN
-from keras_gibbs.studies.tables import StudyTables
+from keras_gibbs.studies.engine.settings import UNSEEN
+from keras_gibbs.studies.engine.tables import StudyTables
+from keras_gibbs.studies.pages import leaderboard, markdown
 
 _TAU = """τ is Kendall's: 1 if a measure orders the runs as their error does, and −1 if it reverses \
 them. Brackets hold 95% intervals."""
