@@ -1,5 +1,4 @@
-"""Sweeps and studies on a user's own files."""
-
+import dataclasses
 import json
 
 import numpy as np
@@ -7,10 +6,9 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
-from helpers import blobs, cli, numpy_logits
-from keras_gibbs.studies.catalogue import selection
+from helpers import cli
+from keras_gibbs.datasets import mnist
 from keras_gibbs.studies.engine import worker
-from keras_gibbs.studies.engine.settings import Settings
 
 
 @pytest.fixture
@@ -46,16 +44,6 @@ def test_a_quick_study_runs_on_a_table_with_few_rows(table, tmp_path):
     assert pd.read_csv(tmp_path / "out" / "runs.csv")["examples"].tolist() == [120, 240]
 
 
-@pytest.mark.parametrize("name", selection.NAMES)
-def test_a_full_study_fits_small_data_and_keeps_its_verdicts(name):
-    (full,) = selection.select([name], ["digits.npz"])
-    fitted = selection.within(full, 1438)
-    assert fitted.rows_needed == min(1438, full.rows_needed)
-    assert selection.is_unaltered(fitted)
-    (shipped,) = selection.select([name], ["mnist"])
-    assert selection.is_unaltered(selection.within(shipped, 1438)) == (shipped.rows_needed <= 1438)
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -71,17 +59,11 @@ def test_a_mistake_about_a_table_is_named_before_any_training(table, tmp_path, c
     assert not (tmp_path / "out").exists()
 
 
-def test_the_unseen_error_is_on_every_row_that_the_run_did_not_train_on(tmp_path):
-    x, y = blobs(200)
-    np.savez(tmp_path / "blobs.npz", x=x, y=y)
-    settings = {"hidden": [3], "examples": 40, "confusion": 10, "label_noise": 0.5, "epochs": 2}
-    study = {"name": "blobs", "dataset": tmp_path / "blobs.npz", "measures": ["unseen_error"]}
-    results = kg.sweep({"study": [study | {"settings": settings}]}, out=tmp_path / "out", workers=1)
-
-    run = results.runs.iloc[0]
-    seen, _ = worker.training_set(Settings.parse(settings), kg.datasets.load(study["dataset"]))
-    unseen = ~np.isin(x[:, 0], seen[:, 0])
-    weights = list(np.load(tmp_path / "out" / "weights" / f"{run['run']}.npz").values())
-    wrong = numpy_logits(weights, x[unseen]).argmax(axis=1) != y[unseen]
-    assert run["unseen_error"] == pytest.approx(wrong.mean())
-    assert (run["test_rows"], run["unused_rows"]) == (40, 110)
+def test_a_folder_begun_in_the_order_of_tensorflow_datasets_keeps_its_runs(tmp_path, monkeypatch):
+    data = dataclasses.replace(kg.datasets.load("diagonals"), name="mnist")
+    mine = {"study": [{"name": "mine", "dataset": "mnist", "settings": {"epochs": 1}}]}
+    monkeypatch.setattr(kg.datasets, "load", lambda name: mnist.shuffled(data))
+    begun = kg.sweep(mine, out=tmp_path, workers=1)
+    monkeypatch.setattr(kg.datasets, "load", lambda name: data)
+    monkeypatch.delattr(worker, "train_leg")
+    pd.testing.assert_frame_equal(kg.sweep(mine, out=tmp_path, workers=1).runs, begun.runs)

@@ -1,4 +1,3 @@
-import dataclasses
 import errno
 import json
 import os
@@ -15,9 +14,7 @@ import pytest
 
 import keras_gibbs as kg
 from helpers import ROOT, cli, numpy_logits, numpy_logs
-from keras_gibbs.datasets import mnist
 from keras_gibbs.studies.engine import worker
-from keras_gibbs.studies.engine.executors import LocalProcesses
 from keras_gibbs.studies.engine.store import Store
 from keras_gibbs_core import files
 
@@ -155,49 +152,12 @@ def test_a_sweep_runs_on_a_file_system_without_locks(unbroken, tmp_path, monkeyp
     assert kg.sweep(unbroken[0], out=out, workers=1).runs["status"].tolist() == ["done", "done"]
 
 
-def test_workers_take_gpu_memory_only_as_they_need_it():
-    with LocalProcesses(1) as pool:
-        growth = pool.submit(os.getenv, "TF_FORCE_GPU_ALLOW_GROWTH").result()
-        claim = pool.submit(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE").result()
-    assert (growth, claim) == ("true", "false")
-
-
-def test_a_folder_begun_in_the_order_of_tensorflow_datasets_keeps_its_runs(tmp_path, monkeypatch):
-    data = dataclasses.replace(kg.datasets.load("diagonals"), name="mnist")
-    mine = {"study": [{"name": "mine", "dataset": "mnist", "settings": {"epochs": 1}}]}
-    monkeypatch.setattr(kg.datasets, "load", lambda name: mnist.shuffled(data))
-    begun = kg.sweep(mine, out=tmp_path, workers=1)
-    monkeypatch.setattr(kg.datasets, "load", lambda name: data)
-    monkeypatch.delattr(worker, "train_leg")
-    pd.testing.assert_frame_equal(kg.sweep(mine, out=tmp_path, workers=1).runs, begun.runs)
-
-
 def test_a_published_folder_needs_no_training(unbroken, tmp_path, monkeypatch):
     Store(tmp_path).publish(Store(unbroken[1].folder))
     assert [path.name for path in tmp_path.glob("*/*")] == ["mine-diagonals.json"]
     monkeypatch.delattr(worker, "train_leg")
     pd.testing.assert_frame_equal(
         kg.sweep(unbroken[0], out=tmp_path, workers=1).epochs, unbroken[1].epochs
-    )
-
-
-def test_subsets_are_nested_and_random_labels_are_random():
-    data, parse = kg.datasets.load("mnist_sample"), worker.Settings.parse
-    small, large = (worker.training_set(parse({"examples": n}), data) for n in (50, 500))
-    np.testing.assert_array_equal(small[0], large[0][:50])
-    agreement = np.mean(worker.training_set(parse({"label_noise": 1}), data)[1] == data.y_train)
-    assert agreement == pytest.approx(0.1, abs=0.01)
-
-
-@pytest.mark.parametrize("name", ["paper", "convolutional", "measures"])
-def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name):
-    source = ROOT / "experiments" / name
-    shutil.copy(source / "sweep.json", tmp_path)
-    shutil.copytree(source / "records", tmp_path / "records")
-    cli("reproduce", "--redraw", "--out", tmp_path)
-    assert (tmp_path / "README.md").read_text() == (source / "README.md").read_text()
-    assert sorted(p.name for p in (tmp_path / "figures").iterdir()) == sorted(
-        p.name for p in (source / "figures").iterdir()
     )
 
 

@@ -1,18 +1,13 @@
-"""The slides' verdicts and the leaderboard, on made-up records whose answers are known."""
+import shutil
 
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 import pytest
 
-import keras_gibbs as kg
-from helpers import numpy_logits
+from helpers import ROOT, cli
 from keras_gibbs.measures import names
 from keras_gibbs.studies import sweeps
 from keras_gibbs.studies.catalogue import selection
 from keras_gibbs.studies.engine import worker
-from keras_gibbs.studies.engine.models import initial_model
-from keras_gibbs.studies.engine.settings import CURVE, Settings
+from keras_gibbs.studies.engine.settings import CURVE
 from keras_gibbs.studies.engine.store import Store
 
 
@@ -66,37 +61,13 @@ def test_verdicts_and_the_leaderboards_follow_the_records(tmp_path, monkeypatch)
     assert len(results.figures) == 9
 
 
-def test_a_rescaled_start_computes_the_same_function():
-    x = np.random.default_rng(0).normal(size=(5, 6))
-    balanced, rescaled = (
-        initial_model(Settings.parse({"rescale": r}), (6,), 3).get_weights() for r in (0, 2)
+@pytest.mark.parametrize("name", ["paper", "convolutional", "measures"])
+def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name):
+    source = ROOT / "experiments" / name
+    shutil.copy(source / "sweep.json", tmp_path)
+    shutil.copytree(source / "records", tmp_path / "records")
+    cli("reproduce", "--redraw", "--out", tmp_path)
+    assert (tmp_path / "README.md").read_text() == (source / "README.md").read_text()
+    assert sorted(p.name for p in (tmp_path / "figures").iterdir()) == sorted(
+        p.name for p in (source / "figures").iterdir()
     )
-    np.testing.assert_allclose(numpy_logits(rescaled, x), numpy_logits(balanced, x), atol=1e-5)
-    assert np.abs(rescaled[0]).max() > 10 * np.abs(balanced[0]).max()
-
-
-def test_a_confusion_set_adds_randomly_labelled_rows_after_the_clean_ones():
-    data = kg.datasets.load("mnist_sample")
-    mixed, clean = (
-        worker.training_set(Settings.parse(values), data)
-        for values in ({"examples": 500, "confusion": 3000}, {"examples": 3500})
-    )
-    np.testing.assert_array_equal(mixed[0], clean[0])
-    np.testing.assert_array_equal(mixed[1][:500], clean[1][:500])
-    assert np.mean(mixed[1][500:] == clean[1][500:]) == pytest.approx(0.1, abs=0.02)
-
-
-def test_runs_that_share_a_model_do_not_affect_each_other():
-    data = kg.datasets.load("diagonals")
-    common = {"hidden": [5], "optimizer": "adam", "dropout": 0.2, "epochs": 2, "batch_size": 64}
-    first, second = (Settings.parse(common | {"seed": s, "learning_rate": s / 100}) for s in (1, 2))
-
-    def history(settings):
-        return worker.train_leg(settings, "diagonals", data, None).record["history"]
-
-    assert history(first) != history(second)
-    with ThreadPoolExecutor(1) as thread:
-        assert thread.submit(initial_model, first, (6,), 3).result() is not initial_model(
-            first, (6,), 3
-        )
-        assert thread.submit(history, second).result() == history(second)

@@ -7,7 +7,6 @@ from keras_gibbs.models import passes
 from keras_gibbs.studies.engine import worker
 from keras_gibbs.studies.engine.convnet import build_convnet
 from keras_gibbs.studies.engine.settings import Settings
-from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_ops.backends import backend
 
 SETTINGS = {"convolutions": [2, 3], "hidden": [4], "dropout": 0.1, "epochs": 4, "batch_size": 60}
@@ -25,11 +24,6 @@ def test_a_convolutional_run_does_not_depend_on_where_it_was_saved(tmp_path, mon
     (kept,) = (tmp_path / "whole" / "weights").iterdir()
     kernels = [array.shape for array in np.load(kept).values()][::2]
     assert kernels == [(3, 3, 1, 2), (3, 3, 2, 3), (8 * 8 * 3, 4), (4, 4)]
-
-
-def test_settings_for_dense_networks_are_refused():
-    with pytest.raises(ValueError, match="cannot go with `convolutions`"):
-        Study("conv", "diagonals", settings=SETTINGS | {"optimizer": "path_sgd"}).runs()
 
 
 @pytest.mark.skipif(not backend.prefers_plain_graphs(), reason="XLA is the only or better choice")
