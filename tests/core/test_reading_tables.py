@@ -216,6 +216,6 @@ def test_npz_files_hold_arrays_and_never_pickles(tmp_path, monkeypatch):
     np.savez(path, x=x, y=np.array(["a", None] * 5))
     with pytest.raises(ValueError, match="Python objects.*astype"):
         load(path)
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(files.reading, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(ValueError, match="limit is 100"):
         load(path)
