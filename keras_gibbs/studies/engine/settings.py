@@ -3,16 +3,26 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from keras_gibbs_core.bounds import checks
+from msgspec import Meta
+
+from keras_gibbs.studies.engine import validation
 
 LEARNING_RATES = {"sgd": 0.1, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "path_sgd": 0.1}
 # These two may stand among a study's measures.
 CURVE = "sharpness_curve"
 UNSEEN = "unseen_error"
-ACTIVATIONS = ("relu", "tanh", "sigmoid", "elu", "gelu", "leaky_relu", "linear")
+
+Activation = Literal["relu", "tanh", "sigmoid", "elu", "gelu", "leaky_relu", "linear"]
+Optimizer = Literal["sgd", "momentum", "adam", "rmsprop", "path_sgd"]
+Count = Annotated[int, Meta(ge=1)]
+Whole = Annotated[int, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+Widths = Annotated[tuple[Count, ...], Meta(description="a list of widths, such as [64, 32]")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,83 +43,40 @@ class Settings:
         keep_filters: record the first layer's filters, and its response to one image a class.
     """
 
-    hidden: tuple[int, ...] = (64, 32)
-    activation: str = "relu"
+    hidden: Widths = (64, 32)
+    activation: Activation = "relu"
     use_bias: bool = True
-    dropout: float = 0.0
-    optimizer: str = "sgd"
-    learning_rate: float | None = None
-    batch_size: int = 100
-    epochs: int = 10
-    examples: int | None = None
-    label_noise: float = 0.0
-    confusion: int = 0
-    rescale: float = 0.0
-    stop_at_error: float | None = None
-    stop_at_loss: float | None = None
-    log_every: int = 1
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    optimizer: Optimizer = "sgd"
+    learning_rate: Positive | None = None
+    batch_size: Count = 100
+    epochs: Count = 10
+    examples: Count | None = None
+    label_noise: Share = 0.0
+    confusion: Whole = 0
+    rescale: Annotated[float, Meta(ge=0, le=sys.float_info.max)] = 0.0
+    stop_at_error: Share | None = None
+    stop_at_loss: Positive | None = None
+    log_every: Count = 1
     keep_filters: bool = False
-    seed: int = 0
-    convolutions: tuple[int, ...] = ()
+    seed: Whole = 0
+    convolutions: Widths = ()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
-        refuse_unknown(values, [field.name for field in dataclasses.fields(cls)], "setting")
-        parsed = {name: _PARSERS[name](value, name) for name, value in values.items()}
-        parsed.setdefault("learning_rate", LEARNING_RATES[parsed.get("optimizer", cls.optimizer)])
-        if parsed.get("confusion") and "examples" not in parsed:
+        settings = validation.build(cls, values, "setting")
+        if settings.confusion and settings.examples is None:
             raise ValueError("`confusion` needs `examples`, so that rows are left for it.")
-        settings = cls(**parsed)
         needs_dense = settings.rescale or settings.keep_filters or settings.optimizer == "path_sgd"
         if settings.convolutions and needs_dense:
             raise ValueError(
                 "`rescale`, `keep_filters` and Path-SGD are for dense networks, "
                 "so they cannot go with `convolutions`."
             )
-        return settings
+        rate = settings.learning_rate or LEARNING_RATES[settings.optimizer]
+        return dataclasses.replace(settings, learning_rate=rate)
 
     def key(self, data_fingerprint: str) -> str:
         changed = {k: v for k, v in dataclasses.asdict(self).items() if v != getattr(Settings, k)}
         text = json.dumps([changed, data_fingerprint], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def refuse_unknown(names: Iterable[str], known: Collection[str], kind: str) -> None:
-    for name in names:
-        checks.one_of(name, known, kind)
-
-
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError(f"`{name}` must be true or false. Received: {value!r}.")
-    return value
-
-
-def _widths(value: Any, name: str) -> tuple[int, ...]:
-    if not isinstance(value, list | tuple):
-        raise ValueError(
-            f"`{name}` must be a list of widths, such as [64, 32]. Received: {value!r}."
-        )
-    return tuple(checks.count(width, name) for width in value)
-
-
-_PARSERS: dict[str, Any] = {
-    "hidden": _widths,
-    "convolutions": _widths,
-    "activation": lambda value, name: checks.one_of(value, ACTIVATIONS, name),
-    "use_bias": _flag,
-    "dropout": lambda value, name: 0.0 if value == 0 else checks.fraction(value, name),
-    "optimizer": lambda value, name: checks.one_of(value, LEARNING_RATES, name),
-    "learning_rate": checks.positive,
-    "batch_size": checks.count,
-    "epochs": checks.count,
-    "examples": checks.count,
-    "label_noise": checks.probability,
-    "confusion": lambda value, name: checks.count(value, name, 0),
-    "rescale": lambda value, name: 0.0 if value == 0 else checks.positive(value, name),
-    "stop_at_error": checks.probability,
-    "stop_at_loss": checks.positive,
-    "log_every": checks.count,
-    "keep_filters": _flag,
-    "seed": lambda value, name: checks.count(value, name, 0),
-}

@@ -5,23 +5,34 @@ import itertools
 import json
 import re
 import tomllib
-import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
-import msgspec
 import numpy as np
 import tomli_w
+from msgspec import Meta
 
 from keras_gibbs.measures import names
-from keras_gibbs.studies.engine.settings import CURVE, UNSEEN, Settings, refuse_unknown
+from keras_gibbs.studies.engine import validation
+from keras_gibbs.studies.engine.settings import CURVE, UNSEEN, Settings, Whole
 from keras_gibbs_core import files
+from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.tables.options import Options
 
 FORMAT_VERSION = 1
 MAX_RUNS = 100_000
 _NUMBERS = (np.ndarray, np.generic, range)
+
+Table = dict[str, Any]
+Name = Annotated[
+    str, Meta(pattern=r"(?a)\A\w{1,60}\Z", description="up to 60 letters, digits and underscores")
+]
+_Values = Annotated[list[Any], Meta(min_length=1, description="a list of at least one value")]
+
+
+class _Arm(TypedDict):
+    label: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,14 +43,16 @@ class Study:
     `reading` holds the options of `datasets.load`, such as a table's `label`.
     """
 
-    name: str
+    name: Name
     dataset: str
-    seeds: list[int] = dataclasses.field(default_factory=lambda: [0])
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    grid: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
-    arms: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    seeds: Annotated[list[Whole], Meta(min_length=1)] = dataclasses.field(
+        default_factory=lambda: [0]
+    )
+    settings: Table = dataclasses.field(default_factory=dict)
+    grid: Table = dataclasses.field(default_factory=dict)
+    arms: list[Table] = dataclasses.field(default_factory=list)
     measures: list[str] = dataclasses.field(default_factory=list)
-    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+    reading: Table = dataclasses.field(default_factory=dict)
 
     @property
     def slug(self) -> str:
@@ -96,12 +109,11 @@ def _plain(value: Any) -> Any:
 
 def from_dict(spec: Mapping[str, Any]) -> list[Study]:
     files.check_version(spec.get("format_version"), FORMAT_VERSION, "The spec")
-    refuse_unknown(spec, ("format_version", "study"), "key")
-    tables = spec.get("study")
-    if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
+    validation.check_table(spec, {"format_version": int, "study": list[Table]}, "key")
+    if not spec.get("study"):
         raise ValueError("A spec needs at least one [[study]] table.")
     studies = []
-    for number, table in enumerate(tables, 1):
+    for number, table in enumerate(spec["study"], 1):
         try:
             studies.append(_study(table))
         except ValueError as error:
@@ -110,60 +122,34 @@ def from_dict(spec: Mapping[str, Any]) -> list[Study]:
     return studies
 
 
-_TYPES = {
-    "name": str,
-    "dataset": str,
-    "seeds": list,
-    "settings": dict,
-    "grid": dict,
-    "arms": list,
-    "measures": list,
-    "reading": dict,
-}
-
-
-def _study(table: dict[str, Any]) -> Study:
-    refuse_unknown(table, _TYPES, "key")
-    for key, kind in _TYPES.items():
-        if not isinstance(table.get(key, None if kind is str else kind()), kind):
-            words = {str: "text", list: "a list", dict: "a table"}
-            raise ValueError(f"`{key}` must be {words[kind]}. Received: {table.get(key)!r}.")
-    study = Study(**table)
-    if not re.fullmatch(r"\w{1,60}", study.name, re.ASCII):
-        raise ValueError("`name` may hold up to 60 letters, digits and underscores.")
-    _check_reading(study.reading)
-    size = max(1, len(study.arms))
-    for name, values in {"seeds": study.seeds, **study.grid}.items():
-        if not isinstance(values, list) or not values:
-            raise ValueError(
-                f"`{name}` must be a list of at least one value. Received: {values!r}."
-            )
-        _refuse_repeats(values, f"`{name}`")
-        size *= len(values)
-    if size > MAX_RUNS:
-        raise ValueError(f"The study has {size:,} runs, and the limit is {MAX_RUNS:,}.")
-    if not all(isinstance(arm, dict) and isinstance(arm.get("label"), str) for arm in study.arms):
-        raise ValueError("Each arm must be a table with a `label`.")
-    _refuse_repeats([arm["label"] for arm in study.arms], "`arms`")
+def _study(table: Table) -> Study:
+    study = validation.build(Study, table, "key")
+    validation.check_table(study.reading, _reading_types(), "option of `reading`", "reading.")
+    validation.check(study.arms, list[_Arm], "arms")
+    for name in study.measures:
+        checks.one_of(name, (*names.ALL, CURVE, UNSEEN), "measure")
     if any("seed" in part for part in (study.settings, study.grid, *study.arms)):
         raise ValueError("Give seeds in the study's `seeds` list.")
     if "label" in study.settings or "label" in study.grid:
         raise ValueError("Only an arm has a `label`.")
-    refuse_unknown(study.measures, (*names.ALL, CURVE, UNSEEN), "measure")
-    study.runs()
+    _refuse_repeats([arm["label"] for arm in study.arms], "`arms`")
+    size = max(1, len(study.arms))
+    for name, values in [("seeds", study.seeds), *study.grid.items()]:
+        validation.check(values, _Values, name)
+        _refuse_repeats(values, f"`{name}`")
+        size *= len(values)
+    if size > MAX_RUNS:
+        raise ValueError(f"The study has {size:,} runs, and the limit is {MAX_RUNS:,}.")
+    study.runs()  # which checks each run's settings
     return study
 
 
-def _check_reading(reading: Mapping[str, Any]) -> None:
-    kinds = typing.get_type_hints(Options) | {"image_size": int | list[int]}
-    refuse_unknown(reading, kinds, "option of `reading`")
-    for name, value in reading.items():
-        # `load` takes one text in place of a list of them.
-        kind = list[str] | str if kinds[name] == Sequence[str] else kinds[name]
-        try:
-            msgspec.convert(value, kind)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"`reading.{name}`: {error}.") from None
+def _reading_types() -> Table:
+    """The options of `datasets.load`, which takes one text in place of a list of them."""
+    types = validation.field_types(Options) | {"image_size": int | list[int]}
+    return {
+        name: list[str] | str if kind == Sequence[str] else kind for name, kind in types.items()
+    }
 
 
 def _refuse_repeats(values: Sequence[Any], where: str) -> None:
