@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import subprocess
 import sys
@@ -21,8 +22,27 @@ from keras_gibbs_core import files
 FORMAT_VERSION = 1
 ASSETS = "assets.extra"
 GRAPH = "saved_model.pb"
+FINGERPRINT = "fingerprint.pb"
+# The status with which the process that exports for JAX passes on a `NotPortableError`.
+REFUSED = 65
+MAX_GRAPH_BYTES = 1 << 30
+MAX_INDEX_BYTES = 4 << 20  # of the variables' names and shapes, which is about 50,000 of them
 _ABOUT = "keras_gibbs.json"
+_INDEX = "variables/variables.index"
+_VALUES = "variables/variables.data-?????-of-?????"
+# What an export holds if it does not list its files, as those of release 0.2.0 do not.
+_UNLISTED = (
+    GRAPH,
+    FINGERPRINT,
+    _INDEX,
+    _VALUES,
+    *(f"{ASSETS}/{name}" for name in (_ABOUT, "certificate.json", "arrays.npz", "model.keras")),
+)
 _CHILD = "import sys; from keras_gibbs.serving import signatures; signatures.write_from_file(*sys.argv[1:])"
+
+
+class NotPortableError(ValueError):
+    """The model uses an op that a stock CPU server cannot run."""
 
 
 def export(
@@ -44,6 +64,8 @@ def export(
     if is_export and not overwrite:
         raise FileExistsError(f"{path} holds an export already. Pass overwrite=True to replace it.")
     with files.atomic(path, overwrite=is_export) as folder:
+        if is_export:  # checked in here, since `atomic` refuses whatever appears from now on
+            _refuse_other_files(path)
         if keras.backend.backend() == "tensorflow":
             from keras_gibbs.serving import (
                 signatures,  # not at the top: JAX must run without TensorFlow
@@ -55,6 +77,10 @@ def export(
         about: dict[str, Any] = {
             "indicators": ["energy_bound", "elbo_bound"],
             "graph_sha256": _graph_hash(folder),
+            "files": [
+                *_file_names(folder),
+                *(f"{ASSETS}/{name}" for name in [_ABOUT, *(assets or {})]),
+            ],
         }
         if encoder := encoder_of(model):
             about["columns"] = input_names(encoder.names)
@@ -72,19 +98,57 @@ def read_weights(folder: Path) -> list[np.ndarray]:
     """The stored weights. Loading the SavedModel would run its graph, which may be anyone's code."""
     import tensorflow as tf
 
+    _checked_size(folder / _INDEX, MAX_INDEX_BYTES)
+    stored = sum(_checked_size(path, files.MAX_UNPACKED_BYTES) for path in folder.glob(_VALUES))
     try:
-        reader = tf.train.load_checkpoint(str(folder / "variables" / "variables"))
-        count = sum(name.startswith("weights/") for name in reader.get_variable_to_shape_map())
-        return [
-            reader.get_tensor(f"weights/{index}/.ATTRIBUTES/VARIABLE_VALUE")
-            for index in range(count)
-        ]
-    except (tf.errors.OpError, RuntimeError, IndexError) as error:
+        # Unlike `load_checkpoint`, this follows no file that names a checkpoint elsewhere.
+        reader = tf.compat.v1.train.NewCheckpointReader(str(folder / "variables" / "variables"))
+        shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+        count = sum(name.startswith("weights/") for name in shapes)
+        names = [f"weights/{index}/.ATTRIBUTES/VARIABLE_VALUE" for index in range(count)]
+        if not all(dtypes[name].is_numeric or dtypes[name].is_bool for name in names):
+            raise ValueError("they are not all numbers.")
+        declared = sum(math.prod(shapes[name]) * dtypes[name].size for name in names)
+        if declared > stored:
+            raise ValueError(f"they declare {declared:,} bytes, and {stored:,} are stored.")
+        return [reader.get_tensor(name) for name in names]
+    except (tf.errors.OpError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The variables of {folder} are damaged: {error}") from None
 
 
 def _graph_hash(folder: Path) -> str:
-    return hashlib.sha256((folder / GRAPH).read_bytes()).hexdigest()
+    _checked_size(folder / GRAPH, MAX_GRAPH_BYTES)
+    with (folder / GRAPH).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checked_size(path: Path, limit: int) -> int:
+    if not path.is_file():  # a pipe or a device may never end
+        raise ValueError(f"{path} is missing, or is not a regular file.")
+    if (size := path.stat().st_size) > limit:
+        raise ValueError(f"{path} has {size:,} bytes, and the limit is {limit:,}.")
+    return size
+
+
+def _file_names(folder: Path) -> list[str]:
+    paths = [path for entry in files.entries(folder) for path in [entry, *entry.rglob("*")]]
+    found = [path for path in paths if path.is_symlink() or not path.is_dir()]
+    return sorted(path.relative_to(folder).as_posix() for path in found)
+
+
+def _refuse_other_files(folder: Path) -> None:
+    """Raise if replacing the export in `folder` would delete a file that it did not write."""
+    about = folder / ASSETS / _ABOUT
+    own = files.read_json(about, newest=FORMAT_VERSION).get("files") if about.exists() else None
+    if not isinstance(own, list):
+        own = [
+            path.relative_to(folder).as_posix() for name in _UNLISTED for path in folder.glob(name)
+        ]
+    if others := [name for name in _file_names(folder) if name not in own]:
+        raise FileExistsError(
+            f"{folder} holds {others[0]!r}, which the export there did not write. Move it, or "
+            "choose another path."
+        )
 
 
 def _write_in_child(model: keras.Model, folder: Path, options: dict[str, Any]) -> None:
@@ -98,6 +162,8 @@ def _write_in_child(model: keras.Model, folder: Path, options: dict[str, Any]) -
         child = subprocess.run(
             command, env=environment, capture_output=True, text=True, check=False
         )
+    if child.returncode == REFUSED:
+        raise NotPortableError(child.stdout.splitlines()[-1])
     if child.returncode:
         raise RuntimeError(
             "Under JAX the export needs TensorFlow installed and a model without custom code. "
