@@ -1,6 +1,7 @@
 """The signatures of an export, in plain TensorFlow ops. Needs the TensorFlow backend."""
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,19 @@ from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import declared_inputs, input_keys
 from keras_gibbs.serving.answers import answers
 from keras_gibbs.serving.input_names import input_names
+from keras_gibbs.serving.portable import make_portable, without_cudnn
+from keras_gibbs.serving.saved_model import REFUSED, NotPortableError
 from keras_gibbs.serving.table_inputs import table_inputs
 from keras_gibbs_core.bounds.indicators import DELTA, elbo_terms
 from keras_gibbs_ops import energy_logsumexp
 
 
 def write_from_file(source: str, folder: str, options: str) -> None:
-    write(keras.saving.load_model(source, compile=False), Path(folder), **json.loads(options))
+    try:
+        write(keras.saving.load_model(source, compile=False), Path(folder), **json.loads(options))
+    except NotPortableError as error:
+        print(error)
+        sys.exit(REFUSED)
 
 
 def write(
@@ -32,6 +39,14 @@ def write(
     decision: dict[str, Any] | None = None,
 ) -> None:
     """Write the SavedModel. `decision` is a certificate's rule for answering; see `answers`."""
+    with without_cudnn(model):
+        _write(model, folder, from_logits, decision)
+    make_portable(folder)
+
+
+def _write(
+    model: keras.Model, folder: Path, from_logits: bool | None, decision: dict[str, Any] | None
+) -> None:
     classifier = Classifier(model, from_logits)
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]

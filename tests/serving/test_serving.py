@@ -3,11 +3,13 @@
 No server runs here. `respond` follows "Predict API" in TensorFlow Serving's page "RESTful API".
 """
 
+import contextlib
 import json
 import re
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from scipy.special import logsumexp
@@ -17,6 +19,18 @@ from helpers import ROOT, numpy_logits
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 PAGE = (ROOT / "docs" / "serving.md").read_text()
+ABOUT_ARRAYS, ABOUT_TABLES = PAGE.split("### A table")
+
+
+def tensor(values, dtype):
+    """By "JSON mapping": text is a JSON string, and a number a JSON number or NaN. Nothing is null."""
+    kinds = {tf.string: (str,), tf.float32: (int, float), tf.int64: (int,)}[dtype]
+    for value in np.array(values, object).flat:
+        if type(value) not in kinds:
+            raise TypeError(
+                f"JSON Value: {json.dumps(value)} is not of expected type: {dtype.name}"
+            )
+    return tf.constant(values, dtype)
 
 
 def respond(base_path, request):
@@ -33,18 +47,27 @@ def respond(base_path, request):
     if not isinstance(columns, dict):
         (name,) = specs
         columns = {name: columns}
-    outputs = signature(**{name: tf.constant(columns[name], specs[name].dtype) for name in specs})
+    outputs = signature(**{name: tensor(columns[name], specs[name].dtype) for name in specs})
     if instances:
         assert all(output.shape[:1] == [len(instances)] for output in outputs.values())
     return {name: output.numpy() for name, output in outputs.items()}
 
 
-def test_the_documented_requests_are_answered(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def follow(text, folder):
+    """Run the first example of `text`. Return its names, the server's base path and the requests."""
     names = {}
-    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
-    base_path = tmp_path / re.search(r'--model_base_path="\$PWD/(\S+)"', PAGE)[1]
-    requests = [json.loads(body) for body in re.findall(r"-d '(.*?)'", PAGE, re.DOTALL)]
+    with contextlib.chdir(folder):
+        exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+    base_path = folder / re.search(r'--model_base_path="\$PWD/(\S+)"', text)[1]
+    return (
+        names,
+        base_path,
+        [json.loads(body) for body in re.findall(r"-d '(.*?)'", text, re.DOTALL)],
+    )
+
+
+def test_the_documented_requests_are_answered(tmp_path):
+    names, base_path, requests = follow(ABOUT_ARRAYS, tmp_path)
     answers, energies, bound = (respond(base_path, request) for request in requests)
     weights = names["model"].get_weights()
     logits = numpy_logits(weights, requests[0]["instances"])
@@ -56,6 +79,18 @@ def test_the_documented_requests_are_answered(tmp_path, monkeypatch):
     assert bound["energy_bound"] == pytest.approx(expected, abs=1e-5)
     rows = respond(base_path, {**requests[0], "signature_name": "gibbs"})
     assert rows["hidden_energies"].shape[1] == 8
+
+
+def test_the_documented_request_for_a_table_is_answered(tmp_path):
+    names, base_path, (request,) = follow(ABOUT_TABLES, tmp_path)
+    rows = pd.DataFrame({"Income": [None, 52000], "Zip code": ["02139", None]})
+    expected = names["model"].predict(rows, verbose=0)
+    np.testing.assert_allclose(respond(base_path, request)["logits"], expected, atol=1e-5)
+    unknown = names["model"].predict(rows.assign(**{"Zip code": "99999"}), verbose=0)
+    assert np.abs(unknown - expected).max(axis=1).min() > 1e-3
+    for mistake in ({"income": None}, {"zip_code": None}, {"zip_code": 2139}):
+        with pytest.raises(TypeError, match="is not of expected type"):
+            respond(base_path, {"instances": [request["instances"][0] | mistake]})
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="JAX cannot hold a lookup table")
