@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import threading
-import time
+import runpy
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -11,6 +10,7 @@ from typing import Any
 
 import loky
 
+from keras_gibbs.studies.engine import startup
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_ops.backends import backend
 
@@ -42,12 +42,13 @@ class LocalProcesses(Executor):
             "env": {
                 "TF_NUM_INTRAOP_THREADS": threads,
                 "OMP_NUM_THREADS": threads,
+                "TF_CPP_MIN_LOG_LEVEL": "3",  # a run's failure comes back as an exception
                 # XLA keeps all that it compiled, so a worker is replaced once it has grown by this.
                 "LOKY_MAX_MEMORY_LEAK_SIZE": "3e9",
                 **{name: os.environ.get(name, value) for name, value in _SHARING_A_GPU.items()},
             },
-            "initializer": _exit_with_parent,
-            "initargs": (os.getpid(),),
+            "initializer": runpy.run_path,
+            "initargs": (startup.__file__, {"parent": os.getpid()}),
         }
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -60,16 +61,6 @@ class LocalProcesses(Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._pool is not None:
             self._pool.shutdown(wait=wait, kill_workers=True)
-
-
-def _exit_with_parent(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextlib.contextmanager
