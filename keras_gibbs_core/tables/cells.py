@@ -35,6 +35,8 @@ class Cells:
     def of(cls, name: str, rows: pd.Index, column: Any) -> "Cells":
         """`column` is an array of Arrow or NumPy, or a Series."""
         is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
+        if is_arrow and pa.types.is_nested(column.type):
+            raise ValueError(f"column {name!r} holds lists or records. Drop it, or flatten it.")
         if is_arrow and column.type == pa.string():
             column = column.cast(pa.large_string())
         if is_arrow and column.type == pa.large_string():

@@ -60,9 +60,7 @@ def features(
     for cells in columns:
         name, is_forced = cells.name, key(cells.name) in numeric
         try:
-            if is_forced or (
-                name in numbers and kinds.holds_numbers(cells, numbers[name], mark)
-            ):
+            if is_forced or (name in numbers and kinds.holds_numbers(cells, numbers[name], mark)):
                 present = numbers[name].cells
                 values = _values(numbers[name], marks[name], mark, meaning, commas_separate)
                 if not is_forced:

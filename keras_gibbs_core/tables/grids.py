@@ -16,44 +16,72 @@ from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.options import Options, key, listed, option, rows_at_once
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".test", ".gz", ".xlsx", ".parquet")
+FORMATS = f"A table's name ends in one of {', '.join(SUFFIXES)}."
 _Parts = Iterator[tuple[list[str], list[Any], str]]  # names, columns and the separator
 
 
 class Grid:
-    """Columns by the keys of their names. Rows count from 1, without the empty ones.
+    """Columns by name. Rows count from 1, without the empty ones.
 
-    A column without a name is called after its place, and `unnamed` lists their keys.
+    A column becomes cells when it is asked for, so one that no job uses cannot get a file refused.
+    A column without a name is called after its place, and `unnamed` lists those names.
     """
 
     def __init__(self, names: list[str], columns: list[Any], start: int, separator: str) -> None:
         self.commas_separate = separator == ","
         self.rows = pd.RangeIndex(start, start + len(columns[0]), name="row")
-        self.columns: dict[str, Cells] = {}
         self.unnamed: list[str] = []
+        self._stored: dict[str, list[tuple[str, Any]]] = {}
+        self._cells: dict[str, Cells] = {}
         for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
             name = " ".join(name.split())
             if not name or name.lower().startswith("unnamed: "):
                 name = f"column_{number}"
                 self.unnamed.append(name)
-            if key(name) in self.columns:
-                raise ValueError(f"two columns are named {name!r}. Rename one.")
-            self.columns[key(name)] = Cells.of(name, self.rows, column)
+            self._stored.setdefault(key(name), []).append((name, column))
+
+    @property
+    def names(self) -> list[str]:
+        """Each name once, in the file's order."""
+        return [copies[0][0] for copies in self._stored.values()]
 
     def __getitem__(self, name: str) -> Cells:
-        if key(name) not in self.columns:
+        if key(name) not in self._cells:
+            self._cells[key(name)] = self._as_cells(name)
+        return self._cells[key(name)]
+
+    def _as_cells(self, name: str) -> Cells:
+        if key(name) not in self._stored:
             raise ValueError(
                 f"it has no column {name!r}. {self.contents()} If it has no header, pass "
                 "header=False (--no-header) and use column_1, column_2, ..."
             )
-        return self.columns[key(name)]
+        first, *copies = (Cells.of(own, self.rows, each) for own, each in self._stored[key(name)])
+        for copy in copies:
+            if not np.array_equal(first.text_by_row(), copy.text_by_row()):
+                raise ValueError(
+                    f"two columns are named {copy.name!r}, and they differ. Rename one."
+                )
+        return first
 
-    def keep(self, chosen: np.ndarray) -> None:
-        """Leave out the rows that are not flagged."""
-        self.rows = self.rows[chosen]
-        self.columns = {name: cells.take(chosen, self.rows) for name, cells in self.columns.items()}
+    def readable(self, name: str) -> bool:
+        """Whether the name stands for one column, which holds a single value in each cell."""
+        try:
+            self[name]
+        except ValueError:
+            return False
+        return True
+
+    def leave_out(self, name: str) -> None:
+        del self._stored[key(name)]
+        self._cells.pop(key(name), None)
 
     def contents(self) -> str:
-        return f"Its columns are {listed([repr(cells.name) for cells in self.columns.values()])}."
+        return f"Its columns are {listed([repr(name) for name in self.names])}."
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
 
 
 def read(path: Path, options: Options, notes: list[str], in_parts: bool = False) -> Iterator[Grid]:
@@ -121,9 +149,6 @@ def _parquet(path: Path, options: Options, notes: list[str], in_parts: bool) -> 
             size = max(sum(sizes), 8 * about.num_rows * about.num_columns)
             if size > files.MAX_UNPACKED_BYTES and not in_parts:
                 raise ValueError(f"it unpacks to more than {files.MAX_UNPACKED_BYTES:,} bytes.")
-            for field in file.schema_arrow:
-                if pa.types.is_nested(field.type):
-                    raise ValueError(f"column {field.name!r} holds lists or records. Flatten it.")
             # pandas stores an unnamed index last, under this name.
             order = sorted(file.schema_arrow.names, key=lambda name: name != "__index_level_0__")
             names = [name.replace("__index_level_0__", "") for name in order]

@@ -27,7 +27,9 @@ def read_new_rows(
             numbers = columns.as_numbers([grid[name] for name in options.columns], options)
             for name, fitting in columns.fitting_marks(numbers, options).items():
                 marks[name] = marks.get(name, set(MARKS)) & fitting
-            filled |= {name for name, cells in grid.columns.items() if len(cells.values)}
+            filled |= {
+                name for name in filter(grid.readable, grid.unnamed) if len(grid[name].values)
+            }
         unwanted = {
             *map(key, options.columns),
             key(options.label or ""),
@@ -37,9 +39,9 @@ def read_new_rows(
             wanted = [grid[name] for name in options.columns]
             numbers = columns.as_numbers(wanted, options)
             others = {
-                cells.name: cells.text_by_row()
-                for name, cells in grid.columns.items()
-                if name not in unwanted
+                name: grid[name].text_by_row()
+                for name in grid.names
+                if key(name) not in unwanted and grid.readable(name)
             }
             x = columns.features(wanted, numbers, marks, options, grid.commas_separate, [])
             yield x, pd.DataFrame(others, grid.rows, dtype=object)
@@ -48,7 +50,7 @@ def read_new_rows(
 def _of_a_plain_model(grid: grids.Grid, options: Options) -> Options:
     roles = [options.label or "", options.group or "", *options.drop, *grid.unnamed]
     unwanted = set(map(key, roles))
-    names = [cells.name for name, cells in grid.columns.items() if name not in unwanted]
+    names = [name for name in grid.names if key(name) not in unwanted]
     if not names:
         raise ValueError("it needs feature columns other than the label and the group.")
     return options.updated(columns=names, numeric=names)

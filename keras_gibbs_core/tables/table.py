@@ -62,7 +62,9 @@ class Table:
         return x, options.meaning(mark)
 
     def numbers(self, name: str, chosen: np.ndarray) -> np.ndarray:
-        return columns.numbers_of(self.column(name, chosen), self.options, self.grid.commas_separate)
+        return columns.numbers_of(
+            self.column(name, chosen), self.options, self.grid.commas_separate
+        )
 
     def groups(self) -> Cells | None:
         """The group column. Among numbers, a word for missing is no group."""
@@ -112,16 +114,16 @@ def _leave_out_padding(grid: grids.Grid, options: Options, notes: list[str]) -> 
     """Leave out the unnamed columns that are empty, and pandas's index."""
     roles = (options.label, options.group, *options.columns, *options.drop)
     wanted = {key(name) for name in roles if name}
-    first = next(iter(grid.columns))
+    first = grid.names[0]
     for name in grid.unnamed:
         if name in wanted or not grid.readable(name):
             continue
         cells = grid[name].distinct()
         if not len(cells.values):
-            del grid.columns[name]
+            grid.leave_out(name)
         elif name == first and len(grid.unnamed) < len(grid.names) and _is_index(cells):
             notes.append("Left out the unnamed first column, which is a row index.")
-            del grid.columns[name]
+            grid.leave_out(name)
 
 
 def _is_index(cells: Cells) -> bool:
