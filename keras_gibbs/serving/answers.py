@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import only_output
-from keras_gibbs_core.claims.risks.rates import ABSTAINS
+from keras_gibbs_core.predictors.predictions import ABSTAINS
 
 
 def answers(

@@ -9,8 +9,8 @@ import tensorflow as tf
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.words import Words
 from keras_gibbs_core.features.table import MISSING, UNKNOWN, TableEncoding
-from keras_gibbs_core.tables.rules import CellRules
 from keras_gibbs_core.tables.numbers import missing_numbers
+from keras_gibbs_core.tables.rules import CellRules
 
 
 def table_inputs(encoder: TableEncoding, module: Any) -> tuple[list[Any], Callable[..., Any]]:

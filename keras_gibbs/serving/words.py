@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gibbs_core.features.table_cells import CellRules
 from keras_gibbs_core.tables.meaning import RESPELLINGS
+from keras_gibbs_core.tables.rules import CellRules
 
 _SIGMA = "Σ"
 _COMBINING_CLASSES = 256
