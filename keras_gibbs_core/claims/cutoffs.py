@@ -96,7 +96,8 @@ def choose(plan: Plan, outcomes: Outcomes, delta: float) -> CutOff:
 def _counts(risk: Risk, outcomes: Outcomes, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At each cut-off, the rows that count against the model and for it, as the risk's tally has them."""
     (bad_above, good_above), (bad_below, good_below) = (
-        risk.tally(dataclasses.replace(outcomes, forced=passes), risk.side) for passes in (True, False)
+        risk.tally(dataclasses.replace(outcomes, forced=passes), risk.side)
+        for passes in (True, False)
     )
     low, high = outcomes.cut_values()
     # A score must be above a threshold, and any other value must reach its cut.

@@ -89,11 +89,15 @@ class Outcomes:
         """Arrays of answers that between them cover whatever another machine may answer."""
         rule = self.rule
         if isinstance(rule, Threshold):
-            return [rule.answers(None, each, self.positive, np).view(np.int8) for each in self.passes]
+            return [
+                rule.answers(None, each, self.positive, np).view(np.int8) for each in self.passes
+            ]
         own = self.predictions.possible(self.labels, self.positive)
         if not (isinstance(rule, CutOff) and rule.CHANGES_ANSWERS):
             return own
-        return [rule.answers(each, passes, self.positive, np) for each in own for passes in self.passes]
+        return [
+            rule.answers(each, passes, self.positive, np) for each in own for passes in self.passes
+        ]
 
     @property
     def wrong(self) -> np.ndarray:

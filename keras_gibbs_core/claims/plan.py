@@ -77,7 +77,9 @@ class Plan(Strict, frozen=True, kw_only=True):
             raise ValueError(f"`by` has more than {MAX_SUBGROUPS} subgroups")
         if self.positive is not None and self.positive not in self.classes:
             raise ValueError("`positive` is not one of the classes")
-        if self.costs is not None and {len(self.costs), *map(len, self.costs)} != {len(self.classes)}:
+        if self.costs is not None and {len(self.costs), *map(len, self.costs)} != {
+            len(self.classes)
+        }:
             raise ValueError("`costs` lacks a class")
         if self.require and (self.require.rate not in self.rates or isinstance(self.rule, Largest)):
             raise ValueError("`require` has no statement, or no cut-off")
@@ -112,7 +114,9 @@ class Plan(Strict, frozen=True, kw_only=True):
         known = known_risks(len(self.classes), self.costs)
         for each in self.losses:
             if each.name in known or each.name == CLASS_ERROR or each.name.startswith("top_"):
-                raise ValueError(f"A loss of your own cannot be called {each.name!r}, as a rate is.")
+                raise ValueError(
+                    f"A loss of your own cannot be called {each.name!r}, as a rate is."
+                )
             known[each.name] = losses.own_loss(each.name, each.maximum)
         risks = {name: risk_named(name, known) for name in self.rates}
         return risks | ({CLASS_ERROR: known["error"]} if self.per_class else {})

@@ -107,7 +107,8 @@ class Request:
             require=self.require,
             costs=None if self.costs is None else _cost_table(self.costs, classes),
             losses=tuple(
-                OwnLoss(str(each.name), checks.positive(each.maximum, "maximum")) for each in self.losses
+                OwnLoss(str(each.name), checks.positive(each.maximum, "maximum"))
+                for each in self.losses
             ),
         )
 

@@ -72,10 +72,14 @@ def tallies(
     for (rate, side), questions in itertools.groupby(plan.questions(), lambda q: (q.rate, q.side)):
         risk = risks[rate]
         is_own_loss = any(each.name == rate for each in plan.losses)
-        if ("old" in risk.needs and not outcomes.old) or (is_own_loss and rate not in outcomes.losses):
+        if ("old" in risk.needs and not outcomes.old) or (
+            is_own_loss and rate not in outcomes.losses
+        ):
             continue
         tally = risk.tally(outcomes, side)
-        scopes = _rows_by_class(outcomes) if rate == CLASS_ERROR else [slice(None), *subgroups]
+        scopes: Sequence[np.ndarray | slice] = [slice(None), *subgroups]
+        if rate == CLASS_ERROR:
+            scopes = _rows_by_class(outcomes)
         for question, rows in zip(questions, scopes, strict=False):
             yield question, risk, tuple(part[rows] for part in tally), rows
 

@@ -31,7 +31,7 @@ def check(
                 f"`{question.rate}`{where} is {by_group:.3g}, and over all rows it is {by_row:.3g} "
                 f"(indicators). A guarantee of {statement.side} {statement.bound:.3g} would not hold "
                 "for new rows. If the groups are copies that somebody made, remove them. For a "
-                "promise about the rows, use an audit (`plan_audit`). For one about a new group, "
-                "whatever its size, pass assume=['independent'] (--assume independent) with the "
-                "groups, which the certificate then says."
+                "promise about the rows, draw them at random from so many groups that few share one. "
+                "For one about a new group, whatever its size, pass assume=['independent'] "
+                "(--assume independent) with the groups, which the certificate then says."
             )

@@ -10,7 +10,13 @@ from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.samples.labels import plain
 
 # scikit-learn's name for them, then LightGBM's, XGBoost's and CatBoost's.
-_COLUMN_NAMES = ("feature_names_in_", "feature_name_", "feature_name", "feature_names", "feature_names_")
+_COLUMN_NAMES = (
+    "feature_names_in_",
+    "feature_name_",
+    "feature_name",
+    "feature_names",
+    "feature_names_",
+)
 
 
 class Estimator(Predictor):
@@ -45,7 +51,9 @@ def _fitted_columns(model: Any) -> tuple[str, ...] | None:
         if found is not None and len(found):
             names = tuple(map(str, found))
             # A library makes up such names for the columns of an array.
-            are_made_up = all(re.fullmatch(f"(Column_|f)?{at}", name) for at, name in enumerate(names))
+            are_made_up = all(
+                re.fullmatch(f"(Column_|f)?{at}", name) for at, name in enumerate(names)
+            )
             return None if are_made_up and not _knows_frames(model, attribute, names) else names
     return None
 

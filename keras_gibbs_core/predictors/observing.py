@@ -63,7 +63,9 @@ def observe(
     return Observed(sample, replies, None if sample.is_recorded else _scale(sample))
 
 
-def as_read(sample: Sample, columns: Sequence[str] | None, encoding: TableEncoding | None) -> Sample:
+def as_read(
+    sample: Sample, columns: Sequence[str] | None, encoding: TableEncoding | None
+) -> Sample:
     """The sample with only a model's columns as its features. A table model's cells are hashed."""
     if sample.is_recorded:
         return sample
@@ -92,20 +94,25 @@ def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
     if model.is_recorded:
         return Reply(outputs)
     selected = model.select(x)
-    hashes = model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
-    return Reply(outputs, hashes, probes.probe(model.call, selected, outputs) if is_probed else None)
+    hashes = (
+        model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
+    )
+    return Reply(
+        outputs, hashes, probes.probe(model.call, selected, outputs) if is_probed else None
+    )
 
 
 def _observe_dataset(
     models: Sequence[Shipped], dataset: Any, each_chunk: Callable[[Any, int], None]
 ) -> Observed:
     """It is read once, a chunk at a time, so that memory stays flat."""
-    thin, hashes, labels, replies = [], [], [], []
+    thin, hashes, labels = [], [], []
+    replies: list[list[Reply]] = []
     scales = set()
     for x, y in batches.chunks(dataset):
         blocks = hashing.blocks_of(x, len(y))
         each_chunk(x, len(y))
-        replies.append([_reply(model, x, len(y), is_probed=not thin) for model in models])
+        replies.append([_reply(model, x, len(y), is_probed=not replies) for model in models])
         thin.append(batches.thinned(blocks))
         hashes.append(hashing.row_hashes(blocks, len(y)))
         labels.append(y)

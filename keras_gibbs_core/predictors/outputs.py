@@ -70,7 +70,9 @@ class Outputs:
 
     def take(self, rows: np.ndarray) -> "Outputs":
         scores = None if self.scores is None else self.scores[rows]
-        return dataclasses.replace(self, answers=self.answers and self.answers.take(rows), scores=scores)
+        return dataclasses.replace(
+            self, answers=self.answers and self.answers.take(rows), scores=scores
+        )
 
     def answer_values(self) -> np.ndarray:
         assert self.answers is not None

@@ -14,7 +14,9 @@ from keras_gibbs_core.samples import containers
 class Pipeline(Predictor):
     @staticmethod
     def takes(model: Any) -> bool:
-        is_ours = type(model).__module__.startswith("transformers.") and "transformers" in sys.modules
+        is_ours = (
+            type(model).__module__.startswith("transformers.") and "transformers" in sys.modules
+        )
         return is_ours and isinstance(model, sys.modules["transformers"].TextClassificationPipeline)
 
     def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:

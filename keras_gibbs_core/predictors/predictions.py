@@ -85,7 +85,10 @@ class Predictions:
         assert self.scores is not None
         scores = self.scores.take(unsure)
         variants = [self.answers, self._best[:, 1]]
-        for wanted in (labels[unsure], *([] if positive is None else [np.full(len(unsure), positive)])):
+        for wanted in (
+            labels[unsure],
+            *([] if positive is None else [np.full(len(unsure), positive)]),
+        ):
 
             def is_tied(rows: slice, wanted: np.ndarray = wanted) -> np.ndarray:
                 ties = self._ties(scores.matrix(rows))

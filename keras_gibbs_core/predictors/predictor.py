@@ -56,7 +56,10 @@ class Predictor:
         size = sum(getattr(part, "nbytes", 0) for part in containers.inputs_of(x, rows))
         parts = np.array_split(np.arange(rows), min(rows, 1 + size // _BYTES_AT_ONCE))
         found = Outputs.joined(
-            [self.call(containers.take(x, part, rows), from_logits, expects_scores) for part in parts]
+            [
+                self.call(containers.take(x, part, rows), from_logits, expects_scores)
+                for part in parts
+            ]
         )
         if len(found) != rows:
             raise ValueError(

@@ -66,8 +66,12 @@ def _leaning(outputs: Outputs) -> np.ndarray:
     return outputs.scores if outputs.scores.ndim == 1 else outputs.scores[:, 0]
 
 
+def _shape(outputs: Outputs) -> tuple[Any, ...]:
+    return len(outputs), None if outputs.scores is None else outputs.scores.shape
+
+
 def _agree(first: Outputs, second: Outputs) -> bool:
-    if len(first) != len(second) or np.shape(first.scores) != np.shape(second.scores):
+    if _shape(first) != _shape(second):
         return False
     if first.answers and second.answers:
         differing = np.count_nonzero(first.answer_values() != second.answer_values())

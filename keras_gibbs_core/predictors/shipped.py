@@ -92,7 +92,9 @@ class Shipped:
         outputs = self.outputs(x, containers.count_rows(x))
         index = x.index if isinstance(x, pd.DataFrame | pd.Series) else None
         if outputs.scores is None and not self._renames(outputs):
-            return pd.DataFrame({"answer": pd.Series(outputs.answer_values(), index).infer_objects()})
+            return pd.DataFrame(
+                {"answer": pd.Series(outputs.answer_values(), index).infer_objects()}
+            )
         predictions = self.predictions(outputs)
         scores = predictions.scores
         p = scores.probabilities(slice(None)) if scores and scores.give_probabilities else None
@@ -100,7 +102,9 @@ class Shipped:
         values = pd.Series([own.get(str(value), value) for value in self.classes.values])
         columns = _answer_columns(self.rule, predictions, p, self.positive_position, values)
         if p is not None:
-            columns |= {f"probability_{name}": p[:, at] for at, name in enumerate(self.classes.names)}
+            columns |= {
+                f"probability_{name}": p[:, at] for at, name in enumerate(self.classes.names)
+            }
         return pd.DataFrame(columns, index=index)
 
     def _renames(self, outputs: Outputs) -> bool:

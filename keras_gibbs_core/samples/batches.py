@@ -55,7 +55,9 @@ def sample_of(
     labels = Labels.of(np.concatenate(y)).complete()
     if names := getattr(dataset, "class_names", None):
         values = typed(names)
-        labels = Labels("The dataset", labels.codes, tuple(values[n] for n in labels.values), False, True)
+        labels = Labels(
+            "The dataset", labels.codes, tuple(values[n] for n in labels.values), False, True
+        )
     width = min(part.shape[1] for part in thin)
     x = np.concatenate([part[:, :width] for part in thin])
     return Sample(x, labels, is_ordered=False, known_hashes=np.concatenate(hashes))

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-import os
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -62,7 +62,7 @@ class Classes:
         Spellings of one value stay apart if both are among the `distinct` values.
         """
         apart = collections.Counter(map(spelling, set(distinct).intersection(labels.values)))
-        commonest = {}
+        commonest: dict[Any, Any] = {}
         for place in np.argsort(-labels.counts, kind="stable"):
             value = labels.values[place]
             commonest.setdefault(value if apart[spelling(value)] > 1 else spelling(value), value)
@@ -177,14 +177,19 @@ def _sorting_key(value: Any) -> tuple[Any, ...]:
     return (0, int(text), str(value)) if is_whole else (1, key(text), str(value))
 
 
+def _shared_start(texts: Sequence[str]) -> str:
+    shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in shared)
+
+
 def without_affixes(headers: Sequence[Any]) -> tuple[Any, ...]:
     """The classes in headers such as `p_cat` and `p_dog`, or `proba0` and `proba1`."""
     texts = [str(header) for header in headers]
-    prefix = os.path.commonprefix(texts)
+    prefix = _shared_start(texts)
     if all(text.removeprefix(prefix.rstrip("0123456789")).isdigit() for text in texts):
         prefix = prefix.rstrip("0123456789")
     else:
         prefix = re.sub(r"[^\W_]*$", "", prefix)
     texts = [text.removeprefix(prefix) for text in texts]
-    suffix = re.sub(r"^[^\W_]*", "", os.path.commonprefix([text[::-1] for text in texts])[::-1])
+    suffix = re.sub(r"^[^\W_]*", "", _shared_start([text[::-1] for text in texts])[::-1])
     return typed([text.removesuffix(suffix) for text in texts])

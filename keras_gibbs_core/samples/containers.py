@@ -16,7 +16,6 @@ import pyarrow as pa
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.tables.rules import column_places
 
-
 _MOST_INPUTS = 16
 
 
@@ -39,7 +38,9 @@ def is_frame(value: Any) -> bool:
 
 def _foreign(value: Any, kind: type) -> Any:
     """A frame or series of polars, pyarrow and the like, or None."""
-    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple) or np.isscalar(value):
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple) or np.isscalar(
+        value
+    ):
         return None
     found = nw.from_native(value, allow_series=True, pass_through=True)
     return found if isinstance(found, kind) else None

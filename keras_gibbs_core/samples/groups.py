@@ -75,7 +75,9 @@ class Groups:
         links = (np.ones(len(self.codes), bool), (self.codes, self.count + other.codes))
         _, parts = sparse.csgraph.connected_components(sparse.coo_array(links, (size, size)), False)
         by = " and ".join([self.by or "the given groups", other.by or ""])
-        return Groups(_numbered(parts[self.codes]), by, other.names if self.names is None else self.names)
+        return Groups(
+            _numbered(parts[self.codes]), by, other.names if self.names is None else self.names
+        )
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:

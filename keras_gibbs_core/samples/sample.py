@@ -61,7 +61,7 @@ class Sample:
         features = x.x if isinstance(x, Sample) else x
         containers.refuse_misaligned(x=features, y=y, groups=groups, by=by)
         if not isinstance(x, Sample):
-            advice = "If only some rows got labels, see `sampled_by=`."
+            advice = "Leave rows without a label out only if those to label were drawn at random."
             sample = cls(x, Labels.of(y).complete(advice))
         elif y is None:
             sample = x

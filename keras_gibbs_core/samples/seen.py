@@ -97,7 +97,9 @@ class Seen:
     @classmethod
     def of_groups(cls, groups: Groups | None) -> "Seen":
         """Every group is kept, since each must be known to be new before it is counted."""
-        return cls() if groups is None or groups.ids is None else cls(filters=(Filter.of(groups.ids),))
+        return (
+            cls() if groups is None or groups.ids is None else cls(filters=(Filter.of(groups.ids),))
+        )
 
     def add(self, rows: np.ndarray) -> None:
         """Add a data set, by the hashes of its rows."""
@@ -134,7 +136,9 @@ class Seen:
         if not (is_whole and about[:, 0].all() and about[:, 0].sum() == len(bits)):
             raise ValueError("The record of the rows that the model has seen is damaged.")
         parts = np.split(bits.astype(np.uint8), np.cumsum(about[:, 0]).astype(int))
-        filters = [Filter(part, row[1], row[2] / 1000) for part, row in zip(parts, about, strict=False)]
+        filters = [
+            Filter(part, row[1], row[2] / 1000) for part, row in zip(parts, about, strict=False)
+        ]
         return cls(sets=sets.astype(np.uint64), filters=tuple(filters))
 
     def overlaps(self, rows: np.ndarray) -> bool:

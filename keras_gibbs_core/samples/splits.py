@@ -25,6 +25,7 @@ def split(
     if not share:
         return sample, None
     sample = premises.before_training(sample, assumed, may_group=finds_groups)
-    is_test = held_out(len(sample), sample.groups and sample.groups.codes, share, seed)
+    codes = None if sample.groups is None else sample.groups.codes
+    is_test = held_out(len(sample), codes, share, seed)
     test = sample.take(np.flatnonzero(is_test))
     return sample.take(np.flatnonzero(~is_test)), test.regrouped(test.groups, is_own_split=True)

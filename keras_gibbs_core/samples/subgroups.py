@@ -46,7 +46,9 @@ class Subgroups:
         if isinstance(by, str):
             raise ValueError(f"`by` takes a value for each row, as in by=x[{by!r}], and no name.")
         if isinstance(by, Mapping):
-            named = {name: containers.as_table(part, "`by`").iloc[:, 0] for name, part in by.items()}
+            named = {
+                name: containers.as_table(part, "`by`").iloc[:, 0] for name, part in by.items()
+            }
         else:
             table = containers.as_table(by, "`by`")
             is_named = containers.has_headers(table)
@@ -69,8 +71,12 @@ class Subgroups:
         plans = []
         for name, column, is_listed in zip(self.names, self.columns, self.is_listed, strict=True):
             table = pd.DataFrame({"text": column.values, "rows": column.counts})
-            merged = table.groupby([*map(spelling, column.values)]).agg({"text": "min", "rows": "sum"})
-            kept = merged["text"][(merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))]
+            merged = table.groupby([*map(spelling, column.values)]).agg(
+                {"text": "min", "rows": "sum"}
+            )
+            kept = merged["text"][
+                (merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))
+            ]
             values = sorted(kept, key=lambda text: text.zfill(20) if text.isdigit() else text)
             if not values:
                 raise ValueError(f"No subgroup of `by` has {LEAST_ROWS} rows. {_ADVICE}")

@@ -127,7 +127,9 @@ class Mean(Risk):
     condition: Test = every_row
 
     def tally(self, outcomes: Outcomes, side: Side) -> Tally:
-        worst = functools.reduce(np.maximum if side == "at most" else np.minimum, self.values(outcomes))
+        worst = functools.reduce(
+            np.maximum if side == "at most" else np.minimum, self.values(outcomes)
+        )
         return worst, self.condition(outcomes.labels, outcomes.labels, outcomes.positive)
 
     def limit(self, tally: Tally, side: Side, delta: float) -> Limit:

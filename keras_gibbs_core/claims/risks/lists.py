@@ -19,7 +19,9 @@ class TopError(Share):
     def cases(self, outcomes: Outcomes) -> list[tuple[np.ndarray, np.ndarray]]:
         scores = outcomes.predictions.scores
         if scores is None:
-            raise ValueError(f"`top_{self.count}_error` needs scores, and the model gave only answers.")
+            raise ValueError(
+                f"`top_{self.count}_error` needs scores, and the model gave only answers."
+            )
 
         def rivals(rows: slice) -> np.ndarray:
             """How many other classes may be ahead of the label, and how many surely are."""

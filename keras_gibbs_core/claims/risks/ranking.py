@@ -22,7 +22,9 @@ class Auc(Risk):
         """Equal scores stay equal on another machine, so rounding is one allowance and no doubt a row."""
         values, is_positive, tolerance = tally
         higher, lower = values[is_positive], values[~is_positive]
-        bound, observed = auc(*((higher, lower) if side == "at least" else (lower, higher)), delta=delta)
+        bound, observed = auc(
+            *((higher, lower) if side == "at least" else (lower, higher)), delta=delta
+        )
         bound = max(0.0, bound - float(tolerance[:1].sum()))
         if side == "at most":
             bound, observed = 1 - bound, 1 - observed

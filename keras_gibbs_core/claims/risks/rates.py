@@ -98,5 +98,7 @@ RATES = {
         side="at most",
         phrase="errs on {bound} of the {examples} that it answers",
     ),
-    "answered_share": Share(event=is_answered, side="at least", phrase="answers {bound} of {examples}"),
+    "answered_share": Share(
+        event=is_answered, side="at least", phrase="answers {bound} of {examples}"
+    ),
 }

@@ -65,6 +65,8 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarr
 
 def _repeated(columns: list[Trait]) -> float:
     """The share of the rows that agree with an earlier one in all of these columns."""
-    blocks = [hashing.Block(each.ranks.astype(np.uint64)[:, None], is_text=True) for each in columns]
+    blocks = [
+        hashing.Block(each.ranks.astype(np.uint64)[:, None], is_text=True) for each in columns
+    ]
     rows = len(columns[0].values)
     return 1 - len(pd.unique(hashing.row_hashes(blocks, rows))) / rows

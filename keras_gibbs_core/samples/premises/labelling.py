@@ -14,8 +14,8 @@ from keras_gibbs_core.samples.sample import Sample
 _FALSE_ALARM = 1e-3
 _MOST_COLUMNS = 100
 _REMEDY = (
-    "If the rows to label were drawn within strata, such as flagged and unflagged, name those with "
-    "`sampled_by=` (--sampled-by) of `certify_predictions`"
+    "Draw rows at random from all of them, without regard to the model's answers, and pass those, "
+    "each with its label"
 )
 
 

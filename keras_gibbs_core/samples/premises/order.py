@@ -41,7 +41,9 @@ def _stretches(traits: Traits) -> np.ndarray:
     """Number the runs of rows that agree in the columns by which the sample is sorted."""
     is_start = np.arange(len(traits)) == 0
     for _ in range(_MOST_KEYS):
-        keys = (each for each in (traits.labels, *traits.columns) if _is_key(each, is_start, traits))
+        keys = (
+            each for each in (traits.labels, *traits.columns) if _is_key(each, is_start, traits)
+        )
         if (found := next(keys, None)) is None:
             break
         is_start[1:] |= np.diff(found.ranks) != 0
@@ -59,9 +61,11 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
         # Files that were each sorted may have been joined, so a value may have a few runs.
         stretches = np.cumsum(is_start)
         possible = len(np.unique(stretches * trait.distinct + trait.ranks)) - stretches[-1]
-        return changes < min(3 * (possible + 1), len(traits) / 4)
+        return bool(changes < min(3 * (possible + 1), len(traits) / 4))
     # Time and row numbers are what dependent rows are sorted by.
-    is_measured = trait.is_feature and not (_TIME.fullmatch(key(trait.name)) or serials.is_serial(trait))
+    is_measured = trait.is_feature and not (
+        _TIME.fullmatch(key(trait.name)) or serials.is_serial(trait)
+    )
     is_fit = not trait.is_text and (is_measured or trait.distinct <= _FEW_VALUES)
     return is_fit and _is_monotone(trait.values, is_start)
 

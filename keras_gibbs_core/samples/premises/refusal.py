@@ -28,7 +28,6 @@ class Dependence:
 def refusal(premise: str, evidence: str, remedy: str) -> PremiseError:
     kind = SeenDataError if premise == "unseen" else PremiseError
     return kind(
-        f"{evidence} A guarantee would be void. {remedy}. An audit (`plan_audit`) needs no such "
-        f"premise. If you know that {PREMISES[premise]}, pass assume=[{premise!r}] "
-        f"(--assume {premise}), which the certificate then says."
+        f"{evidence} A guarantee would be void. {remedy}. If you know that {PREMISES[premise]}, "
+        f"pass assume=[{premise!r}] (--assume {premise}), which the certificate then says."
     )

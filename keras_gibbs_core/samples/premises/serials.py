@@ -39,7 +39,7 @@ def is_serial(trait: Trait) -> bool:
     # Independent draws that often fall side by side would fall on each other half as often.
     gaps = np.diff(np.sort(values))
     beside = np.count_nonzero(gaps == gaps[gaps > 0].min())
-    return beside >= 2 * _LEAST_ROWS and np.count_nonzero(gaps == 0) < beside / 20
+    return bool(beside >= 2 * _LEAST_ROWS and np.count_nonzero(gaps == 0) < beside / 20)
 
 
 def is_related(trait: Trait, classes: Trait, false_alarm: float = _FALSE_ALARM) -> bool:

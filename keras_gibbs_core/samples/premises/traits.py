@@ -122,6 +122,8 @@ class Pairs:
         ratios = [a.sum() / b.sum() for a, b in zip(near, far, strict=True) if b.any()]
         gains = np.sum(far, axis=0) - np.sum(near, axis=0)
         closer, farther = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
-        if not ratios or stats.binom.sf(closer - 1, closer + farther, 0.5) > stats.norm.sf(_LEAST_Z):
+        if not ratios or stats.binom.sf(closer - 1, closer + farther, 0.5) > stats.norm.sf(
+            _LEAST_Z
+        ):
             return 1.0
         return float(np.median(ratios))
