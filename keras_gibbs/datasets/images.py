@@ -12,10 +12,11 @@ from PIL import Image, ImageMode, ImageOps
 
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.files import MAX_UNPACKED_BYTES
-from keras_gibbs_core.samples.dataset import Dataset, unit_features
-from keras_gibbs_core.samples.splits import held_out
-from keras_gibbs_core.tables.class_numbers import ClassNumbers
-from keras_gibbs_core.tables.options import Options
+from keras_gibbs_core.samples.dataset import Dataset
+from keras_gibbs_core.samples.files import Reading, as_dataset
+from keras_gibbs_core.samples.labels import Labels, typed
+from keras_gibbs_core.samples.pixels import unit_features
+from keras_gibbs_core.samples.sample import Sample
 
 Size = int | Sequence[int]
 Listing = dict[str, list[Path]]  # the images of each class
@@ -34,27 +35,27 @@ def holds_images(folder: Path) -> bool:
     return folder.is_dir() and len(_listing(_split_folders(folder)[0])) > 1
 
 
-def load_folder(folder: Path, options: Options, image_size: Size | None) -> Dataset:
+def load_folder(folder: Path, reading: Reading, image_size: Size | None) -> Dataset:
     """Read every image, and hold out the `test` subfolder or else a random share."""
     roots = _split_folders(folder)
     listings = [_listing(root) for root in roots]
-    names = tuple(options.class_names) or _class_names(listings)
+    names = reading.options.class_names or _class_names(listings)
     labelled = [(path, name) for part in listings for name, paths in part.items() for path in paths]
     for path, name in labelled:
         if name not in names:
             raise ValueError(f"{path} is of class {name!r}, which is not among {list(names)}.")
     numbers = {name: number for number, name in enumerate(names)}
-    y = ClassNumbers(np.array([numbers[name] for _, name in labelled]), names)
+    codes = np.array([numbers[name] for _, name in labelled])
+    labels = Labels("The folder", codes, typed(names), is_literal=True)
     notes = _left_out(roots, len(labelled))
     x = _pixels([path for path, _ in labelled], image_size, notes)
-    if len(roots) == 1:
-        is_test = held_out(len(y), None, options.test_size, options.seed)
-    else:
-        is_test = np.arange(len(y)) >= sum(map(len, listings[0].values()))
+    samples = [Sample(x, labels)]
+    if len(roots) > 1:
+        is_test = np.arange(len(x)) >= sum(map(len, listings[0].values()))
+        samples = [samples[0].take(np.flatnonzero(rows)) for rows in (~is_test, is_test)]
         notes.append(f"The test images are those in {roots[1].name}/.")
-    splits = (x[~is_test], y[~is_test], x[is_test], y[is_test])
-    data = Dataset(folder.resolve().name, "a folder of images", *splits, names)
-    return dataclasses.replace(data, notes=tuple(notes))
+    reading = dataclasses.replace(reading, options=reading.options.updated(class_names=names))
+    return as_dataset(folder.resolve().name, "a folder of images", samples, reading, notes)
 
 
 def _split_folders(folder: Path) -> list[Path]:

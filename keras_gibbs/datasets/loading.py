@@ -1,16 +1,16 @@
 """Finding a data set by its name or path."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_gibbs.datasets import catalogue, idx, images, mnist
 from keras_gibbs.datasets.diagonals import diagonals
+from keras_gibbs_core.samples import files, premises
 from keras_gibbs_core.samples.dataset import Dataset
-from keras_gibbs_core.samples.npz import load_npz
 from keras_gibbs_core.tables import grids
 from keras_gibbs_core.tables.options import Options
-from keras_gibbs_core.tables.table import load_table
 
 _BUILT_IN = ("diagonals", "mnist_sample")
 
@@ -21,12 +21,13 @@ def load(
     data_dir: str | os.PathLike[str] | None = None,
     seed: int = 0,
     image_size: images.Size | None = None,
+    assume: str | Sequence[str] | None = None,
     **options: Any,
 ) -> Dataset:
     """Load a data set. One set is never swapped for another.
 
     Args:
-        name: a text table (.csv, .tsv, .data, .gz, ...), or an .xlsx, .parquet or .npz file;
+        name: a table (.csv, .tsv, .gz, .xlsx, .parquet, ...) or an .npz file;
             "mnist_sample" or "diagonals", which need no network; a folder of images with a
             subfolder a class; a folder of four IDX files; or a name, looked for as such a folder
             in `data_dir` and then in tensorflow-datasets.
@@ -35,6 +36,8 @@ def load(
         image_size: a side or (height, width), to which a folder's images are resized. By default
             they keep a common size of up to 128 a side, and are otherwise 64 × 64. Such a folder
             also takes `test_size` and `class_names`.
+        assume: premises to take on trust, such as "independent". Without it, a split keeps rows
+            together that belong together, and refuses rows that depend on each other otherwise.
         options: these are for a file.
 
             - `label`: the column to predict.
@@ -47,20 +50,22 @@ def load(
             - `separator`, `decimal`, `encoding`, `sheet`: needed only where an error asks for them.
             - `header`: False names the columns column_1, column_2, ...
             - `columns`, `class_names`, `known_missing`: those of an existing model, to read new data for it.
-            - `meaning_version`: 1 gives cells the meaning that they had in release 0.1.0.
 
     Returns:
-        A `Dataset`, with `x_train`, `y_train`, `x_test`, `y_test` and `class_names`.
+        A `Dataset`, with `x_train`, `y_train`, `x_test`, `y_test` and `class_names`. Its `train`
+        and `test` hold the same rows with their labels by name and their groups.
 
     Raises:
         FileNotFoundError: if the data are neither on disk nor can be fetched.
         ValueError: if a file is damaged or ambiguous, or an option does not apply.
+        PremiseError: if the rows show that a random split would give no fair test.
 
     Examples:
         >>> load("diagonals").x_train.shape
         (256, 32, 32)
     """
-    name, reading = os.fspath(name), Options(seed=seed, **options)
+    name = os.fspath(name)
+    reading = files.Reading(Options.of(seed=seed, **options), assumed=premises.assumed(assume))
     path = Path(name).expanduser()
     if name not in _BUILT_IN and not idx.holds_idx(path) and images.holds_images(path):
         if unknown := set(options) - {"test_size", "class_names"}:
@@ -68,15 +73,13 @@ def load(
         return images.load_folder(path, reading, image_size)
     if image_size is not None:
         raise ValueError(f"`image_size` is for a folder of images, and {name} is not one.")
-    if path.suffix.lower() in (*grids.SUFFIXES, ".npz") and not path.is_dir():
-        if not path.is_file():
-            raise FileNotFoundError(f"There is no file {path}.")
-        return (load_npz if path.suffix.lower() == ".npz" else load_table)(path, reading)
+    if path.exists() and files.is_file(path):
+        return files.load_file(path, reading)
+    if files.is_file(path):
+        raise FileNotFoundError(f"There is no file {path}.")
     if path.is_file():
-        raise ValueError(
-            f"{path} is not a {', '.join(grids.SUFFIXES)} or .npz file. Save it as one."
-        )
-    if reading != Options(seed=seed):
+        raise ValueError(f"{path} is neither a table nor an .npz file. {grids.FORMATS}")
+    if reading.options != Options(seed=seed):
         raise ValueError(
             f"{name} is a named set, so the options for files do not apply: {sorted(options)}."
         )

@@ -158,9 +158,9 @@ class BoundLogger(keras.callbacks.Callback):
         exposure = exposure_of(self.model)
         logged = {*self._names, "train_error", "margin_risk"}
         if self._fit is None:
-            exposure.fitted.add_hashes(source_hashes(self._train))
+            exposure.fitted.add(source_hashes(self._train))
         elif logged.intersection(map(watching.monitored_key, callbacks)):
-            exposure.chosen_on.add_hashes(source_hashes(self._train))
+            exposure.chosen_on.add(source_hashes(self._train))
 
     def _note_validation_rows(self, callbacks: Sequence[keras.callbacks.Callback] | None) -> None:
         if self._val_delta is not None:
@@ -176,7 +176,7 @@ class BoundLogger(keras.callbacks.Callback):
         exposure = exposure_of(self.model)
         is_watched = callbacks is None or any(map(watching.may_watch_validation, callbacks))
         if self._val_source is not None and self._validation is not None and is_watched:
-            exposure.chosen_on.add_hashes(source_hashes(self._validation))
+            exposure.chosen_on.add(source_hashes(self._validation))
         self._steers = any(map(watching.steers, callbacks or ()))
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:

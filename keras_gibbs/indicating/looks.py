@@ -17,7 +17,7 @@ from keras_gibbs.networks.mistakes import predicted_scores
 from keras_gibbs.networks.sources import Source, whole
 from keras_gibbs_core.bounds.binomial import clopper_pearson, look_share
 from keras_gibbs_core.migrations import digests
-from keras_gibbs_core.provenance.trained import margins
+from keras_gibbs_core.bounds.margin import margins
 
 # Among this many different rows, chance does not make every count a multiple of the same number.
 _ENOUGH_TO_TELL = 20
@@ -57,9 +57,9 @@ def refuse_void_guarantee(
             "ReduceLROnPlateau on a `val_` key or through best weights restored by an earlier "
             "EarlyStopping. Monitor a training key, or use `certify_holdout` on other data."
         )
-    if any(exposure.fitted.overlaps_hashes(validation_hashes) for exposure in (own, *nested)):
+    if any(exposure.fitted.overlaps(validation_hashes) for exposure in (own, *nested)):
         raise ValueError("`val_error_bound` would be void: the model is fitted on validation rows.")
-    if any(exposure.chosen_on.overlaps_hashes(validation_hashes) for exposure in nested):
+    if any(exposure.chosen_on.overlaps(validation_hashes) for exposure in nested):
         raise ValueError(
             "`val_error_bound` would be void: a model inside this one was stopped, picked or "
             "steered by these validation rows."

@@ -9,7 +9,7 @@ from keras_gibbs.indicating.perturbing import NotNumeric, require_numeric
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.mistakes import logits_and_labels
-from keras_gibbs_core.provenance.trained import margins
+from keras_gibbs_core.bounds.margin import margins
 
 NEIGHBOURS = 10
 STEP = 0.7

@@ -24,7 +24,7 @@ from keras_gibbs.networks.kinds import RESHAPES
 from keras_gibbs.networks.mistakes import logits_and_labels
 from keras_gibbs_core.bounds import margin as margin_bounds
 from keras_gibbs_core.bounds.indicators import Indicators, indicators
-from keras_gibbs_core.provenance.trained import margins
+from keras_gibbs_core.bounds.margin import margins
 
 # The longest text among this many rows sets the length of a sequence, for the path norms.
 _SAMPLE_ROWS = 64

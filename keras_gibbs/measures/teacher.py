@@ -17,7 +17,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.mistakes import logits_and_labels
-from keras_gibbs_core.provenance.trained import margins
+from keras_gibbs_core.bounds.margin import margins
 
 NEIGHBOURS = 10
 STEP = 0.6

@@ -12,11 +12,15 @@ from keras_gibbs.layers.dense import GibbsDense
 from keras_gibbs.layers.images import ImageFeatures
 from keras_gibbs.layers.table import TableEncoder
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.networks.exposure import exposure_of
+from keras_gibbs.networks.exposure import exposure_of, input_hashes
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.seen import Seen
+from keras_gibbs_core.tables.meaning import Meaning
 from keras_gibbs_core.tables.options import Options
-from keras_gibbs_core.tables.rules import column_kinds
+from keras_gibbs_core.tables.rules import CellRules, column_kinds
 
 
 def build_mlp(
@@ -78,7 +82,7 @@ def build_mlp(
 
 
 def build_table_mlp(
-    table: pd.DataFrame,
+    table: pd.DataFrame | Sample,
     hidden: int | Sequence[int],
     class_names: Sequence[str],
     *,
@@ -92,12 +96,12 @@ def build_table_mlp(
     numbers, and all others are categories.
 
     Args:
-        table: the training rows, without the label.
+        table: the training rows without the label, or `data.train` of a loaded file. With the
+            latter, the model also keeps the rows' groups and the way that the file was read.
         hidden: the width of each hidden layer; empty for a linear model.
         class_names: what the classes 0, 1, ... are called.
         activation: of the hidden layers.
-        missing: more spellings of a missing value, such as "-999". The model stores them, with
-            those that `load` was given for `table`.
+        missing: more spellings of a missing value, such as "-999". The model stores them.
         **options: `use_bias`, `dropout`, `optimizer` and `seed`, as for `build_mlp`.
 
     Returns:
@@ -112,10 +116,16 @@ def build_table_mlp(
         >>> model.predict(table[["plan", "age"]], verbose=0).shape
         (3, 2)
     """
+    meaning, groups = Meaning(), None
+    if isinstance(table, Sample):
+        table, meaning, groups = table.x, table.meaning, table.groups
+    table = containers.as_plain(table)
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"Expected `table` to be a DataFrame. Received: {type(table).__name__}.")
     kinds = column_kinds(table)
-    encoder = TableEncoding.fit(table, kinds, class_names, Options(missing=missing).missing)
+    reading = Options.of(known_missing=meaning.missing, missing=missing)
+    rules = CellRules(reading.meaning(meaning.decimal))
+    encoder = TableEncoding.fit(table, kinds, class_names, rules, groups and groups.codes)
     layers = [(width, activation) for width in _sizes(hidden, "hidden")]
     model = assemble(
         (len(kinds),),
@@ -124,7 +134,9 @@ def build_table_mlp(
         len(class_names),
         **options,
     )
-    exposure_of(model).fitted.add(encoder.to_matrix(table))
+    exposure = exposure_of(model)
+    exposure.fitted.add(input_hashes(encoder.to_matrix(table)))
+    exposure.groups.merge(Seen.of_groups(groups))
     return model
 
 

@@ -82,9 +82,9 @@ def fit(
     exposure = exposure_of(model)
     # Without a logger a dataset is left unread, so that `fit` costs what Keras's does.
     if source is not None and (train is not None or logger is not None):
-        exposure.fitted.add_hashes(source_hashes(source))
+        exposure.fitted.add(source_hashes(source))
     if held_out is not None and any(map(watching.watches_validation, callbacks)):
-        exposure.chosen_on.add_hashes(source_hashes(held_out))
+        exposure.chosen_on.add(source_hashes(held_out))
     has_validation = validation is not None or given["validation_data"] is not None
     val_is_whole = validation is not None and given["validation_steps"] is None
 

@@ -10,25 +10,32 @@ import pandas as pd
 
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.inputs import Examples
-from keras_gibbs_core.samples.seen import Sketch, row_hashes
+from keras_gibbs_core.migrations import sketches
+from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.premises.unseen import History
+from keras_gibbs_core.samples.seen import Seen, array_names
 
-_SKETCHES = ("fitted", "chosen_on")
+FITTED = "fitted on"
+CHOSEN = "stopped, picked or steered by"
+_PARTS = ("fitted", "chosen_on", "groups")
 
 
 @dataclasses.dataclass
 class Exposure:
-    """What a model has seen. A GibbsMLP saves it with its weights.
+    """What a model has seen. A GibbsMLP saves it with its weights, in a form that hides each row.
 
     Attributes:
         fitted: the rows that it was fitted on.
         chosen_on: validation rows by which a callback stopped, saved or steered it.
+        groups: the groups of either kind of rows, where it was told them.
         looks: how many times `val_error_bound` has been computed.
         steered: whether validation results have changed the sequence of weights.
         has_counted_looks: whether a logger has met this plain model before. It is not saved.
     """
 
-    fitted: Sketch = dataclasses.field(default_factory=Sketch)
-    chosen_on: Sketch = dataclasses.field(default_factory=Sketch)
+    fitted: Seen = dataclasses.field(default_factory=Seen)
+    chosen_on: Seen = dataclasses.field(default_factory=Seen)
+    groups: Seen = dataclasses.field(default_factory=Seen)
     looks: int = 0
     steered: bool = False
     has_counted_looks: bool = False
@@ -36,23 +43,27 @@ class Exposure:
     def merge(self, other: "Exposure") -> None:
         self.fitted.merge(other.fitted)
         self.chosen_on.merge(other.chosen_on)
-        self.looks, self.steered = max(self.looks, other.looks), self.steered or other.steered
+        self.groups.merge(other.groups)
+        self.looks = max(self.looks, other.looks)
+        self.steered |= other.steered
 
     def save(self, store: Any) -> None:
-        store["looks"], store["steered"] = np.asarray(self.looks), np.asarray(self.steered)
-        for name in _SKETCHES:
-            for part, array in dataclasses.asdict(getattr(self, name)).items():
-                store[f"{name}_{part}"] = array
+        store["looks"] = np.asarray(self.looks)
+        store["steered"] = np.asarray(self.steered)
+        for part in _PARTS:
+            for name, array in getattr(self, part).arrays(part).items():
+                store[name] = array
 
     def load(self, store: Any) -> None:
         """Add what `save` stored, if anything. Loading older weights forgets nothing."""
         stored = {name: np.asarray(store[name]) for name in list(store.keys())}
-        if "looks" in stored:
-            parts = [field.name for field in dataclasses.fields(Sketch)]
-            fitted, chosen_on = (
-                Sketch(*(stored[f"{name}_{part}"] for part in parts)) for name in _SKETCHES
-            )
-            self.merge(Exposure(fitted, chosen_on, int(stored["looks"]), bool(stored["steered"])))
+        if "looks" not in stored:
+            return
+        read = Seen.from_arrays if array_names("fitted")[0] in stored else sketches.seen_of
+        fitted, chosen_on, groups = (read(stored, part) for part in _PARTS)
+        self.merge(
+            Exposure(fitted, chosen_on, groups, int(stored["looks"]), bool(stored["steered"]))
+        )
 
 
 def exposure_of(model: object) -> Exposure:
@@ -70,13 +81,23 @@ def exposures_of(model: object) -> list[Exposure]:
     return [exposure_of(each) for each in (model, *nested)]
 
 
+def history_of(model: object) -> History:
+    """The rows and groups that the model, or one nested in it, has met. `input_hashes` finds them."""
+    exposures = exposures_of(model)
+    uses = [
+        pair for each in exposures for pair in [(FITTED, each.fitted), (CHOSEN, each.chosen_on)]
+    ]
+    groups = [part for each in exposures for part in each.groups.filters]
+    return History([(use, seen) for use, seen in uses if seen], groups)
+
+
 def input_hashes(x: Any) -> np.ndarray:
-    """The sketches' hash of each row of what `model_inputs` returns: numbers, text or several."""
+    """The hash by which a model knows each row of what `model_inputs` returns."""
     arrays = rows.arrays_of(x)
     if len(arrays) > 1:
         return _joined(np.stack([input_hashes(array) for array in arrays], axis=1))
     if not rows.is_text(arrays[0]):
-        return row_hashes(arrays[0])
+        return _number_hashes(arrays[0])
     # A tf.data.Dataset hands text over as bytes.
     cells = [cell if isinstance(cell, bytes) else cell.encode() for cell in arrays[0].reshape(-1)]
     hashes = pd.util.hash_array(np.array(cells, dtype=object))
@@ -89,4 +110,8 @@ def source_hashes(source: Iterable[Examples]) -> np.ndarray:
 
 def _joined(hashes: np.ndarray) -> np.ndarray:
     """One hash of each row of hashes, by way of pieces that float32 holds exactly."""
-    return row_hashes(np.ascontiguousarray(hashes).view(np.uint16))
+    return _number_hashes(np.ascontiguousarray(hashes).view(np.uint16))
+
+
+def _number_hashes(values: np.ndarray) -> np.ndarray:
+    return hashing.row_hashes([hashing.Block(values)], len(values))

@@ -12,6 +12,7 @@ from keras_gibbs.datasets import Dataset, mnist
 from keras_gibbs.studies.engine import worker
 from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.tables.rules import CellRules, column_kinds
 
 
 def load_all(studies: Sequence[Study]) -> dict[str, Dataset]:
@@ -57,16 +58,16 @@ def as_stored(data: Mapping[str, Dataset], fingerprints: Mapping[str, str]) -> d
 
 def _as_arrays(data: Dataset) -> Dataset:
     """A table is encoded once, as `build_table_mlp` would encode its training rows."""
-    data = dataclasses.replace(
-        data, y_train=np.asarray(data.y_train), y_test=np.asarray(data.y_test)
-    )
     if not isinstance(data.x_train, pd.DataFrame):
         return data
-    kinds = {str(name): dtype.kind not in "iuf" for name, dtype in data.x_train.dtypes.items()}
-    encoding = TableEncoding.fit(data.x_train, kinds, data.class_names)
+    train = data.train
+    rules = CellRules(train.meaning)
+    groups = train.groups and train.groups.codes
+    encoding = TableEncoding.fit(train.x, column_kinds(train.x), data.class_names, rules, groups)
 
     def encoded(table: pd.DataFrame) -> np.ndarray:
         matrix = encoding.to_matrix(table) if len(table) else np.empty(table.shape)
         return encoding.transform(matrix, np).astype(np.float32)
 
-    return dataclasses.replace(data, x_train=encoded(data.x_train), x_test=encoded(data.x_test))
+    x_train, x_test = encoded(data.x_train), encoded(data.x_test)
+    return dataclasses.replace(data, x_train=x_train, x_test=x_test, samples=None)
