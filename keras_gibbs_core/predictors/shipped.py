@@ -14,9 +14,10 @@ from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, Largest, Rule, ShortList
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import containers, pixels
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.pixels import Scale, refuse_other_scale
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Shipped:
     rule: Rule = dataclasses.field(default_factory=Largest)
     positive: Any = None
     needs_scores: bool = False
-    pixels: pixels.Scale | None = None
+    pixels: Scale | None = None
 
     @property
     def is_recorded(self) -> bool:
@@ -50,7 +51,7 @@ class Shipped:
 
     def select(self, x: Any) -> Any:
         """What the model is given of `x`."""
-        pixels.refuse_other_scale(self.pixels, x)
+        refuse_other_scale(self.pixels, x)
         return containers.select(x, self.predictor.columns or self.columns)
 
     def call(self, selected: Any) -> Outputs:

@@ -24,8 +24,10 @@ def evaluating(module: Any) -> Iterator[None]:
         with sys.modules["torch"].no_grad():
             yield
     finally:
+        # A parent comes before its parts, and a module's own `train` may undo what `eval` did.
         for part, mode in modes:
-            part.training = mode
+            if part.training != mode:
+                part.train(mode)
 
 
 class TorchModule(Predictor):

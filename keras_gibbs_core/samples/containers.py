@@ -95,10 +95,11 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     is_typed = hasattr(value, "dtype")
     column = pd.Series(value, copy=False) if is_typed else pd.Series(list(value), dtype=object)
     if column.dtype.kind == "O" and len(column):
-        first = as_plain(column.iloc[0])
+        cell = column.iloc[0]
+        first = as_plain(cell)
         if isinstance(first, list | tuple) or np.ndim(first):
             return as_table(_stacked(column, name), name)
-        if first is not column.iloc[0]:  # tensors of one value, which are equal only to themselves
+        if first is not cell:  # tensors of one value, which are equal only to themselves
             column = column.map(lambda cell: np.asarray(as_plain(cell)).item())
         if not column.hasnans:
             column = column.infer_objects()
@@ -183,7 +184,14 @@ def count_rows(x: Any) -> int:
 
 def take(x: Any, positions: np.ndarray, rows: int) -> Any:
     """A copy of some of the `rows` rows of `x`, in the same kind of container."""
+    check_rows(x, rows)
     return map_inputs(lambda part: _take(part, positions), x, rows)
+
+
+def check_rows(x: Any, rows: int) -> None:
+    for part in inputs_of(x, rows):
+        if (count := row_count(part)) != rows:
+            raise ValueError(f"The features have {count:,} rows and `y` has {rows:,}.")
 
 
 def _take(x: Any, positions: np.ndarray) -> Any:

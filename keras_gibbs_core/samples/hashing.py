@@ -50,12 +50,8 @@ class Fingerprint(Strict, frozen=True):
 
 def blocks_of(x: Any, rows: int) -> list[Block]:
     """The cells of `x`, without a copy of an array of numbers."""
-    blocks = []
-    for part in containers.inputs_of(x, rows):
-        if (count := containers.row_count(part)) != rows:
-            raise ValueError(f"The features have {count:,} rows and `y` has {rows:,}.")
-        blocks += _blocks_of_input(part)
-    return blocks
+    containers.check_rows(x, rows)
+    return [block for part in containers.inputs_of(x, rows) for block in _blocks_of_input(part)]
 
 
 def _blocks_of_input(x: Any) -> list[Block]:
