@@ -6,27 +6,32 @@ from typing import Any
 import pandas as pd
 from tqdm.auto import tqdm
 
-from keras_gibbs.guarantees import exemplars
-from keras_gibbs.guarantees.framework import KERAS, knowing_its_rows
-from keras_gibbs.guarantees.runner import KerasRunner
-from keras_gibbs_core.certificates import rows
+from keras_gibbs.guarantees.training_set import TrainingSet, named_classes
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.certificates.wording import percent
-from keras_gibbs_core.provenance import trained
-from keras_gibbs_core.provenance.compression.issuing import issue
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.printing import percent, quoted
+from keras_gibbs_core.provenance.compression import training
+from keras_gibbs_core.provenance.compression.settings import MAX_CLASSES
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.rules import CellRules, column_kinds
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
 def train_compressed(
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
     features: str | Sequence[str] | None = None,
     delta: float = 0.05,
     groups: Any = None,
     compared: int = 1,
     class_names: Sequence[Any] | None = None,
+    assume: Sequence[str] = (),
     progress: bool = True,
 ) -> Certificate:
     """Train a model on a few picked rows, and bound its true error by compression.
@@ -38,14 +43,18 @@ def train_compressed(
     Args:
         x: independent examples from the distribution on which the error is wanted. An array of
             images, numbers or embeddings, or a DataFrame of raw columns. Do not scale them first.
+            With `y=None`, a loaded file's `data.train`.
         y: their labels, as numbers or text, or one-hot.
         features: for images, "dct", "gradients", "fine_gradients", "pixels", or a list of these.
         delta: the chance that the guarantee is false.
         groups: a value a row, equal for rows that belong together. One random row a group is used,
-            so the claim is about a new group.
+            so the claim is about a new group. Copies of a row, and rows that share an id, are
+            grouped without being asked.
         compared: how many sets of features or columns are compared on these rows.
         class_names: the classes, in the order of the model's outputs. `y` holds these or their
             numbers from 0. By default they are the sorted labels.
+        assume: premises, such as "independent", that you know to hold although the rows seem to
+            contradict them. The certificate says so.
         progress: show a progress bar.
 
     Returns:
@@ -53,6 +62,7 @@ def train_compressed(
         over the examples in the rows `picked`.
 
     Raises:
+        PremiseError: if the rows depend on each other in a way that groups cannot mend.
         ValueError: if an array is not finite numbers, `y` does not fit `x`, or there are fewer than
             2 or more than 1,000 classes.
 
@@ -65,22 +75,24 @@ def train_compressed(
         >>> cert.predict(np.array([[1.0, 0.0]]))["answer"].tolist()
         [True]
     """
-    return compress(
-        x,
-        y,
-        features=features,
-        delta=delta,
-        groups=groups,
-        compared=compared,
-        class_names=class_names,
-        progress=progress,
-    )[0]
+    request = Request.checked(delta=delta, compared=compared, assume=assume)
+    sample = Sample.of(x, y, groups)
+    return compress(sample, request, features, class_names, progress=progress)[0]
 
 
 def compress(
-    x: Any, y: Any, *, progress: bool = True, **options: Any
+    sample: Sample,
+    request: Request,
+    features: str | Sequence[str] | None = None,
+    class_names: Sequence[Any] | None = None,
+    *,
+    progress: bool = True,
 ) -> tuple[Certificate, pd.DataFrame]:
     """`train_compressed`, which also returns the picks, errors and bound by round."""
+    classes = _classes(sample.labels, class_names)
+    columns = _columns(sample, classes)
+    training.check_inputs(sample.x, columns, features)
+    rows = TrainingSet.of(sample, classes, columns, request)
     with tqdm(total=1.0, desc="compressing", bar_format=_BAR, disable=not progress) as bar:
         lowest = 1.0
 
@@ -91,10 +103,33 @@ def compress(
             bar.n = done
             bar.set_postfix_str(f"bound {percent(lowest)} ({kind})", refresh=lowest == bound)
 
-        issued = issue(x, y, **options, report=report)
-    record = issued.record
-    model = exemplars.stored_model(record, issued.arrays)
-    runner = KerasRunner(knowing_its_rows(model, record, issued.arrays))
-    trained.refuse_missed_errors(runner, issued.x, issued.y, issued.arrays["wrong"])
-    rows.warn_about_groups(record)
-    return Certificate(record, issued.arrays, runner, KERAS), issued.rounds
+        best, rounds = training.train(
+            rows.sample, rows.labels, rows.plan, columns, features, report
+        )
+    return rows.certified(best), rounds
+
+
+def _classes(labels: Labels, names: Sequence[Any] | None) -> Classes:
+    """The model's outputs. They have no say in any pick or answer."""
+    if names is None:
+        names = Classes.of_labels(labels).values
+        are_numbers = all(type(name) is int for name in names)
+        if are_numbers and names[0] == 0 and names[-1] < 2 * len(names):
+            names = range(names[-1] + 1)  # so that output i is class i, even with gaps
+    if not isinstance(names, str) and not 2 <= len(names) <= MAX_CLASSES:
+        raise ValueError(
+            f"Compression takes 2 to {MAX_CLASSES:,} classes. Received {len(names):,}: "
+            f"{quoted(names)}."
+        )
+    return named_classes(names, labels)
+
+
+def _columns(sample: Sample, classes: Classes) -> TableEncoding | None:
+    """A table's columns and their kinds. The statistics come later, from the picked rows."""
+    table = containers.as_plain(sample.x)
+    if isinstance(table, dict):
+        table = pd.DataFrame(table)
+    if not isinstance(table, pd.DataFrame):
+        return None
+    rules = CellRules(sample.meaning)
+    return TableEncoding.fit(table.iloc[:1], column_kinds(table), classes.names, rules)

@@ -1,93 +1,83 @@
 """Training a network together with its guarantee."""
 
-import dataclasses
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
-import msgspec
-import numpy as np
-import pandas as pd
 
-from keras_gibbs.guarantees import dense
-from keras_gibbs.guarantees.framework import KERAS, knowing_its_rows
-from keras_gibbs.guarantees.runner import KerasRunner
+from keras_gibbs.guarantees.architecture import architecture_of
 from keras_gibbs.guarantees.training import draws as drawing
 from keras_gibbs.guarantees.training import routes
 from keras_gibbs.guarantees.training.posterior import Problem
+from keras_gibbs.guarantees.training_set import TrainingSet, named_classes
 from keras_gibbs.networks.graph import all_layers
-from keras_gibbs.networks.inputs import class_weights, model_inputs
+from keras_gibbs.networks.inputs import class_weights
 from keras_gibbs_core.bounds import checks, pac_bayes
-from keras_gibbs_core.certificates import guard, rows
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.migrations import digests
-from keras_gibbs_core.provenance import trained
-from keras_gibbs_core.provenance.pac_bayes import accounting, scaling
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.pac_bayes import accounting, training
+from keras_gibbs_core.provenance.pac_bayes.accounting import MAX_DRAWS, MAX_SEED
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
-from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
-from keras_gibbs_core.provenance.pac_bayes.record import (
-    MAX_DRAWS,
-    MAX_SEED,
-    DataFreeRecord,
-    LearnedRecord,
-)
-from keras_gibbs_core.samples import pixels
-from keras_gibbs_core.samples.labels import Classes, Labels
+from keras_gibbs_core.provenance.trained import Training
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.sample import Sample
 
 DRAWS = {"data_free": 512, "learned": 1}
-_RECORDS: dict[str, Any] = {"data_free": DataFreeRecord, "learned": LearnedRecord}
-
-
-@dataclasses.dataclass(frozen=True)
-class _Split:
-    """The rows that are reserved and counted, how many groups are reserved, and the input scaling."""
-
-    reserved: np.ndarray
-    counted: np.ndarray
-    size: int
-    exponent: int | None
 
 
 def train_certified(
     model: keras.Model,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
     prior: str,
     delta: float = 0.05,
     seed: int = 0,
     groups: Any = None,
     compared: int = 1,
+    class_names: Sequence[Any] | None = None,
     class_weight: dict[int, float] | None = None,
     epochs: int | None = None,
     draws: int | None = None,
     prior_fraction: float = 0.75,
     augment: routes.Augment | None = None,
+    assume: Sequence[str] = (),
     progress: bool = True,
 ) -> Certificate:
     """Train a new network shaped like `model`, and bound its true error by PAC-Bayes.
 
     Args:
         model: a dense network. Only its shapes, activations and fixed features are used.
-        x, y: independent examples from the distribution on which the error is wanted.
+        x, y: independent examples from the distribution on which the error is wanted. With
+            `y=None`, `x` is a loaded file's `data.train`.
         prior: "data_free" learns from and counts the same rows. "learned" trains a prior on a
             random part and counts the rest.
         delta: the chance that any guarantee of the certificate is false.
         seed: below 2³². It fixes the split, the prior and the training.
         groups: a value a row, equal for rows that belong together. Splits keep groups whole, one
-            random row a group is counted, so the claim is about a new group.
+            random row a group is counted, so the claim is about a new group. Copies of a row, and
+            rows that share an id, are grouped without being asked.
         compared: how many architectures, features or other settings are compared on these rows.
+        class_names: the classes, in the order of the new network's outputs. By default they are a
+            table model's own, or the numbers from 0.
         class_weight: affects training only. The guarantee is about the plain error.
         epochs: by default chosen from the number of rows.
         draws: K, the networks drawn from the posterior; by default 512, or 1 if learned.
         prior_fraction: the share of rows or groups that a learned prior trains on.
         augment: for a learned prior, `augment(x, generator)` gives each epoch's variant of its rows.
+        assume: premises, such as "independent", that you know to hold although the rows seem to
+            contradict them. The certificate says so.
         progress: show progress bars.
 
     Returns:
         A `Certificate`, whose `model` is the new network.
 
     Raises:
+        PremiseError: if the rows depend on each other in a way that groups cannot mend.
         ValueError: if the model is not a dense network, or the data do not fit it.
 
     Examples:
@@ -100,152 +90,72 @@ def train_certified(
     """
     if prior not in DRAWS:
         raise ValueError(f'`prior` must be "data_free" or "learned". Received: {prior!r}.')
-    delta = checks.fraction(delta, "delta")
-    compared = checks.count(compared, "compared")
+    request = Request.checked(delta=delta, compared=compared, assume=assume)
     seed = checks.count(seed, "seed", 0)
     draws = DRAWS[prior] if draws is None else checks.count(draws, "draws")
+    epochs = None if epochs is None else checks.count(epochs, "epochs")
+    prior_fraction = checks.fraction(prior_fraction, "prior_fraction")
     if seed > MAX_SEED:
         raise ValueError(f"`seed` must be below 2³². Received: {seed}.")
     if draws > MAX_DRAWS:
         raise ValueError(f"`draws` must be at most {MAX_DRAWS:,}. Received: {draws}.")
-    shape = dense.architecture_of(model)
+    shape = architecture_of(model)
     if augment is not None and (prior != "learned" or shape.encoder):
         raise ValueError(
             '`augment` is for arrays and prior="learned": counted rows are never augmented.'
         )
     _warn_if_trained(model)
-    rows.warn_if_misaligned(x=x, y=y, groups=groups)
-    checked = model_inputs(model, x).astype(np.float32, copy=False)
-    raw = pd.DataFrame(x) if shape.encoder else checked
-    labels = Labels.of(y)
-    classes = _classes(shape, labels, len(checked))
-    y = classes.positions(labels).astype(np.int32)
-    codes = rows.group_codes(groups, len(y))
-    options = routes.TrainingOptions(
-        seed,
-        None if epochs is None else checks.count(epochs, "epochs"),
-        augment,
-        class_weights(class_weight or {}, shape.num_classes),
-        progress,
-    )
+    weights = class_weights(class_weight or {}, shape.num_classes)
+    options = routes.TrainingOptions(seed, epochs, augment, weights, progress)
+    sample = Sample.of(x, y, groups)
+    inputs = shape.inputs(sample.x)
+    classes = _classes(shape, sample.labels, class_names)
+    rows = TrainingSet.of(sample, classes, shape.encoder, request)
+    raw = rows.sample.x if shape.encoder else inputs
+    learned_share = prior_fraction if prior == "learned" else None
+    split = training.Split.of(shape, raw, rows.labels, rows.groups, seed, learned_share)
+    return rows.certified(_train(rows, split, draws, options))
 
-    split = _split(
-        prior, seed, shape, raw, codes, checks.fraction(prior_fraction, "prior_fraction")
-    )
-    architecture = scaling.scaled(shape, split.exponent, rows.take(raw, split.reserved))
-    inputs = architecture.encoder.to_matrix(raw) if architecture.encoder else checked
-    digests.warn_about_repeats(digests.row_digests([inputs]), [inputs], split.counted)
-    counted = accounting.Counted(
-        architecture.feature_rows(rows.take(inputs, split.counted)), y[split.counted]
-    )
-    paid = accounting.charges(prior, len(architecture.shapes()), draws)
+
+def _train(
+    rows: TrainingSet, split: training.Split, draws: int, options: routes.TrainingOptions
+) -> Training:
+    architecture = split.architecture
+    counted = split.counted
+    share = rows.plan.delta / rows.plan.compared / split.kind.SHARES
+    paid = accounting.charges(split.is_learned, len(architecture.shapes()), draws)
+    nats = sum(paid.values()) + pac_bayes.confidence_nats(len(counted.y), share)
     features, encoding = routes.training_rows(counted.features)
-    problem = Problem(
-        features,
-        counted.y,
-        options.row_weights(counted.y),
-        architecture.activations,
-        sum(paid.values()) + pac_bayes.confidence_nats(len(counted.y), delta / 3 / compared),
-        encoding,
-    )
-    if prior == "learned":
-        learned = routes.prior_from(
-            architecture, rows.take(raw, split.reserved), y[split.reserved], options
-        )
-        network = routes.refined(architecture, problem, counted.features, learned, options)
+    weights = options.row_weights(counted.y)
+    problem = Problem(features, counted.y, weights, architecture.activations, nats, encoding)
+    if split.is_learned:
+        prior = routes.prior_from(architecture, split.reserved_x, split.reserved_y, options)
+        network = routes.refined(architecture, problem, counted.features, prior, options)
     else:
         network = routes.data_free(architecture, problem, options)
 
-    # The posterior is fixed from here on, and its hash decides every draw.
-    data = rows.fingerprint(rows.labelled_digests(inputs, y))
-    setup = Setup(
-        prior,
-        seed,
-        architecture.to_shape(),
-        split.exponent,
-        split.size,
-        network.prior.grid,
-        draws,
-        data,
-    )
-    key = network.key(setup, codes)
-    draw = drawing.best_draw(network, problem, key, draws, progress=progress)
-    drawn = named("weights", network.posterior.draw(network.prior, key, draw)[0])
-    weights = list(drawn.values())
-    masks = {
-        name: slack <= 1 for name, slack in accounting.slacks(network, weights, counted).items()
-    }
-    runner = KerasRunner(dense.build(architecture, weights))
-    trained.refuse_missed_errors(runner, rows.take(raw, split.counted), counted.y, masks["wrong"])
-    fields = msgspec.structs.asdict(setup) | accounting.compute_fields(
-        network, setup, key, counted, masks, draw=draw, delta=delta, compared=compared
-    )
-    record = _RECORDS[fields.pop("method")](
-        **fields,
-        statements=(),
-        delta=delta,
-        compared=compared,
-        draw=draw,
-        grouped=codes is not None,
-        row_error=None
-        if codes is None
-        else accounting.row_error(network, weights, inputs, y, split.reserved),
-        class_names=architecture.encoder.class_names if architecture.encoder else classes.names,
-        unlabelled=labels.left_out,
-        merged_labels=classes.merged(labels),
-        pixels=pixels.scale_of(x) or pixels.scale_of(inputs),
-        weights_sha256=runner.weights_sha256(),
-    )
-    record = msgspec.structs.replace(record, statements=accounting.statements(record))
-    arrays = _arrays(network, inputs, codes) | drawn | masks
-    knowing_its_rows(runner.model, record, arrays)
-    rows.warn_about_groups(record)
-    return Certificate(record, arrays, runner, KERAS)
+    def choose(key: str) -> int:
+        return drawing.best_draw(network, problem, key, draws, progress=options.progress)
+
+    return training.drawn(split, network, draws, rows.fingerprint(), choose)
 
 
-def _classes(shape: Architecture, labels: Labels, count: int) -> Classes:
-    if len(labels) != count:
-        raise ValueError(f"The features have {count} rows and `y` has {len(labels)}.")
-    if shape.encoder is None:
-        return Classes.numbered(shape.num_classes, labels)
-    classes = Classes.named(shape.encoder.class_names)
-    classes.refuse_ambiguous(labels)
+def _classes(shape: Architecture, labels: Labels, names: Sequence[Any] | None) -> Classes:
+    """The new network's outputs."""
+    own = shape.encoder.class_names if shape.encoder else None
+    if names is None and own is None:
+        numbered = Classes.numbered(shape.num_classes)
+        if unknown := numbered.lacks(labels.present):
+            raise LabelError(
+                f"{labels.name} holds {quoted(unknown)}, and the model's classes are the numbers 0 "
+                f"to {len(numbered) - 1}. List them in the order of its outputs, with `class_names=`."
+            )
+        return numbered
+    classes = named_classes((own or ()) if names is None else names, labels)
+    if len(classes) != shape.num_classes or own not in (None, classes.names):
+        has = f"{shape.num_classes} classes" if own is None else f"the classes {quoted(own)}"
+        raise LabelError(f"The model has {has}, and `class_names` lists {quoted(classes.values)}.")
     return classes
-
-
-def _arrays(
-    network: Network, inputs: np.ndarray, codes: np.ndarray | None
-) -> dict[str, np.ndarray]:
-    return (
-        network.arrays()
-        | guard.sketch_arrays(inputs)
-        | ({} if codes is None else {"groups": codes})
-    )
-
-
-def _split(
-    prior: str,
-    seed: int,
-    shape: Architecture,
-    x: Any,
-    codes: np.ndarray | None,
-    prior_fraction: float,
-) -> _Split:
-    units = len(x) if codes is None else int(codes.max()) + 1
-    if prior == "learned":
-        size = max(1, round(prior_fraction * units))
-        exponent = scaling.choose_exponent(
-            shape, rows.take(x, rows.split(len(x), codes, seed, size)[0])
-        )
-    else:
-        exponent = scaling.choose_exponent(shape, x)
-        size = scaling.rows_to_reserve(units) if exponent is None else 0
-    if units - size < pac_bayes.MIN_EXAMPLES:
-        raise ValueError(
-            f"A certificate counts at least {pac_bayes.MIN_EXAMPLES} rows or groups. "
-            f"There are {units}, and {size} must be set aside."
-        )
-    return _Split(*rows.split(len(x), codes, seed, size), size, exponent)
 
 
 def _warn_if_trained(model: keras.Model) -> None:

@@ -57,7 +57,9 @@ def stored_front(front: Sequence[Transform]) -> tuple[FrontLayer, ...]:
     return tuple(FrontLayer(cast(Any, each.KIND), each.arguments()) for each in front)
 
 
-def read_front(stored: Sequence[FrontLayer], input_shape: Sequence[int]) -> tuple[tuple[Transform, ...], int]:
+def read_front(
+    stored: Sequence[FrontLayer], input_shape: Sequence[int]
+) -> tuple[tuple[Transform, ...], int]:
     """The transforms of a record, and how many values they give. Raises VerificationError."""
     try:  # only the transforms can judge their own arguments
         front = tuple(_TRANSFORMS[layer.kind](**layer.arguments) for layer in stored)
@@ -79,7 +81,9 @@ def _check_size(transform: Transform, shape: tuple[int, ...]) -> None:
             if np.broadcast_shapes(array.shape, shape) != shape:
                 raise ValueError("a scaling does not fit its input.")
     is_large = max(shape) > MAX_IMAGE_SIDE or len(shape) > 3
-    if isinstance(transform, ImageTransform) and (is_large or len(transform.kinds) > _MAX_FEATURE_KINDS):
+    if isinstance(transform, ImageTransform) and (
+        is_large or len(transform.kinds) > _MAX_FEATURE_KINDS
+    ):
         raise ValueError(f"image features take sides of up to {MAX_IMAGE_SIDE:,}.")
 
 
@@ -184,7 +188,9 @@ class Network:
         kernels = [layer.kernel.astype(np.float64) for layer in self.layers]
         logits = []
         for start in range(0, len(inputs), _ROWS_AT_ONCE):
-            values = flat_features(self.front, inputs[start : start + _ROWS_AT_ONCE].astype(np.float64))
+            values = flat_features(
+                self.front, inputs[start : start + _ROWS_AT_ONCE].astype(np.float64)
+            )
             values = values if self.scaling is None else self.scaling.transform(values, np)
             for layer, kernel in zip(self.layers, kernels, strict=True):
                 values = values @ kernel + (0.0 if layer.bias is None else layer.bias)

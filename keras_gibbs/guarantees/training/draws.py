@@ -17,7 +17,7 @@ from keras_gibbs.guarantees.training.posterior import Problem, first_inputs
 from keras_gibbs_core import randomness
 from keras_gibbs_core.bounds.binomial import kl_inverse
 from keras_gibbs_core.provenance.pac_bayes.gaussians import draw_name
-from keras_gibbs_core.provenance.pac_bayes.network import Network
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork
 from keras_gibbs_ops.backends import Tensor, backend
 
 _SCREENED_ROWS, _FINALISTS = 6000, 16
@@ -26,7 +26,9 @@ _GROUP_DRAWS, _GROUP_WEIGHTS, _CHUNK_ROWS = 16, 1 << 22, 1000
 _NOISE_BITS = 23  # of each weight's 64, as many as float32 can hold with a half added
 
 
-def best_draw(network: Network, problem: Problem, key: str, draws: int, *, progress: bool) -> int:
+def best_draw(
+    network: StochasticNetwork, problem: Problem, key: str, draws: int, *, progress: bool
+) -> int:
     """Score each draw on a sample of rows, and the best few on all. Every draw counts towards K."""
     if draws == 1:
         return 0
@@ -54,7 +56,7 @@ def best_draw(network: Network, problem: Problem, key: str, draws: int, *, progr
 class Scorer:
     """Makes a group of a posterior's draws on the device, and scores them side by side."""
 
-    def __init__(self, network: Network, problem: Problem, key: str, draws: int) -> None:
+    def __init__(self, network: StochasticNetwork, problem: Problem, key: str, draws: int) -> None:
         self._key = key
         self._shapes = network.architecture.shapes()
         weights = sum(map(math.prod, self._shapes))

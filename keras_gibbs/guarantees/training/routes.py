@@ -21,7 +21,7 @@ from keras_gibbs_core.provenance.pac_bayes.gaussians import (
     data_free_prior,
     learned_prior,
 )
-from keras_gibbs_core.provenance.pac_bayes.network import Network
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork
 
 Augment = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 # A table with more one-hot values than this is encoded a batch at a time.
@@ -59,13 +59,17 @@ def training_rows(features: Features) -> tuple[np.ndarray, TableEncoding | None]
     return architecture.features(features.inputs, np.float32), None
 
 
-def data_free(architecture: Architecture, problem: Problem, options: TrainingOptions) -> Network:
+def data_free(
+    architecture: Architecture, problem: Problem, options: TrainingOptions
+) -> StochasticNetwork:
     batches = max(1, len(problem.y) // posterior_training.BATCH_SIZE)
     prior = data_free_prior(architecture.shapes(), options.seed)
     # Larger networks take fewer of their dearer steps, which keeps a run to minutes on a CPU.
     most = min(20_000, max(5000, 10**9 // sum(mean.size for mean in prior.means)))
     steps = options.epochs * batches if options.epochs else min(most, max(2000, 80 * batches))
-    return Network(architecture, *_train(problem, prior, steps, options, learn_scales=True))
+    return StochasticNetwork(
+        architecture, *_train(problem, prior, steps, options, learn_scales=True)
+    )
 
 
 def prior_from(
@@ -111,7 +115,7 @@ def refined(
     features: Features,
     prior: Prior,
     options: TrainingOptions,
-) -> Network:
+) -> StochasticNetwork:
     """Move the last layer's posterior away from a learned prior, if that lowers the bound.
 
     Moving every layer costs more nats than it saves errors.
@@ -141,7 +145,7 @@ def refined(
         Posterior(zeros, zeros),
         Posterior(zeros[:body] + moved.shifts, zeros[:body] + moved.log_ratios),
     )
-    return Network(architecture, prior, min(candidates, key=estimate))
+    return StochasticNetwork(architecture, prior, min(candidates, key=estimate))
 
 
 def _train(

@@ -72,7 +72,9 @@ class Compression(ErrorOnly, frozen=True, kw_only=True, tag="compression"):
         return super().array_names() | {"picked", *exemplars.ARRAYS}
 
     def network(self, plan: Plan, arrays: Mapping[str, np.ndarray]) -> Network:
-        return exemplars.from_stored(self.front, self.input_shape, self.picks, len(plan.classes), arrays)
+        return exemplars.from_stored(
+            self.front, self.input_shape, self.picks, len(plan.classes), arrays
+        )
 
     def choices(self) -> dict[str, Any]:
         return {"input_shape": self.input_shape, **networks.front_choices(self.front)}
@@ -80,7 +82,8 @@ class Compression(ErrorOnly, frozen=True, kw_only=True, tag="compression"):
     def allowances(self, error: Statement) -> dict[str, float]:
         right = self.k - (error.events or 0)
         return {
-            f"the {right:,} picked rows that it gets right, which count as errors": right / error.trials,
+            f"the {right:,} picked rows that it gets right, which count as errors": right
+            / error.trials,
             "allowance for chance in the sample": error.bound - self.k / error.trials,
         }
 
@@ -99,7 +102,9 @@ class Compression(ErrorOnly, frozen=True, kw_only=True, tag="compression"):
         if stored.encoder:
             same("classes", evidence.plan.classes, stored.encoder.class_names)
         x = sample.x if stored.encoder else stored.inputs(sample.x)
-        rows = Rows.of(x, stored.encoder, kinds, evidence.labels, len(evidence.plan.classes), sample)
+        rows = Rows.of(
+            x, stored.encoder, kinds, evidence.labels, len(evidence.plan.classes), sample
+        )
         known = settings.settings_for(rows.kind)
         if self.setting not in known or self.rounds not in settings.stopping_rounds(len(rows)):
             raise VerificationError(

@@ -18,8 +18,21 @@ from keras_gibbs_core.provenance.network import MAX_IMAGE_SIDE, finite_numbers
 from keras_gibbs_core.provenance.trained import Training
 from keras_gibbs_core.samples.sample import Sample
 
+Features = str | Sequence[str] | None
 # The picks are held several times over in float64, so this many of their values take about 2 GB.
 MAX_PICKED_VALUES = 1 << 26
+
+
+def check_inputs(x: Any, columns: TableEncoding | None, features: Features) -> None:
+    """Raise a ValueError unless `train` can take these rows."""
+    if columns is None:
+        _check_width(finite_numbers(x).shape, _kinds(features))
+    elif features is not None:
+        raise ValueError("`features` is for images, and `x` is a table.")
+
+
+def _kinds(features: Features) -> Sequence[str]:
+    return () if features is None else ImageTransform(features).kinds
 
 
 def train(
@@ -27,7 +40,7 @@ def train(
     labels: np.ndarray,
     plan: Plan,
     columns: TableEncoding | None,
-    features: str | Sequence[str] | None,
+    features: Features,
     report: Callable[[float, float], None] = lambda done, bound: None,
 ) -> tuple[Training, pd.DataFrame]:
     """Return the best run, and its `picks`, `errors` and `error_bound` at each stopping `round`.
@@ -35,11 +48,7 @@ def train(
     Those bounds hold together. `report` is told the share of the search that is done, and an
     estimate of the bound so far.
     """
-    kinds = () if features is None else ImageTransform(features).kinds
-    if columns is None:
-        _check_width(np.shape(sample.x), kinds)
-    elif kinds:
-        raise ValueError("`features` is for images, and `x` is a table.")
+    kinds = _kinds(features)
     x: Any = sample.x if columns else finite_numbers(sample.x)
     rows = Rows.of(x, columns, kinds, labels, len(plan.classes), sample)
     share = plan.delta / plan.compared / settings.list_length(rows.kind, len(rows))
@@ -62,7 +71,10 @@ def train(
 def _check_width(shape: tuple[int, ...], kinds: Sequence[str]) -> None:
     width = math.prod(shape[1:])
     if kinds:
-        if len(shape) not in (3, 4) or not 2 <= min(shape[1:3]) <= max(shape[1:3]) <= MAX_IMAGE_SIDE:
+        if (
+            len(shape) not in (3, 4)
+            or not 2 <= min(shape[1:3]) <= max(shape[1:3]) <= MAX_IMAGE_SIDE
+        ):
             raise ValueError(
                 "`features` needs images of shape (height, width) or (height, width, channels). "
                 f"Received: examples of shape {shape[1:]}."

@@ -71,13 +71,17 @@ class Counted:
         return counting.slack(architecture, weights, self.features, self.y)
 
 
-def split(rows: int, codes: np.ndarray | None, seed: int, reserved: int) -> tuple[np.ndarray, np.ndarray]:
+def split(
+    rows: int, codes: np.ndarray | None, seed: int, reserved: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return all rows of `reserved` random groups, and one random row of each other group.
 
     Without `codes` each row is a group. Neither features nor labels have any say.
     """
     codes = np.arange(rows) if codes is None else codes
-    is_reserved = np.isin(codes, randomness.permutation(int(codes.max()) + 1, "split", seed)[:reserved])
+    is_reserved = np.isin(
+        codes, randomness.permutation(int(codes.max()) + 1, "split", seed)[:reserved]
+    )
     chosen = one_row_each(codes, seed)
     return np.flatnonzero(is_reserved), chosen[~is_reserved[chosen]]
 
@@ -101,5 +105,9 @@ def charges(is_learned: bool, arrays: int, draws: int) -> dict[str, float]:
 
 def figures(network: StochasticNetwork, key: str, draw: int, counted: Counted) -> Figures:
     moments = network.posterior.moments(network.prior)
-    sampled = counting.monte_carlo_errors(network.architecture, moments, counted.features, counted.y, key)
-    return Figures(network.posterior.draw(network.prior, key, draw)[1], network.posterior.kl(), sampled)
+    sampled = counting.monte_carlo_errors(
+        network.architecture, moments, counted.features, counted.y, key
+    )
+    return Figures(
+        network.posterior.draw(network.prior, key, draw)[1], network.posterior.kl(), sampled
+    )

@@ -62,7 +62,9 @@ class Architecture:
         try:
             return cls(shape.input_shape, front, hidden, shape.num_classes, shape.use_bias)
         except ValueError as error:
-            raise VerificationError(f"The certificate's `architecture` is malformed: {error}") from None
+            raise VerificationError(
+                f"The certificate's `architecture` is malformed: {error}"
+            ) from None
 
     def to_shape(self) -> Shape:
         hidden = tuple(HiddenLayer(units, name) for units, name in self.hidden)

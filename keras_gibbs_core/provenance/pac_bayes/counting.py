@@ -9,8 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from keras_gibbs_core import randomness
-from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture, Features
 from keras_gibbs_core.bounds.margin import margins
+from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture, Features
 
 MONTE_CARLO_TRIALS = 300_000
 BLOCK_ROWS = 1024  # part of the format: each block has its own noise streams

@@ -41,7 +41,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
     figures: Figures
     sorts_columns: bool = True
 
-    def prior(self, architecture: Architecture, arrays: Mapping[str, np.ndarray]) -> gaussians.Prior:
+    def prior(
+        self, architecture: Architecture, arrays: Mapping[str, np.ndarray]
+    ) -> gaussians.Prior:
         raise NotImplementedError
 
     def stochastic_network(self, arrays: Mapping[str, np.ndarray]) -> StochasticNetwork:
@@ -50,7 +52,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         posterior = gaussians.Posterior(*parts)
         return StochasticNetwork(architecture, self.prior(architecture, arrays), posterior)
 
-    def network(self, plan: Plan, arrays: Mapping[str, np.ndarray], kind: str = "weights") -> Network:
+    def network(
+        self, plan: Plan, arrays: Mapping[str, np.ndarray], kind: str = "weights"
+    ) -> Network:
         architecture = Architecture.from_shape(self.setup.architecture)
         same("classes", len(plan.classes), architecture.num_classes)
         return architecture.with_weights(read_arrays(arrays, architecture, kind))
@@ -62,7 +66,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
 
     def array_names(self) -> set[str]:
         places = range(self._array_count)
-        return super().array_names() | {f"{kind}_{at}" for kind in self.ARRAY_KINDS for at in places}
+        return super().array_names() | {
+            f"{kind}_{at}" for kind in self.ARRAY_KINDS for at in places
+        }
 
     def _charges(self) -> dict[str, float]:
         return accounting.charges(isinstance(self, Learned), self._array_count, self.setup.draws)
@@ -75,7 +81,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         n, errors = len(outcomes), int(outcomes.wrong.sum())
         paid, figures = self._charges(), self.figures
         try:
-            drawn = pac_bayes.drawn_network(errors / n, figures.nats, n, delta=share, charges=sum(paid.values()))
+            drawn = pac_bayes.drawn_network(
+                errors / n, figures.nats, n, delta=share, charges=sum(paid.values())
+            )
         except ArithmeticError as error:
             raise VerificationError(str(error)) from None
         trials = n * counting.passes_for(n)
@@ -83,12 +91,18 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         stochastic = pac_bayes.pac_bayes_kl(empirical, figures.kl + paid["prior"], n, delta=share)
         return (
             error_statement("error", drawn, errors, n, share),
-            error_statement("stochastic_error", stochastic, figures.sampled_errors, trials, 2 * share),
+            error_statement(
+                "stochastic_error", stochastic, figures.sampled_errors, trials, 2 * share
+            ),
         )
 
     def choices(self) -> dict[str, Any]:
         shape = self.setup.architecture
-        chosen = {"input_shape": shape.input_shape, "hidden": shape.hidden, "use_bias": shape.use_bias}
+        chosen = {
+            "input_shape": shape.input_shape,
+            "hidden": shape.hidden,
+            "use_bias": shape.use_bias,
+        }
         unsorted = {} if self.sorts_columns else {"sorts_columns": False}
         return chosen | front_choices(shape.front) | unsorted
 
@@ -112,7 +126,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         groups = sample.groups.codes if sample.groups else None
         reserved, rows = self._split(groups, len(sample))
         raw = take(sample.x if architecture.encoder else inputs, reserved)
-        self._check_scaling(architecture, raw, None if groups is None else groups[reserved], findings)
+        self._check_scaling(
+            architecture, raw, None if groups is None else groups[reserved], findings
+        )
         key = self.setup.key(self.method, network, evidence.fingerprint, groups)
         weights = read_arrays(evidence.arrays, architecture, "weights")
         self._check_draw(network, key, weights)
@@ -129,7 +145,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         untrained = np.delete(np.arange(len(sample)), reserved)
         return Count(rows, untrained, counted.slack(architecture, weights))
 
-    def _check_prior(self, network: StochasticNetwork, counted: Counted, findings: Findings) -> None:
+    def _check_prior(
+        self, network: StochasticNetwork, counted: Counted, findings: Findings
+    ) -> None:
         raise NotImplementedError
 
     def _split(self, groups: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -140,16 +158,24 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
             same("reserved", setup.reserved, size)
         has_no_scaling = setup.input_exponent is None and not setup.reserved
         if units - setup.reserved < pac_bayes.MIN_EXAMPLES or has_no_scaling:
-            raise VerificationError("`reserved` leaves too few rows to count, or to scale the inputs by.")
+            raise VerificationError(
+                "`reserved` leaves too few rows to count, or to scale the inputs by."
+            )
         return accounting.split(rows, groups, setup.seed, setup.reserved)
 
     def _check_scaling(
-        self, architecture: Architecture, reserved: Any, groups: np.ndarray | None, findings: Findings
+        self,
+        architecture: Architecture,
+        reserved: Any,
+        groups: np.ndarray | None,
+        findings: Findings,
     ) -> None:
         exponent = self.setup.input_exponent
         if architecture.encoder and exponent is not None:
             raise VerificationError("A table's encoding has no `input_exponent`.")
-        expected = scaling.scaled(architecture, exponent, reserved, groups, sorts_columns=self.sorts_columns)
+        expected = scaling.scaled(
+            architecture, exponent, reserved, groups, sorts_columns=self.sorts_columns
+        )
         shapes = (expected.to_shape(), self.setup.architecture)
         if len({msgspec.json.encode(shape, order="sorted") for shape in shapes}) > 1:
             raise VerificationError(
@@ -160,9 +186,13 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
             "The split follows from the seed, and the input scaling never saw a counted row for free."
         )
 
-    def _check_draw(self, network: StochasticNetwork, key: str, weights: tuple[np.ndarray, ...]) -> None:
+    def _check_draw(
+        self, network: StochasticNetwork, key: str, weights: tuple[np.ndarray, ...]
+    ) -> None:
         if self.draw >= self.setup.draws:
-            raise VerificationError(f"`draw` is {self.draw}, but only {self.setup.draws} were paid for.")
+            raise VerificationError(
+                f"`draw` is {self.draw}, but only {self.setup.draws} were paid for."
+            )
         exact, _ = network.posterior.draw(network.prior, key, self.draw)
         for index, (stored, value) in enumerate(zip(weights, exact, strict=True)):
             # Float64 libraries differ in their last digits, which on rare weights tips the rounding.
@@ -192,14 +222,18 @@ class DataFree(PacBayes, frozen=True, kw_only=True, tag="data_free"):
             "no encoder or network that made the inputs ever saw them."
         ]
 
-    def prior(self, architecture: Architecture, arrays: Mapping[str, np.ndarray]) -> gaussians.Prior:
+    def prior(
+        self, architecture: Architecture, arrays: Mapping[str, np.ndarray]
+    ) -> gaussians.Prior:
         """It is never read: it is made again from its seed and grid choices."""
         grid = self.setup.prior_grid or ()
         if len(grid) != self._array_count or not set(grid) <= set(range(gaussians.GRID_SIZE)):
             raise VerificationError("`prior_grid` does not give each array a scale on the grid.")
         return gaussians.data_free_prior(architecture.shapes(), self.setup.seed, grid)
 
-    def _check_prior(self, network: StochasticNetwork, counted: Counted, findings: Findings) -> None:
+    def _check_prior(
+        self, network: StochasticNetwork, counted: Counted, findings: Findings
+    ) -> None:
         findings.checked.append(
             "The prior was made again from its seed and grid choices; any seed and 2⁶⁴ draws are paid for."
         )
@@ -225,7 +259,9 @@ class Learned(PacBayes, frozen=True, kw_only=True, tag="learned"):
     def assumptions(self, plan: Plan) -> list[str]:
         return ["The prior, architecture and preprocessing were chosen without the counted rows."]
 
-    def prior(self, architecture: Architecture, arrays: Mapping[str, np.ndarray]) -> gaussians.Prior:
+    def prior(
+        self, architecture: Architecture, arrays: Mapping[str, np.ndarray]
+    ) -> gaussians.Prior:
         same("prior_grid", self.setup.prior_grid, None)
         return gaussians.learned_prior(read_arrays(arrays, architecture, "prior"))
 
@@ -241,7 +277,9 @@ class Learned(PacBayes, frozen=True, kw_only=True, tag="learned"):
         names = ("seed", "reserved", "draws", "input_exponent")
         return super().choices() | {name: getattr(self.setup, name) for name in names}
 
-    def _check_prior(self, network: StochasticNetwork, counted: Counted, findings: Findings) -> None:
+    def _check_prior(
+        self, network: StochasticNetwork, counted: Counted, findings: Findings
+    ) -> None:
         slack = counted.slack(network.architecture, network.prior.means)
         if not np.sum(slack <= SURELY_WRONG) <= self.prior_errors <= np.sum(slack <= SURELY_RIGHT):
             raise VerificationError("The errors differ: a recount disagrees with `prior_errors`.")

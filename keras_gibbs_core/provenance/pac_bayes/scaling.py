@@ -38,7 +38,12 @@ def rows_to_reserve(groups: int) -> int:
 
 
 def scaled(
-    architecture: Architecture, exponent: int | None, reserved: Any, groups: np.ndarray | None, *, sorts_columns: bool = True
+    architecture: Architecture,
+    exponent: int | None,
+    reserved: Any,
+    groups: np.ndarray | None,
+    *,
+    sorts_columns: bool = True,
 ) -> Architecture:
     """The architecture with its scaling, or a table's encoding, made anew.
 

@@ -6,11 +6,13 @@ import pytest
 
 from keras_gibbs_core import bounds
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.provenance.compression import counting, order, settings
+from keras_gibbs_core.provenance.compression import counting, exemplars, order, settings
 from keras_gibbs_core.provenance.compression.inputs import Rows
-from keras_gibbs_core.provenance.compression.network import Network
 from keras_gibbs_core.provenance.compression.picking import Picker
 from keras_gibbs_core.provenance.compression.search import search
+from keras_gibbs_core.provenance.network import stored_front
+from keras_gibbs_core.tables.meaning import Meaning
+from keras_gibbs_core.tables.rules import CellRules
 
 ROWS = 400
 
@@ -67,7 +69,7 @@ def prepared(x, y, groups=None):
     classes, labels = np.unique(y, return_inverse=True)
     if isinstance(x, pd.DataFrame):
         kinds = {name: x[name].dtype.kind not in "if" for name in x}
-        columns = TableEncoding.fit(x, kinds, list(map(str, classes)))
+        columns = TableEncoding.fit(x, kinds, list(map(str, classes)), CellRules(Meaning()))
         return Rows.of_table(x, columns, labels, len(classes), groups=groups)
     features = ["dct", "gradients"] if x.ndim > 2 else []
     return Rows.of_array(x, labels, len(classes), features=features, groups=groups)
@@ -141,7 +143,7 @@ def test_shuffling_the_rows_changes_nothing(problem):
         shuffled = prepared(take(x, rows), y[rows])
         run = search(shuffled)
         picks = contents(x, y, rows[run.best.model.picks])
-        output = Network.of(shuffled, run.best.model).output.tolist()
+        output = exemplars.fitted(shuffled, run.best.model)[1]["output"].tolist()
         outcomes.append((run.setting, run.best.size, picks, output))
     assert outcomes[0] == outcomes[1]
 
@@ -199,7 +201,9 @@ def test_a_class_that_no_pick_has_is_never_answered():
     x, y = blobs(np.random.default_rng(0))
     rows, model, wrong = fitted(x, y, "clean-wide-by-column", 0)
     assert not model.known.all()
-    given = Network.of(rows, model).logits(x.astype(np.float32)).argmax(axis=1)
+    front, arrays = exemplars.fitted(rows, model)
+    network = exemplars.from_stored(stored_front(front), (4,), len(model.picks), 5, arrays)
+    given = network.logits(x.astype(np.float32)).argmax(axis=1)
     assert model.known[given].all()
     assert not np.any((given != y) & ~wrong & ~np.isin(np.arange(ROWS), model.picks))
 

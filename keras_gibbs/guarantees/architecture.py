@@ -1,27 +1,20 @@
-"""Between a Keras network and the `Architecture` of a PAC-Bayes certificate."""
+"""Reading the `Architecture` of a PAC-Bayes certificate from a Keras network."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
 
-from keras_gibbs.layers.fixed import FixedLayer, Squash, Standardize
+from keras_gibbs.layers.fixed import Standardize
 from keras_gibbs.layers.images import ImageFeatures
 from keras_gibbs.layers.table import TableEncoder
-from keras_gibbs.models.builders import assemble
-from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks.graph import chain, describe
 from keras_gibbs.networks.kinds import RESHAPES, activation_of, is_identity
 from keras_gibbs_core.features.transform import Transform
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
-from keras_gibbs_core.provenance.pac_bayes.network import read_arrays
 
-FRONT_LAYERS: dict[str, type[FixedLayer]] = {
-    kind.__name__: kind for kind in (Standardize, Squash, ImageFeatures, TableEncoder)
-}
 _STATISTICS = (Standardize, layers.Rescaling, layers.Normalization, layers.BatchNormalization)
 
 
@@ -58,25 +51,6 @@ def architecture_of(model: keras.Model) -> Architecture:
         raise ValueError(f"`{model.name}` needs a keras.Input and a dense layer.")
     shape = tuple(model.inputs[0].shape[1:])
     return Architecture(shape, tuple(front), tuple(dense[:-1]), max(2, dense[-1][0]), any(biases))
-
-
-def build(architecture: Architecture, weights: Sequence[np.ndarray]) -> GibbsMLP:
-    model = assemble(
-        architecture.input_shape,
-        [FRONT_LAYERS[each.KIND](**each.arguments()) for each in architecture.front],
-        architecture.hidden,
-        architecture.num_classes,
-        use_bias=architecture.use_bias,
-        seed=0,
-        dtype="float32",
-    )
-    model.set_weights([weight.astype(np.float32) for weight in weights])
-    return model
-
-
-def stored_model(record: Any, arrays: Mapping[str, np.ndarray], kind: str = "weights") -> GibbsMLP:
-    architecture = Architecture.from_shape(record.architecture)
-    return build(architecture, read_arrays(arrays, architecture, kind))
 
 
 def _activation_name(activation: Any) -> str:
