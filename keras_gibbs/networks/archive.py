@@ -1,0 +1,204 @@
+"""A model as a `.keras` file that can be handed over, or that may be a stranger's."""
+
+import dataclasses
+import io
+import json
+import re
+import reprlib
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import keras
+import numpy as np
+
+from keras_gibbs.networks import allowed
+from keras_gibbs.networks.graph import all_layers
+from keras_gibbs_core import files
+from keras_gibbs_core.predictors import outputs
+from keras_gibbs_core.records import array_hash
+
+_CONFIG = "config.json"
+_WEIGHTS = "model.weights.h5"
+_MEMBER = re.compile(r"config\.json|metadata\.json|model\.weights\.h5|assets(/\w[\w.-]*)*/?")
+# Keras does not compress. These leave room for a file that someone has packed again.
+_MAX_EXPANSION = 4
+_SPARE_BYTES = 16 << 20
+_SPARE_WEIGHTS = 1 << 20
+# Arguments that Keras 3.13 does not know, with the value at which they change nothing.
+_NEWER_ARGUMENTS = {
+    "calibration_batch_size": 8,
+    "initial": None,
+    "input_axes": None,
+    "is_stable": True,
+    "oov_method": "floormod",
+    "output_axes": None,
+    "renorm": False,
+    "renorm_clipping": None,
+    "renorm_momentum": 0.99,
+    "salt": None,
+    "sliding_window": None,
+    "use_gate": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Archive:
+    """The content of a `.keras` file: its config, and the bytes of each other member."""
+
+    config: dict[str, Any]
+    members: dict[str, bytes]
+
+    @classmethod
+    def read(cls, path: Path) -> "Archive":
+        """Read a file whose size has been checked, without its settings for training."""
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if not _MEMBER.fullmatch(member.filename):
+                    raise ValueError(f"it holds the file {reprlib.repr(member.filename)}")
+            if archive.getinfo(_CONFIG).file_size > files.MAX_JSON_BYTES:
+                raise ValueError(f"its {_CONFIG} has more than {files.MAX_JSON_BYTES:,} bytes")
+            members = {name: archive.read(name) for name in archive.namelist()}
+        config = json.loads(members.pop(_CONFIG))
+        for entry in allowed.dicts_in(config):
+            if "class_name" in entry:
+                entry.pop("compile_config", None)
+                _drop_newer_arguments(entry)
+        return cls(config, members)
+
+    @classmethod
+    def of(cls, model: keras.Model) -> "Archive":
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / "model.keras"
+            keras.saving.save_model(model, path)
+            return cls.read(path)
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in {_CONFIG: json.dumps(self.config), **self.members}.items():
+                archive.writestr(zipfile.ZipInfo(name), content)
+        return buffer.getvalue()
+
+    def load(self) -> keras.Model:
+        """Check the content, and give Keras a file of nothing but what was checked."""
+        allowed.check_config(self.config)
+        weights = self.members[_WEIGHTS]
+        _check_weights(weights)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / "model.keras"
+            path.write_bytes(self.to_bytes())
+            # A stored weight takes half a byte at least.
+            with allowed.within_limits(2 * len(weights) + _SPARE_WEIGHTS):
+                model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        if not isinstance(model, keras.Model):
+            raise ValueError("it holds no model")
+        return model
+
+
+def load_model(path: files.PathLike) -> keras.Model:
+    """Load a `.keras` file, uncompiled. No code is run from it, and no other file is read.
+
+    It may hold Keras's plain layers, and classes that this process has registered.
+
+    Raises:
+        ValueError: if the file is damaged, holds anything else, or asks for more memory than its
+            size accounts for.
+    """
+    path = Path(path)
+    if path.suffix != ".keras":
+        raise ValueError(
+            f"Expected a .keras file, the only kind that loads safely. Received: {path}."
+        )
+    limit = min(files.MAX_UNPACKED_BYTES, _MAX_EXPANSION * path.stat().st_size + _SPARE_BYTES)
+    files.check_archive(path, max_bytes=limit)
+    try:
+        return Archive.read(path).load()
+    except Exception as error:  # Keras and HDF5 raise every kind for a malformed file
+        raise ValueError(f"{path} cannot be loaded safely: {_cause(error)}.") from None
+
+
+def archive_of(model: keras.Model) -> Archive | None:
+    """The model for inference alone. None if `load_model` would not give its weights back."""
+    try:
+        # The copy has no optimizer, whose state would tell of the last rows that were trained on.
+        copy = Archive.of(model).load()
+    except Exception:  # saving and loading run the user's own layers, which may raise anything
+        return None
+    return Archive.of(copy) if weights_hash(copy) == weights_hash(model) else None
+
+
+def model_bytes(model: keras.Model) -> bytes | None:
+    """The model as a `.keras` file without an optimizer. None if that would not load again."""
+    archive = archive_of(model)
+    return archive and archive.to_bytes()
+
+
+def weights_hash(model: keras.Model) -> str:
+    """The same on each backend, though JAX keeps in 32 bits what TensorFlow counts in 64."""
+    return array_hash(*_recast(model.get_weights(), np.int32, np.int64))
+
+
+def weights_hashes(model: keras.Model) -> tuple[str, ...]:
+    """`weights_hash`, and then what releases up to 0.2.0 gave for these weights on any backend."""
+    weights = model.get_weights()
+    hashes = [array_hash(*_recast(weights, np.int32, np.int64))]
+    if any(weight.dtype in (np.int32, np.int64) for weight in weights):
+        hashes += [array_hash(*weights), array_hash(*_recast(weights, np.int64, np.int32))]
+    return tuple(dict.fromkeys(hashes))
+
+
+def tolerance_of(model: keras.Model) -> float:
+    """How far another machine may move the outputs, as a share of the largest logit.
+
+    The coarsest layer decides. A quantized one rounds its inputs to about as few bits as bfloat16.
+    """
+    return max(
+        outputs.tolerance_of("bfloat16" if layer.quantization_mode else layer.compute_dtype)
+        for layer in all_layers(model) or [model]
+    )
+
+
+def _recast(weights: list[np.ndarray], old: type, new: type) -> list[np.ndarray]:
+    return [weight.astype(new) if weight.dtype == old else weight for weight in weights]
+
+
+def _drop_newer_arguments(entry: dict[str, Any]) -> None:
+    arguments = entry.get("config")
+    if str(entry.get("module")).startswith("keras.") and isinstance(arguments, dict):
+        for name, value in _NEWER_ARGUMENTS.items():
+            if name in arguments and arguments[name] == value:
+                del arguments[name]
+
+
+def _check_weights(content: bytes) -> None:
+    """HDF5 can point at other files, and declare arrays of any size that it does not hold."""
+    declared = 0
+    with h5py.File(io.BytesIO(content), "r") as file:
+        waiting, met = [file["/"]], set()
+        while waiting:
+            item = waiting.pop()
+            if item in met:
+                raise ValueError("its weights have a part in two places")
+            met.add(item)
+            if isinstance(item, h5py.Group):
+                links = [item.get(name, getlink=True) for name in item]
+                if not all(isinstance(link, h5py.HardLink) for link in links):
+                    raise ValueError("its weights hold a link")
+                waiting += item.values()
+            elif item.is_virtual or item.external or item.chunks:
+                raise ValueError("its weights are compressed, or are kept in another file")
+            else:
+                declared += item.nbytes
+    if declared > len(content):
+        raise ValueError(f"its weights declare {declared:,} bytes, and {len(content):,} are stored")
+
+
+def _cause(error: BaseException) -> str:
+    """The first line of the innermost error, since Keras wraps each in a copy of the config."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[0][:300].rstrip(".")

@@ -1,0 +1,155 @@
+"""A certificate's `model.keras`: the model, between the layers that apply the certified rule.
+
+The layers have no weights, so they are added to the file's config and the model is left as it is.
+"""
+
+from typing import Any
+
+import keras
+import msgspec
+
+from keras_gibbs.layers.answers import CertifiedAnswers, Decision, PixelScale, ShippingLayer
+from keras_gibbs.networks import allowed
+from keras_gibbs.networks.archive import Archive, archive_of
+from keras_gibbs.networks.heads import outputs_logits
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.samples.pixels import Scale
+
+_SHIPPING_LAYERS = [keras.saving.get_registered_name(c) for c in (PixelScale, CertifiedAnswers)]
+
+Config = dict[str, Any]
+
+
+def decision_of(model: keras.Model, plan: Plan | None, from_logits: bool | None) -> Decision:
+    are_logits = outputs_logits(model)
+    return Decision.of(plan, from_logits if are_logits is None else are_logits)
+
+
+def shipped_bytes(
+    model: keras.Model, plan: Plan, from_logits: bool | None, pixels: Scale | None
+) -> bytes | None:
+    """A `.keras` file whose highest output is the certified answer.
+
+    It refuses images that are not on the scale `pixels`. None if no such file would load safely,
+    or if the model is a subclass, which has no graph to add the rule to.
+    """
+    archive = archive_of(model)
+    if archive is None:
+        return None
+    has_cut_off = isinstance(plan.rule, CutOff)
+    if not isinstance(model, keras.Function | keras.Sequential):
+        return None if has_cut_off or pixels else archive.to_bytes()
+    graph = archive.config["config"]
+    for layer in _added(graph):
+        layer["config"]["was_counted"] = True
+    if pixels:
+        _put_first(graph, PixelScale(pixels, name=_free_name(graph, "pixel_scale")))
+    if has_cut_off:
+        decision = msgspec.to_builtins(decision_of(model, plan, from_logits))
+        _put_last(graph, CertifiedAnswers(decision, name=_free_name(graph, "certified_answers")))
+    return archive.to_bytes()
+
+
+def added_rule(loaded: keras.Model) -> tuple[Decision | None, Scale | None]:
+    """The decision and the scale of pixels that `shipped_bytes` has added to this model."""
+    added = [
+        layer
+        for layer in loaded.layers
+        if isinstance(layer, ShippingLayer) and not layer.was_counted
+    ]
+    decisions = [layer.decision for layer in added if isinstance(layer, CertifiedAnswers)]
+    scales = [layer.scale for layer in added if isinstance(layer, PixelScale)]
+    return next(iter(decisions), None), next(iter(scales), None)
+
+
+def original_model(loaded: keras.Model) -> keras.Model:
+    """The model that was certified: a copy without the added layers, or `loaded` if it has none.
+
+    Raises:
+        ValueError: if those layers are not where `shipped_bytes` puts them.
+    """
+    if added_rule(loaded) == (None, None):
+        return loaded
+    archive = Archive.of(loaded)
+    graph = archive.config["config"]
+    added = _added(graph)
+    if len({layer["registered_name"] for layer in added}) < len(added):
+        raise ValueError(f"`{loaded.name}` applies a certificate's rule twice.")
+    for layer in added:
+        if not _is_in_place(graph, layer):
+            raise ValueError(f"`{loaded.name}` applies a certificate's rule in the wrong place.")
+        graph["layers"].remove(layer)
+        for tensor in allowed.tensors_in(layer.get("inbound_nodes")):
+            _redirect(graph, [layer["name"], 0, 0], tensor["keras_history"])
+    return archive.load()
+
+
+def _added(graph: Config) -> list[Config]:
+    return [
+        layer
+        for layer in graph["layers"]
+        if layer.get("registered_name") in _SHIPPING_LAYERS and not layer["config"]["was_counted"]
+    ]
+
+
+def _free_name(graph: Config, name: str) -> str:
+    while any(layer["config"]["name"] == name for layer in graph["layers"]):
+        name += "_"
+    return name
+
+
+def _put_first(graph: Config, layer: keras.Layer) -> None:
+    entry = keras.saving.serialize_keras_object(layer)
+    if "input_layers" in graph:
+        source = list(_only(graph["input_layers"]))
+        _redirect(graph, source, [layer.name, 0, 0])
+        entry |= _called_on(source, layer.name)
+    graph["layers"].insert(_first_place(graph), entry)
+
+
+def _put_last(graph: Config, layer: keras.Layer) -> None:
+    entry = keras.saving.serialize_keras_object(layer)
+    if "output_layers" in graph:
+        output = _only(graph["output_layers"])
+        entry |= _called_on(list(output), layer.name)
+        output[:] = [layer.name, 0, 0]
+    graph["layers"].append(entry)
+
+
+def _is_in_place(graph: Config, layer: Config) -> bool:
+    """Whether the check reads the model's input, or the answers are its output and nothing else."""
+    is_check = layer["class_name"] == PixelScale.__name__
+    if "input_layers" not in graph:
+        return layer is graph["layers"][_first_place(graph) if is_check else -1]
+    sources = [tensor["keras_history"] for tensor in allowed.tensors_in(layer["inbound_nodes"])]
+    if is_check:
+        return sources == [_only(graph["input_layers"])]
+    return len(sources) == 1 and _only(graph["output_layers"]) == [layer["name"], 0, 0]
+
+
+def _first_place(graph: Config) -> int:
+    return int(graph["layers"][0]["class_name"] == "InputLayer")
+
+
+def _called_on(source: list[Any], name: str) -> Config:
+    """Keras finds a tensor by its layer, call and output, and works its shape out again."""
+    tensor = {"shape": [None], "dtype": "float32", "keras_history": source}
+    call = {"args": [{"class_name": "__keras_tensor__", "config": tensor}], "kwargs": {}}
+    return {"name": name, "inbound_nodes": [call]}
+
+
+def _redirect(graph: Config, old: list[Any], new: list[Any]) -> None:
+    """Let whatever reads the tensor `old` read `new`."""
+    calls = [layer["inbound_nodes"] for layer in graph["layers"]]
+    sources = [tensor["keras_history"] for tensor in allowed.tensors_in(calls)]
+    for source in (*sources, _only(graph["output_layers"])):
+        if source == old:
+            source[:] = new
+
+
+def _only(tensors: Any) -> list[Any]:
+    """The one tensor of a model's inputs or outputs, which a list or a dict may be around."""
+    while isinstance(tensors, dict) or not isinstance(tensors[0], str):
+        (tensors,) = tensors.values() if isinstance(tensors, dict) else tensors
+    return tensors
