@@ -2,7 +2,6 @@
 
 import keras
 
-from keras_gibbs.networks.classifier import classifier_of
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core import files
 
@@ -38,5 +37,4 @@ def export(
         ...     os.path.exists(f"{folder}/1/saved_model.pb")
         True
     """
-    classifier_of(model, from_logits)  # under JAX, a refusal would come from another process
     saved_model.export(model, path, overwrite=overwrite, from_logits=from_logits)

@@ -64,21 +64,12 @@ def added_rule(loaded: keras.Model) -> tuple[Decision | None, Scale | None]:
 
 
 def original_model(loaded: keras.Model) -> keras.Model:
-    """The model that was certified: a copy without the added layers, or `loaded` if it has none.
-
-    Raises:
-        ValueError: if those layers are not where `shipped_bytes` puts them.
-    """
+    """The model that was certified: a copy without the added layers, or `loaded` if it has none."""
     if added_rule(loaded) == (None, None):
         return loaded
     archive = Archive.of(loaded)
     graph = archive.config["config"]
-    added = _added(graph)
-    if len({layer["registered_name"] for layer in added}) < len(added):
-        raise ValueError(f"`{loaded.name}` applies a certificate's rule twice.")
-    for layer in added:
-        if not _is_in_place(graph, layer):
-            raise ValueError(f"`{loaded.name}` applies a certificate's rule in the wrong place.")
+    for layer in _added(graph):
         graph["layers"].remove(layer)
         for tensor in allowed.tensors_in(layer.get("inbound_nodes")):
             _redirect(graph, [layer["name"], 0, 0], tensor["keras_history"])
@@ -105,7 +96,8 @@ def _put_first(graph: Config, layer: keras.Layer) -> None:
         source = list(_only(graph["input_layers"]))
         _redirect(graph, source, [layer.name, 0, 0])
         entry |= _called_on(source, layer.name)
-    graph["layers"].insert(_first_place(graph), entry)
+    has_input = graph["layers"][0]["class_name"] == "InputLayer"
+    graph["layers"].insert(int(has_input), entry)
 
 
 def _put_last(graph: Config, layer: keras.Layer) -> None:
@@ -115,21 +107,6 @@ def _put_last(graph: Config, layer: keras.Layer) -> None:
         entry |= _called_on(list(output), layer.name)
         output[:] = [layer.name, 0, 0]
     graph["layers"].append(entry)
-
-
-def _is_in_place(graph: Config, layer: Config) -> bool:
-    """Whether the check reads the model's input, or the answers are its output and nothing else."""
-    is_check = layer["class_name"] == PixelScale.__name__
-    if "input_layers" not in graph:
-        return layer is graph["layers"][_first_place(graph) if is_check else -1]
-    sources = [tensor["keras_history"] for tensor in allowed.tensors_in(layer["inbound_nodes"])]
-    if is_check:
-        return sources == [_only(graph["input_layers"])]
-    return len(sources) == 1 and _only(graph["output_layers"]) == [layer["name"], 0, 0]
-
-
-def _first_place(graph: Config) -> int:
-    return int(graph["layers"][0]["class_name"] == "InputLayer")
 
 
 def _called_on(source: list[Any], name: str) -> Config:

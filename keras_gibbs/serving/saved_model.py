@@ -1,7 +1,6 @@
 """Writing a SavedModel with bound heads."""
 
 import hashlib
-import json
 import math
 import os
 import subprocess
@@ -12,12 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import msgspec
 import numpy as np
 
+from keras_gibbs.layers.answers import Decision
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.heads import outputs_logits
 from keras_gibbs.networks.inputs import declared_inputs
+from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs_core import files
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.records import Strict
+from keras_gibbs_core.samples.pixels import Scale
 
 FORMAT_VERSION = 1
 ASSETS = "assets.extra"
@@ -45,20 +52,37 @@ class NotPortableError(ValueError):
     """The model uses an op that a stock CPU server cannot run."""
 
 
+class Options(Strict, frozen=True):
+    """All that decides an export's answers beside the model."""
+
+    decision: Decision
+    from_logits: bool | None
+    pixels: Scale | None
+
+
 def export(
     model: keras.Model,
     path: files.PathLike,
     *,
     assets: Mapping[str, bytes] | None = None,
     overwrite: bool = False,
-    **options: Any,
+    plan: Plan | None = None,
+    from_logits: bool | None = None,
+    pixels: Scale | None = None,
 ) -> None:
-    """Export a Keras classifier, with `assets` in `assets.extra/` and options for `signatures.write`."""
-    if isinstance(model, keras.Model) and not declared_inputs(model):
+    """Export a Keras classifier, with `assets` in `assets.extra/`.
+
+    It answers by the rule of `plan`, and refuses images that are not on the scale `pixels`. A
+    model from a certificate's `model.keras` brings both with it.
+    """
+    if not isinstance(model, keras.Model):
+        raise ValueError(f"Only a Keras model can be exported. Received: {type(model).__name__}.")
+    if not declared_inputs(model):
         raise ValueError(
             f"`{model.name}` has no keras.Input, so the shape of `x` is unknown. Export "
             "keras.Model(inputs, model(inputs)), with inputs = keras.Input(shape)."
         )
+    model, options = _with_options(model, plan, from_logits, pixels)
     path = Path(path)
     is_export = (path / GRAPH).exists()
     if is_export and not overwrite:
@@ -71,7 +95,7 @@ def export(
                 signatures,  # not at the top: JAX must run without TensorFlow
             )
 
-            signatures.write(model, folder, **options)
+            signatures.write(model, folder, options)
         else:
             _write_in_child(model, folder, options)
         about: dict[str, Any] = {
@@ -87,6 +111,21 @@ def export(
         files.write_json(folder / ASSETS / _ABOUT, {"format_version": FORMAT_VERSION, **about})
         for name, content in (assets or {}).items():
             (folder / ASSETS / name).write_bytes(content)
+
+
+def _with_options(
+    model: keras.Model, plan: Plan | None, from_logits: bool | None, pixels: Scale | None
+) -> tuple[keras.Model, Options]:
+    decision = None
+    if plan is None:
+        decision, added_scale = model_file.added_rule(model)
+        model, pixels = model_file.original_model(model), pixels or added_scale
+    if decision is not None and from_logits is None and outputs_logits(model) is None:
+        from_logits = decision.are_logits
+    if keras.backend.backend() != "tensorflow":
+        Classifier(model, from_logits)  # or its refusal would come from another process
+    decision = decision or model_file.decision_of(model, plan, from_logits)
+    return model, Options(decision, from_logits, pixels)
 
 
 def graph_is_unchanged(folder: Path) -> bool:
@@ -151,14 +190,16 @@ def _refuse_other_files(folder: Path) -> None:
         )
 
 
-def _write_in_child(model: keras.Model, folder: Path, options: dict[str, Any]) -> None:
+def _write_in_child(model: keras.Model, folder: Path, options: Options) -> None:
     """Export from a TensorFlow process: JAX's own export is an XLA blob tied to a platform."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "model.keras"
         model.save(source)
         # The child needs no GPU, and this process may hold all of its memory.
         environment = {**os.environ, "KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}
-        command = [sys.executable, "-c", _CHILD, str(source), str(folder), json.dumps(options)]
+        settings = Path(scratch) / "options.json"
+        settings.write_bytes(msgspec.json.encode(options))
+        command = [sys.executable, "-c", _CHILD, str(source), str(folder), str(settings)]
         child = subprocess.run(
             command, env=environment, capture_output=True, text=True, check=False
         )

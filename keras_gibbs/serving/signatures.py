@@ -1,64 +1,61 @@
 """The signatures of an export, in plain TensorFlow ops. Needs the TensorFlow backend."""
 
-import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
+import msgspec
 import tensorflow as tf
 
 from keras_gibbs.indicating.distributions import Distributions
+from keras_gibbs.layers.answers import on_scale
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import declared_inputs, input_keys
-from keras_gibbs.serving.answers import answers
+from keras_gibbs.serving.answers import answers, scores
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.portable import make_portable, without_cudnn
-from keras_gibbs.serving.saved_model import REFUSED, NotPortableError
+from keras_gibbs.serving.saved_model import REFUSED, NotPortableError, Options
 from keras_gibbs.serving.table_inputs import table_inputs
 from keras_gibbs_core.bounds.indicators import DELTA, elbo_terms
+from keras_gibbs_core.samples.pixels import Scale
 from keras_gibbs_ops import energy_logsumexp
 
 
-def write_from_file(source: str, folder: str, options: str) -> None:
+def write_from_file(source: str, folder: str, settings: str) -> None:
+    model = keras.saving.load_model(source, compile=False)
+    options = msgspec.json.decode(Path(settings).read_bytes(), type=Options)
     try:
-        write(keras.saving.load_model(source, compile=False), Path(folder), **json.loads(options))
+        write(model, Path(folder), options)
     except NotPortableError as error:
         print(error)
         sys.exit(REFUSED)
 
 
-def write(
-    model: keras.Model,
-    folder: Path,
-    *,
-    from_logits: bool | None = None,
-    decision: dict[str, Any] | None = None,
-) -> None:
-    """Write the SavedModel. `decision` is a certificate's rule for answering; see `answers`."""
+def write(model: keras.Model, folder: Path, options: Options) -> None:
     with without_cudnn(model):
-        _write(model, folder, from_logits, decision)
+        _write(model, folder, options)
     make_portable(folder)
 
 
-def _write(
-    model: keras.Model, folder: Path, from_logits: bool | None, decision: dict[str, Any] | None
-) -> None:
-    classifier = Classifier(model, from_logits)
+def _write(model: keras.Model, folder: Path, options: Options) -> None:
+    classifier = Classifier(model, options.from_logits)
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
     if encoder := encoder_of(model):
         specs, features = table_inputs(encoder, module)
     else:
-        specs, features = _plain_inputs(model)
+        specs, features = _plain_inputs(model, options.pixels)
     distributions = Distributions.of(model)
 
     def serving_default(*inputs: Any) -> dict[str, Any]:
-        x = features(*inputs)
-        return answers(model, classifier.arranged(x), classifier.logits(x), decision)
+        return answers(classifier, features(*inputs), options.decision)
+
+    def serve(*inputs: Any) -> Any:
+        return scores(classifier, features(*inputs), options.decision)
 
     def gibbs(*inputs: Any) -> dict[str, Any]:
         layers = distributions(classifier, features(*inputs))
@@ -86,12 +83,12 @@ def _write(
     }
     if (layer_outputs := traced(gibbs)).get_concrete_function().structured_outputs:
         signatures["gibbs"] = layer_outputs
-    module.serve = traced(lambda *inputs: classifier.logits(features(*inputs)))
+    module.serve = traced(serve)
     _track_resources(module, model, signatures["serving_default"].get_concrete_function())
     tf.saved_model.save(module, str(folder), signatures=signatures)
 
 
-def _plain_inputs(model: keras.Model) -> tuple[list[Any], Callable[..., Any]]:
+def _plain_inputs(model: keras.Model, pixels: Scale | None) -> tuple[list[Any], Callable[..., Any]]:
     """The input `x`, or for several inputs one of each name; and how they reach the model."""
     inputs = declared_inputs(model)
     names = ["x"] if len(inputs) == 1 else input_names(input_keys(model))
@@ -99,7 +96,9 @@ def _plain_inputs(model: keras.Model) -> tuple[list[Any], Callable[..., Any]]:
         tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype, name=name)
         for name, tensor in zip(names, inputs, strict=True)
     ]
-    return specs, lambda *tensors: tensors[0] if len(tensors) == 1 else list(tensors)
+    if len(inputs) > 1:
+        return specs, lambda *tensors: list(tensors)
+    return specs, lambda x: x if pixels is None else on_scale(x, pixels)
 
 
 def _track_resources(module: Any, model: keras.Model, function: Any) -> None:

@@ -10,7 +10,7 @@ import pytest
 import keras_gibbs as kg
 from helpers import python
 from keras_gibbs.serving.words import Words
-from keras_gibbs_core.features.table_cells import CellRules
+from keras_gibbs_core.tables.rules import CellRules
 from keras_gibbs_core.tables.meaning import Meaning, word
 
 tf = pytest.importorskip("tensorflow")
