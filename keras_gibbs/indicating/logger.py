@@ -1,21 +1,29 @@
 """The callback that logs the paper's indicators."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
-from keras_gibbs.indicating import looks, watching
+from keras_gibbs.indicating import looks, validation, watching
 from keras_gibbs.indicating.margin_risk import MarginRisk
 from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.indicating.tally import Tally
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs.networks.exposure import exposure_of, source_hashes
+from keras_gibbs.networks.exposure import exposure_of, exposures_of, source_hashes, weights_checksum
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.rows import concatenate
 from keras_gibbs.networks.sources import Source, examples_of, validation_examples
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators, Means, indicators
+from keras_gibbs_core.certificates.wording import percent
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.seen import Seen
 
 _LOGGED = ("energy_bound", "log_partition", "elbo_bound")
 
@@ -30,6 +38,7 @@ class FitContext:
     has_validation: bool
     tally: Tally | None
     callbacks: Sequence[keras.callbacks.Callback]
+    validation_data: Any
 
 
 class BoundLogger(keras.callbacks.Callback):
@@ -37,22 +46,23 @@ class BoundLogger(keras.callbacks.Callback):
 
     They are indicators, computed with the epoch's final weights on all the data, in inference
     mode and unweighted. `GibbsMLP.fit` adds a logger itself unless it is given one. With any other
-    Keras classifier, pass it the training data.
+    Keras classifier, pass it the training data, and list it before the other callbacks.
 
-    The model remembers these rows, and the validation rows if another callback may act on their
-    results, so that `certify_holdout` can refuse them.
+    The model remembers these rows, and the validation rows if their results may have chosen its
+    weights, so that `certify_holdout` can refuse them.
 
     Args:
         x, y: what the model takes and its labels, or in `x` a finite tf.data.Dataset or PyDataset.
             By default, the data given to `GibbsMLP.fit`.
-        validation_data: `(x, y)` or a finite dataset, for `val_error`. By default, that given to
-            `GibbsMLP.fit`.
+        validation_data: `(x, y)`, a finite dataset or `data.test`, for `val_error`. By default,
+            that given to `GibbsMLP.fit`.
         every: log the first, every k-th and the last planned epoch, and leave the keys out between.
         extra: more fields of `Indicators` to log, such as "kl_asymmetry"; or "margin_risk", which
             shifting or scaling the logits cannot move, and which needs the data as arrays.
         val_delta: also log `val_error_bound`, a guarantee that holds at all epochs at once with
             probability 1 − val_delta, provided that the validation rows are independent draws
             and never influenced the weights or any setting.
+        assume: premises of that guarantee to take on trust, as for `certify_holdout`.
         from_logits: whether the model outputs logits, where that cannot be seen.
         delta, evidence, loss_bound, epsilon: as for `indicators`.
 
@@ -83,6 +93,7 @@ class BoundLogger(keras.callbacks.Callback):
         evidence: float | None = None,
         loss_bound: float | None = None,
         epsilon: float = EPSILON,
+        assume: str | Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         known = [field.name for field in dataclasses.fields(Indicators)] + ["margin_risk"]
@@ -94,11 +105,34 @@ class BoundLogger(keras.callbacks.Callback):
         self._logs_margin_risk = "margin_risk" in extra
         self._margin_risk: MarginRisk | None = None
         self._val_delta = None if val_delta is None else checks.fraction(val_delta, "val_delta")
+        self._assumed = premises.assumed(assume)
         self._from_logits = from_logits
         self._options: dict[str, Any] = {
             "delta": delta, "evidence": evidence, "loss_bound": loss_bound, "epsilon": epsilon
         }  # fmt: skip
         self._fit: FitContext | None = None
+        self._looks: looks.Looks | None = None
+        self._effects: watching.Effects | None = None
+
+    @property
+    def val_error_bound(self) -> float:
+        """The guarantee for the weights that the model has now, such as restored best weights.
+
+        Raises:
+            ValueError: if the last `fit` gave no guarantee for these weights.
+        """
+        bound = self._bound_of_weights()
+        if math.isnan(bound):
+            raise ValueError(
+                "The last `fit` with this logger counted no `val_error_bound` for the weights that "
+                "the model has now. Use `certify_holdout` on other data."
+            )
+        return bound
+
+    def _bound_of_weights(self) -> float:
+        if self._looks is None:
+            return math.nan
+        return self._looks.bounds.get(weights_checksum(self.model), math.nan)
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         fit = self._fit
@@ -114,14 +148,20 @@ class BoundLogger(keras.callbacks.Callback):
                     "`margin_risk` needs the training data as arrays: BoundLogger(x, y)."
                 )
             self._margin_risk = MarginRisk(self._classifier, arrays)
-        callbacks = fit.callbacks if fit else self._join_plain_fit()
-        self._note_training_rows(callbacks or ())
-        self._note_validation_rows(callbacks)
-        self._counted_weights: int | None = None
+        self._note_training_rows()
+        self._looks = self._checked_looks()
+        self._note_validation_rows()
         self._is_first = True
+        self._has_just_looked = False
         self._epochs: dict[str, list[int]] = {}
+        # A loop of the user's own may have no History, or only that of an earlier call.
+        history = getattr(self.model, "history", None)
+        self._history = history if history and history.params is self.params else None
+        if self._history is not None:
+            watching.after_all_callbacks(self._history, self._finish)
         if (self.params or {}).get("verbose"):
-            guarantee = " val_error_bound is a guarantee." if self._val_delta else ""
+            premise = f", assuming {' and '.join(self._assumed)} rows" if self._assumed else ""
+            guarantee = f" val_error_bound is a guarantee{premise}." if self._val_delta else ""
             print(f"energy_bound and elbo_bound are indicators: they promise nothing.{guarantee}")
 
     def _read_data(self) -> None:
@@ -144,47 +184,67 @@ class BoundLogger(keras.callbacks.Callback):
         if self._val_source is not None:
             self._validation = validation_examples(self._classifier, self._val_source)
 
-    def _join_plain_fit(self) -> list[keras.callbacks.Callback] | None:
-        """Find the other callbacks, and run before them. None if a custom loop hides them."""
-        hooks = watching.running_list(self)
-        if hooks is None:
-            return None
-        watching.move_before_readers(self, hooks)
-        return hooks.callbacks
-
-    def _note_training_rows(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
+    def _note_training_rows(self) -> None:
         if self._source[0] is None or self._train is None:
             return
-        exposure = exposure_of(self.model)
         logged = {*self._names, "train_error", "margin_risk"}
-        if self._fit is None:
-            exposure.fitted.add(source_hashes(self._train))
-        elif logged.intersection(map(watching.monitored_key, callbacks)):
-            exposure.chosen_on.add(source_hashes(self._train))
-
-    def _note_validation_rows(self, callbacks: Sequence[keras.callbacks.Callback] | None) -> None:
-        if self._val_delta is not None:
-            if self._validation is None:
-                raise ValueError(
-                    "`val_delta` needs validation data that is read whole, so not a generator or "
-                    "`validation_steps`. Pass arrays or a finite dataset to "
-                    "BoundLogger(validation_data=...)."
-                )
-            hashes = source_hashes(self._validation)
-            looks.refuse_void_guarantee(self.model, callbacks or (), hashes)
-            looks.warn_about_copies(self._validation, hashes)
         exposure = exposure_of(self.model)
-        is_watched = callbacks is None or any(map(watching.may_watch_validation, callbacks))
-        if self._val_source is not None and self._validation is not None and is_watched:
-            exposure.chosen_on.add(source_hashes(self._validation))
-        self._steers = any(map(watching.steers, callbacks or ()))
+        if self._fit is None:
+            exposure.add(exposure.fitted, self._train, self._source[0])
+        elif logged.intersection(map(watching.monitored_key, self._fit.callbacks)):
+            exposure.add(exposure.chosen_on, self._train, self._source[0])
+
+    def _checked_looks(self) -> looks.Looks | None:
+        fit = self._fit
+        exposure = exposures_of(self.model)[0]
+        if self._val_delta is None:
+            return None
+        if self._validation is None:
+            raise ValueError(
+                "`val_delta` needs validation data that is read whole, so not a generator or "
+                "`validation_steps`. Pass arrays or a finite dataset to "
+                "BoundLogger(validation_data=...)."
+            )
+        if exposure.steered or any(map(watching.steers_during_fit, fit.callbacks if fit else ())):
+            raise PremiseError(
+                "`val_error_bound` would be void: validation results may steer these weights, through "
+                "ReduceLROnPlateau on a `val_` key, through best weights restored by an earlier "
+                "EarlyStopping, or through changes to a plain model that no logger saw. Use "
+                "`certify_holdout` on other data."
+            )
+        given = fit.validation_data if fit and self._val_source is None else self._val_source
+        rows = validation.ValidationRows(self._classifier, self._validation, given, self._assumed)
+        found = looks.Looks(self._classifier, rows, self._val_delta)
+        found.check()
+        return found
+
+    def _note_validation_rows(self) -> None:
+        own = None if self._val_source is None else self._validation
+        self._effects = None
+        if self._fit is None:
+            rows = Seen() if own is None else Seen.of(source_hashes(own))
+            self._effects = watching.Effects(self.model, rows)
+        elif own is not None and any(map(watching.may_watch_validation, self._fit.callbacks)):
+            exposure = exposure_of(self.model)
+            exposure.add(exposure.chosen_on, own, self._val_source)
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         self._running: Means | None = None
-        self._counted_weights = None
+        self._has_just_looked = False
+        if self._effects is None:
+            return
         # By now BackupAndRestore has put back the optimizer of an interrupted run.
-        if self._fit is None:
-            looks.assume_earlier_looks(self.model)
+        looks.assume_earlier_looks(self.model)
+        exposure = exposure_of(self.model)
+        was_steered = exposure.steered
+        self._effects.begin_epoch()
+        if self._looks and exposure.steered and not was_steered:
+            warnings.warn(
+                "From this epoch on there is no `val_error_bound`, and NaN is logged: the learning "
+                "rate changed after validation, so the results may steer the weights. For a fixed "
+                "schedule, list the logger before LearningRateScheduler.",
+                stacklevel=2,
+            )
 
     def on_test_begin(self, logs: dict[str, Any] | None = None) -> None:
         # Validation is about to reset the tally of the epoch's training batches.
@@ -203,8 +263,10 @@ class BoundLogger(keras.callbacks.Callback):
             logs.update(self._validation_logs())
         elif self._is_first and self._fit and self._fit.has_validation:
             self._reserve_csv_columns(self._fit, logs, stock_keys)
-        if self._steers and (validated or "val_error" in logs):
-            exposure_of(model).steered = True
+        if self._effects is not None:
+            self._effects.end_epoch(logs)
+        elif self._fit and (validated or "val_error" in logs):
+            exposure_of(model).steered |= any(map(watching.steers, self._fit.callbacks))
         self._is_first = False
         # A History keeps no epoch beside each value; `plot` needs them when keys are left out.
         for key in logs:
@@ -213,14 +275,23 @@ class BoundLogger(keras.callbacks.Callback):
             model.history.logged_epochs = self._epochs
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
-        counted = self._counted_weights
-        if counted is not None and counted != looks.weights_checksum(self.model):
-            warnings.warn(
-                "The weights changed after the last `val_error_bound` was counted, so it is no "
-                "guarantee for them. Read it at the epoch whose weights these are, or use "
-                "`certify_holdout` on other data.",
-                stacklevel=2,
-            )
+        if self._effects is not None:
+            self._effects.end_fit()
+
+    def _finish(self) -> None:
+        """Make the last bound in the History hold for the weights that `fit` returns."""
+        self.on_train_end()
+        logged = self._history.history.get(looks.KEY) if self._history else None
+        if self._looks is None or not logged:
+            return
+        bound = self._bound_of_weights()
+        if self._looks.is_void:
+            logged[:] = [math.nan] * len(logged)
+        elif self._has_just_looked or not math.isnan(bound):
+            logged[-1] = float(np.maximum(logged[-1], bound))
+        if (self.params or {}).get("verbose"):
+            found = "none" if math.isnan(bound) else f"an error of at most {percent(bound)}"
+            print(f"Guarantee for the weights that the model has now: {found}.")
 
     def _training_logs(self) -> dict[str, float]:
         if self._train is None and self._fit and self._fit.tally:
@@ -238,10 +309,10 @@ class BoundLogger(keras.callbacks.Callback):
         if self._validation is None:
             tally = self._fit.tally if self._fit else None
             return {"val_error": indicators(tally.means()).error} if tally else {}
-        if self._val_delta is None:
+        if self._looks is None:
             return {"val_error": indicators(mean_terms(self._classifier, self._validation)).error}
-        self._counted_weights = looks.weights_checksum(self.model)
-        return looks.look(self._classifier, self._validation, self._val_delta)
+        self._has_just_looked = True
+        return self._looks.look()
 
     def _reserve_csv_columns(self, fit: FitContext, logs: dict[str, Any], stock: list[str]) -> None:
         """CSVLogger fixes its columns at the first epoch, which `validation_freq` may skip."""
@@ -250,6 +321,12 @@ class BoundLogger(keras.callbacks.Callback):
         for callback in fit.callbacks:
             if isinstance(callback, keras.callbacks.CSVLogger) and callback.keys is None:
                 callback.keys = sorted([*logs, *later])
+
+
+def check_split(logger: BoundLogger, model: keras.Model, x: Any, parts: list[Examples]) -> None:
+    """Raise if the logger's guarantee cannot rest on the second part, which `validation_split` took."""
+    if logger._val_delta is not None and logger._val_source is None:
+        validation.check_split(model, x, concatenate(parts), len(parts[0].y), logger._assumed)
 
 
 def attach(logger: BoundLogger, context: FitContext | None) -> None:

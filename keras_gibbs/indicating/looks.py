@@ -1,93 +1,130 @@
-"""A guarantee at every epoch: counted looks at validation data, and what would void them."""
+"""A guarantee at every epoch: counted looks at validation data."""
 
-import contextlib
+import dataclasses
+import functools
 import math
 import warnings
-import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_gibbs.indicating import watching
+from keras_gibbs.indicating.validation import ValidationRows
+from keras_gibbs.networks import archive
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs.networks.exposure import exposure_of, exposures_of
+from keras_gibbs.networks.exposure import exposure_of, weights_checksum
+from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.mistakes import predicted_scores
-from keras_gibbs.networks.sources import Source, whole
 from keras_gibbs_core.bounds.binomial import clopper_pearson, look_share
-from keras_gibbs_core.migrations import digests
 from keras_gibbs_core.bounds.margin import margins
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.predictors import probes
+from keras_gibbs_core.predictors.outputs import Outputs
 
-# Among this many different rows, chance does not make every count a multiple of the same number.
-_ENOUGH_TO_TELL = 20
-
-
-def look(classifier: Classifier, validation: Source, delta: float) -> dict[str, float]:
-    """Count the errors of the model's own `predict`, and spend this look's share of δ on them."""
-    exposure = exposure_of(classifier.model)
-    exposure.looks += 1
-    rows = errors = errors_and_ties = 0
-    is_finite = not classifier.has_diverged()
-    for block in validation:
-        scores = predicted_scores(classifier, block.x)
-        is_finite &= not np.isnan(scores).any()
-        rows += len(block.y)
-        errors += int(np.sum(scores.argmax(axis=1) != block.y))
-        errors_and_ties += int(np.sum(margins(scores, block.y) <= 0))
-    if not is_finite:
-        return {"val_error": math.nan, "val_error_bound": math.nan}
-    bound = clopper_pearson(errors_and_ties, rows, delta=look_share(delta, exposure.looks))
-    return {"val_error": errors / rows, "val_error_bound": bound}
+KEY = "val_error_bound"
+# `predict` runs as the user has set it up, and a GPU then multiplies with ten bits.
+_GPU_ROUNDING = 1e-3
 
 
-def refuse_void_guarantee(
-    model: keras.Model, callbacks: Sequence[Any], validation_hashes: np.ndarray
-) -> None:
-    """Raise a ValueError if the looks of this `fit` call are known to promise nothing."""
-    if _replaces_weights(model.optimizer):
-        raise ValueError(
-            "`val_error_bound` would be about other weights than you get: this optimizer replaces "
-            "them when `fit` ends, as `use_ema=True` does. Use `certify_holdout` after training."
-        )
-    own, *nested = exposures_of(model)
-    if own.steered or any(map(watching.steers_during_fit, callbacks)):
-        raise ValueError(
-            "`val_error_bound` would be void: validation results steer these weights, through "
-            "ReduceLROnPlateau on a `val_` key or through best weights restored by an earlier "
-            "EarlyStopping. Monitor a training key, or use `certify_holdout` on other data."
-        )
-    if any(exposure.fitted.overlaps(validation_hashes) for exposure in (own, *nested)):
-        raise ValueError("`val_error_bound` would be void: the model is fitted on validation rows.")
-    if any(exposure.chosen_on.overlaps(validation_hashes) for exposure in nested):
-        raise ValueError(
-            "`val_error_bound` would be void: a model inside this one was stopped, picked or "
-            "steered by these validation rows."
-        )
-    counts = np.unique(validation_hashes, return_counts=True)[1]
-    if len(counts) >= _ENOUGH_TO_TELL and np.gcd.reduce(counts) > 1:
-        raise ValueError(
-            "`val_error_bound` would be void: the validation data is the same rows "
-            f"{np.gcd.reduce(counts)} times over. Pass each row once."
-        )
+@dataclasses.dataclass(frozen=True)
+class _Count:
+    """One pass over the validation rows.
+
+    Attributes:
+        refusal: what the pass showed against a premise, if anything.
+    """
+
+    rows: int
+    errors: int
+    errors_and_ties: int
+    refusal: ValueError | None
 
 
-def warn_about_copies(validation: Source, hashes: np.ndarray) -> None:
-    """Warn if validation rows repeat far more than coarse columns explain, as after oversampling."""
-    rows = len(hashes)
-    repeats = rows - len(np.unique(hashes))
-    if repeats <= digests.MANY_REPEATS * rows:
-        return
-    # A dataset that cannot be held whole gets the warning without this excuse.
-    with contextlib.suppress(ValueError):
-        blocks = digests.blocks_of(whole(validation).x, rows)
-        repeats = digests.unexplained_repeats(digests.row_digests(blocks), blocks, np.arange(rows))
-    if repeats:
-        warnings.warn(
-            f"{repeats:,} of the {rows:,} validation rows repeat another. If they are copies and not "
-            "independent draws, `val_error_bound` is void: pass each row once.",
-            stacklevel=4,
-        )
+class Looks:
+    """The looks of one `fit` call.
+
+    Attributes:
+        bounds: the guarantee for each set of weights that was counted, under its checksum.
+        is_void: whether a look has shown that a premise never held.
+    """
+
+    def __init__(self, classifier: Classifier, validation: ValidationRows, delta: float) -> None:
+        self._classifier = classifier
+        self._validation = validation
+        self._delta = delta
+        self.bounds: dict[int, float] = {}
+        self.is_void = False
+
+    def check(self) -> None:
+        """Raise a ValueError if it is known before training that the looks would promise nothing."""
+        model = self._classifier.model
+        if _replaces_weights(model.optimizer):
+            raise ValueError(
+                "`val_error_bound` would be about other weights than you get: this optimizer "
+                "replaces them when `fit` ends, as `use_ema=True` does. Use `certify_holdout` after "
+                "training."
+            )
+        self._validation.check_unseen()
+        count = self._count()
+        if count and count.refusal:
+            raise count.refusal
+
+    def look(self) -> dict[str, float]:
+        """Count the errors of the model's own `predict`, and spend this look's share of δ on them."""
+        model = self._classifier.model
+        exposure = exposure_of(model)
+        exposure.looks += 1
+        count = self._count()
+        if count is None:
+            return {"val_error": math.nan, KEY: math.nan}
+        if count.refusal and not self.is_void:
+            warnings.warn(f"`{KEY}` is withdrawn, and logged as NaN. {count.refusal}", stacklevel=2)
+            self.is_void = True
+            self.bounds.clear()
+        bound = math.nan
+        if not (self.is_void or exposure.steered):
+            share = look_share(self._delta, exposure.looks)
+            bound = clopper_pearson(count.errors_and_ties, count.rows, delta=share)
+            self.bounds[weights_checksum(model)] = bound
+        return {"val_error": count.errors / count.rows, KEY: bound}
+
+    def _count(self) -> _Count | None:
+        """None if the model has diverged."""
+        if self._classifier.has_diverged():
+            return None
+        errors, errors_and_ties, parts = [], 0, []
+        refusal: ValueError | None = None
+        for block in self._validation.source:
+            scores = predicted_scores(self._classifier, block.x)
+            if np.isnan(scores).any():
+                return None
+            if not errors:
+                refusal = self._probe(block, scores)
+            errors.append(scores.argmax(axis=1) != block.y)
+            errors_and_ties += int(np.sum(margins(scores, block.y) <= 0))
+            parts.append(self._validation.sample_of(block))
+        is_wrong = np.concatenate(errors)
+        try:
+            self._validation.check_counted(parts, is_wrong)
+        except PremiseError as error:
+            refusal = error
+        return _Count(len(is_wrong), int(is_wrong.sum()), errors_and_ties, refusal)
+
+    def _probe(self, block: Examples, scores: np.ndarray) -> ValueError | None:
+        """Why the model is no fixed function of one row, if the probes show that."""
+        classifier = self._classifier
+        tolerance = max(_GPU_ROUNDING, archive.tolerance_of(classifier.model))
+        outputs = functools.partial(Outputs, None, are_logits=True, tolerance=tolerance)
+
+        # The probes sort by the first column, which for a single unit is its constant cut.
+        def call(x: Any) -> Outputs:
+            return outputs(predicted_scores(classifier, x)[:, ::-1])
+
+        try:
+            probes.probe(call, block.x, outputs(scores[:, ::-1]))
+        except ValueError as error:
+            return error
+        return None
 
 
 def _replaces_weights(optimizer: Any) -> bool:
@@ -106,10 +143,3 @@ def assume_earlier_looks(model: keras.Model) -> None:
         steps = int(keras.ops.convert_to_numpy(model.optimizer.iterations))
         exposure.looks = max(exposure.looks, steps)
         exposure.has_counted_looks = True
-
-
-def weights_checksum(model: keras.Model) -> int:
-    checksum = 0
-    for weight in model.get_weights():
-        checksum = zlib.crc32(weight.tobytes(), checksum)
-    return checksum

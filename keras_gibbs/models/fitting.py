@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,12 +16,13 @@ from keras_gibbs.models import arrays, loop
 from keras_gibbs.models.passes import Pass
 from keras_gibbs.networks import columns, streams
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs.networks.exposure import exposure_of, source_hashes
+from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import Examples, refuse_multi_label
-from keras_gibbs.networks.sources import Source, examples_of, validation_examples
+from keras_gibbs.networks.sources import Source, examples_of, unpacked, validation_examples
 from keras_gibbs.networks.structure import Structure
 from keras_gibbs_core.bounds import checks
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_ops.backends import backend
 
 
@@ -62,29 +62,23 @@ def fit(
         raise ValueError("You must call `compile()` before using the model.")
     state.drop_stale_traces(model)
     classifier = state.adapter(model)
+    passed = given
+    given = _without_samples(classifier, given)
     with _taking_columns(model, state, given["x"]):
         train, validation = _checked_data(classifier, given)
     logger, callbacks = _ordered_callbacks(given["callbacks"], log_bounds)
-    if (
-        logger
-        and logger._val_delta
-        and given["validation_split"]
-        and given["validation_data"] is None
-    ):
-        warnings.warn(
-            "`validation_split` takes the last rows, so `val_error_bound` holds only if the rows "
-            "are in random order.",
-            stacklevel=3,
-        )
+    if logger and train and validation and given["validation_data"] is None:
+        parts = [Examples(part.x, part.labels) for part in (train, validation)]
+        logging.check_split(logger, model, passed["x"], parts)
     if logger is not None and train is not None and train.targets.ndim == 2:
         refuse_multi_label(train.targets)
     source, held_out = _sources(classifier, given, train, validation)
     exposure = exposure_of(model)
     # Without a logger a dataset is left unread, so that `fit` costs what Keras's does.
     if source is not None and (train is not None or logger is not None):
-        exposure.fitted.add(source_hashes(source))
+        exposure.add(exposure.fitted, source, passed["x"])
     if held_out is not None and any(map(watching.watches_validation, callbacks)):
-        exposure.chosen_on.add(source_hashes(held_out))
+        exposure.add(exposure.chosen_on, held_out, passed["validation_data"])
     has_validation = validation is not None or given["validation_data"] is not None
     val_is_whole = validation is not None and given["validation_steps"] is None
 
@@ -112,7 +106,9 @@ def fit(
     with _tally(model, state) if needs_tally else contextlib.nullcontext():
         if logger is not None:
             context = (source, held_out, has_validation, state.tally, callbacks)
-            logging.attach(logger, logging.FitContext(classifier, *context))
+            logging.attach(
+                logger, logging.FitContext(classifier, *context, passed["validation_data"])
+            )
         try:
             history = run()
         finally:
@@ -120,6 +116,20 @@ def fit(
                 logging.attach(logger, None)
     exposure.steered |= has_validation and any(map(watching.steers, callbacks))
     return history
+
+
+def _without_samples(classifier: Classifier, given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with each sample, such as `data.train`, as features and class numbers."""
+    held_out = given["validation_data"]
+    if isinstance(held_out, Sample):
+        held_out = unpacked(classifier, held_out, None)
+    elif isinstance(given["x"], Sample) and given["validation_split"] and held_out is None:
+        raise ValueError(
+            "`validation_split` takes the last rows, whatever their groups. With a sample as `x`, "
+            "pass `validation_data=data.test`."
+        )
+    x, y = unpacked(classifier, given["x"], given["y"])
+    return given | {"x": x, "y": y, "validation_data": held_out}
 
 
 @contextlib.contextmanager

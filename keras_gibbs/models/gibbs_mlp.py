@@ -16,6 +16,7 @@ from keras_gibbs.networks.classifier import classifier_of
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.inputs import is_array, model_inputs
 from keras_gibbs.networks.network import supports_xla
+from keras_gibbs.networks.sources import unpacked
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators
@@ -88,13 +89,18 @@ class GibbsMLP(keras.Model):
         *,
         log_bounds: bool = True,
     ) -> keras.callbacks.History:
-        """Train as Keras does, and log the indicators of `BoundLogger` unless `log_bounds=False`."""
+        """Train as Keras does, and log the indicators of `BoundLogger` unless `log_bounds=False`.
+
+        `x` and `validation_data` may also be `data.train` and `data.test` of a loaded file. Their
+        labels are then matched by name, and the model remembers their groups.
+        """
         given = {k: v for k, v in locals().items() if k not in ("self", "log_bounds", "__class__")}
         return fitting.fit(self, self._gibbs, super().fit, given, log_bounds)
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Evaluate as Keras does, after checking the features and labels."""
         self._gibbs.drop_stale_traces(self)
+        x, y = unpacked(classifier_of(self), x, y)
         # Keras's own `fit` comes here with data that `fitting` has checked and encoded.
         if arrays.holds_arrays(x, y) and not kwargs.get("_use_cached_eval_dataset"):
             x, y = arrays.checked(classifier_of(self), x, y).for_keras()
@@ -217,19 +223,3 @@ class GibbsMLP(keras.Model):
 
     def load_own_variables(self, store: Any) -> None:
         exposure_of(self).load(store)
-
-
-def load_model(path: files.PathLike) -> keras.Model:
-    """Load a user's `.keras` file in Keras's safe mode, which runs no code from it."""
-    path = Path(path)
-    if path.suffix != ".keras":
-        raise ValueError(
-            f"Expected a .keras file, the only kind that loads safely. Received: {path}."
-        )
-    files.check_archive(path)
-    try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
-    except Exception as error:
-        raise ValueError(
-            f"{path} does not load in Keras's safe mode: {str(error).splitlines()[0][:300]}"
-        ) from None

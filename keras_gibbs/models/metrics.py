@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_gibbs.layers.dense import two_logits
 from keras_gibbs_ops.backends import Tensor
 
 
@@ -14,6 +15,7 @@ class OnProbabilities(keras.metrics.Metric):
 
     With two classes, class numbers as labels and no `class_id`, the metric is about class 1.
     Otherwise it gets a column a class, as it would from a softmax model with one-hot labels.
+    One that applies a sigmoid, as `AUC(from_logits=True)` does, gets the log-odds of the softmax.
     """
 
     def __init__(self, metric: keras.metrics.Metric) -> None:
@@ -23,15 +25,20 @@ class OnProbabilities(keras.metrics.Metric):
         self._direction = getattr(metric, "_direction", None)
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
-        probabilities = ops.softmax(ops.cast(y_pred, "float32"))
-        classes = probabilities.shape[1]
+        logits = ops.cast(y_pred, "float32")
+        logits = two_logits(logits) if logits.shape[1] == 1 else logits
+        classes = logits.shape[1]
+        scores = ops.softmax(logits)
         has_columns = len(y_true.shape) == 2 and y_true.shape[1] == classes
+        if _applies_sigmoid(self.metric):
+            # Columns of labels may mark several classes, and each logit then stands alone.
+            scores = logits if has_columns else _log_odds(scores)
         if not has_columns and "Sparse" not in type(self.metric).__name__:
             y_true = ops.one_hot(ops.cast(ops.reshape(y_true, (-1,)), "int32"), classes)
             if classes == 2 and not _reads_each_column(self.metric):
                 y_true = y_true[:, 1:]
-                probabilities = probabilities[:, 1:]
-        self.metric.update_state(y_true, probabilities, sample_weight)
+                scores = scores[:, 1:]
+        self.metric.update_state(y_true, scores, sample_weight)
 
     def result(self) -> Tensor:
         return self.metric.result()
@@ -66,8 +73,8 @@ def _expects_probabilities(metric: keras.metrics.Metric) -> bool:
     if not type(metric).__module__.startswith("keras."):
         return False
     settings = metric.get_config()
-    if settings.get("from_logits"):
-        return False
+    if settings.get("from_logits") or _applies_sigmoid(metric):
+        return _applies_sigmoid(metric)
     cuts = keras.tree.flatten([settings.get("threshold"), settings.get("thresholds")])
     if 0 in cuts:  # a cut-off at 0 is meant for logits
         return False
@@ -78,6 +85,18 @@ def _expects_probabilities(metric: keras.metrics.Metric) -> bool:
         or settings.get("threshold") is not None
         or isinstance(metric, keras.metrics.KLDivergence)
     )
+
+
+def _applies_sigmoid(metric: keras.metrics.Metric) -> bool:
+    if isinstance(metric, keras.metrics.AUC):
+        return bool(metric._from_logits)  # its config leaves this out
+    is_binary = isinstance(metric, keras.metrics.BinaryCrossentropy)
+    return is_binary and bool(metric.get_config()["from_logits"])
+
+
+def _log_odds(probabilities: Tensor) -> Tensor:
+    clipped = ops.clip(probabilities, keras.config.epsilon(), 1 - keras.config.epsilon())
+    return ops.log(clipped) - ops.log1p(-clipped)
 
 
 def _reads_each_column(metric: keras.metrics.Metric) -> bool:

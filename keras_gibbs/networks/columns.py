@@ -1,35 +1,28 @@
-"""The columns of the DataFrame that a GibbsMLP was first fitted on."""
+"""The columns of the frame that a GibbsMLP was first fitted on."""
 
 from typing import Any
 
 import keras
-import pandas as pd
+
+from keras_gibbs_core.samples import containers
 
 
 def names_of(x: Any) -> list[str] | None:
-    """A DataFrame's column names, if they tell its columns apart."""
-    if not isinstance(x, pd.DataFrame):
-        return None
-    names = [str(name) for name in x.columns]
-    return names if len(set(names)) == len(names) else None
+    """A frame's column names, if they tell its columns apart."""
+    names = containers.column_names(x)
+    return list(names) if names and len(set(names)) == len(names) else None
 
 
 def as_fitted(model: keras.Model, x: Any, name: str) -> Any:
-    """`x` with its columns in the fitted order. One with other names altogether goes by position."""
+    """`x` with its columns in the fitted order. Only an input without names goes by position."""
     fitted = getattr(getattr(model, "_gibbs", None), "columns", None)
-    given = names_of(x)
-    if fitted is None or given is None or given == fitted:
+    given = containers.column_names(x)
+    if fitted is None or given is None:
         return x
-    if set(given) == set(fitted):
-        place = {column: index for index, column in enumerate(given)}
-        return x.iloc[:, [place[column] for column in fitted]]
-    known = set(fitted)
-    if len(given) != len(fitted) or any(
-        column in known and column != expected
-        for column, expected in zip(given, fitted, strict=True)
-    ):
+    if sorted(given) != sorted(fitted):
         raise ValueError(
-            f"`{name}` does not have the columns that the model was fitted on. It lacks "
-            f"{sorted(known - set(given))} and adds {sorted(set(given) - known)}."
+            f"`{name}` does not have the {len(fitted)} columns that the model was fitted on. It has "
+            f"{len(given)}, lacks {sorted(set(fitted) - set(given))} and adds "
+            f"{sorted(set(given) - set(fitted))}. Rename them, or pass an array to match by position."
         )
-    return x
+    return containers.select(x, fitted)

@@ -1,6 +1,7 @@
 """What data a model has been exposed to, so that a guarantee can refuse that data."""
 
 import dataclasses
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,11 +14,23 @@ from keras_gibbs.networks.inputs import Examples
 from keras_gibbs_core.migrations import sketches
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.premises.unseen import History
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Seen, array_names
 
 FITTED = "fitted on"
 CHOSEN = "stopped, picked or steered by"
 _PARTS = ("fitted", "chosen_on", "groups")
+
+
+@dataclasses.dataclass(frozen=True)
+class Shown:
+    """Validation rows whose results a plain `fit` had, and the weights with which it ended.
+
+    Other weights may be a checkpoint that the rows picked. The checksum is None until `fit` ends.
+    """
+
+    rows: Seen
+    checksum: int | None
 
 
 @dataclasses.dataclass
@@ -31,6 +44,7 @@ class Exposure:
         looks: how many times `val_error_bound` has been computed.
         steered: whether validation results have changed the sequence of weights.
         has_counted_looks: whether a logger has met this plain model before. It is not saved.
+        shown: validation rows that count as `chosen_on` once the weights change. It is not saved.
     """
 
     fitted: Seen = dataclasses.field(default_factory=Seen)
@@ -39,6 +53,17 @@ class Exposure:
     looks: int = 0
     steered: bool = False
     has_counted_looks: bool = False
+    shown: Shown | None = None
+
+    def add(self, seen: Seen, source: Iterable[Examples], given: Any) -> None:
+        """Add rows to `fitted` or `chosen_on`, and their groups if they were `given` as a sample."""
+        seen.add(source_hashes(source))
+        if isinstance(given, Sample):
+            self.groups.merge(Seen.of_groups(given.groups))
+
+    def note_steering(self, rows: Seen) -> None:
+        self.chosen_on.merge(rows)
+        self.steered = True
 
     def merge(self, other: "Exposure") -> None:
         self.fitted.merge(other.fitted)
@@ -78,7 +103,24 @@ def exposures_of(model: object) -> list[Exposure]:
     """The model's own record, then that of each model nested in it."""
     inside = model._flatten_layers(include_self=False) if isinstance(model, keras.Model) else []
     nested = [layer for layer in inside if isinstance(layer, keras.Model)]
-    return [exposure_of(each) for each in (model, *nested)]
+    return [_up_to_date(each) for each in (model, *nested)]
+
+
+def _up_to_date(model: Any) -> Exposure:
+    exposure = exposure_of(model)
+    shown = exposure.shown
+    if shown is None:
+        return exposure
+    if shown.checksum is None:
+        exposure.chosen_on.merge(shown.rows)
+    elif shown.checksum != weights_checksum(model):
+        exposure.note_steering(shown.rows)
+    return exposure
+
+
+def weights_checksum(model: keras.Model) -> int:
+    """Tells the weights of one epoch from those of another."""
+    return hash(tuple(zlib.crc32(np.asarray(weight).tobytes()) for weight in model.get_weights()))
 
 
 def history_of(model: object) -> History:

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 from keras import activations, layers
 
+from keras_gibbs.layers.answers import CertifiedAnswers
 from keras_gibbs.layers.dense import pre_activation
 from keras_gibbs.networks.graph import has_graph, is_stack, producer
 from keras_gibbs.networks.kinds import activation_of, is_identity
@@ -35,6 +36,8 @@ def find_head(model: keras.Layer) -> Head | None:
     if parts is None:
         return None
     body, last = parts
+    if isinstance(last, CertifiedAnswers) and last.decision.are_logits:
+        return Head(lambda x: model(x, training=False), activations.linear)
     if isinstance(last, layers.Dense):
         if last.activation is activations.linear:
             return Head(lambda x: model(x, training=False), last.activation)

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 from keras import activations, layers
 
+from keras_gibbs.layers.answers import PixelScale
+
 RESHAPES = (layers.Flatten, layers.Reshape)
 # Layers that read their input as codes or words, not as quantities.
 CODE_READERS = (
@@ -44,7 +46,7 @@ def is_stock(operation: Any) -> bool:
 def is_identity(operation: Any) -> bool:
     """Whether it hands its input on at inference, as dropout, augmentation and a float cast do."""
     if not is_stock(operation):
-        return False
+        return type(operation) is PixelScale
     kind = type(operation).__name__
     if kind == "Cast":
         return keras.backend.is_float_dtype(operation.dtype)

@@ -1,12 +1,19 @@
-"""Labelled data as users pass it, arrays or a dataset, as checked examples."""
+"""Labelled data as users pass it, arrays, a sample or a dataset, as checked examples."""
 
 import functools
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import rows, streams
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs.networks.inputs import Examples, is_array
+from keras_gibbs.networks.inputs import Examples, is_array, model_inputs
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.sample import Sample
 
 # Blocks of examples that can be read any number of times. Arrays are a list of one block.
 Source = Iterable[Examples]
@@ -15,11 +22,35 @@ MOST_BYTES = 4 << 30
 
 def examples_of(classifier: Classifier, x: Any, y: Any = None, prefix: str = "") -> Source:
     """Check arrays now, or a finite dataset of (x, y) batches as it is read."""
+    x, y = unpacked(classifier, x, y)
     if streams.is_dataset(x) and y is not None:
         raise ValueError(f"A dataset holds its own labels, so leave `{prefix}y` out.")
     if is_array(x) or isinstance(x, dict) or y is not None:
         return [classifier.examples(x, y, prefix)]
     return streams.Blocks(x, functools.partial(classifier.examples, prefix=prefix))
+
+
+def unpacked(classifier: Classifier, x: Any, y: Any) -> tuple[Any, Any]:
+    """A sample's features, and its labels as the model numbers them. Other data stay as they are."""
+    if not isinstance(x, Sample):
+        return x, y
+    sample = Sample.of(x, y)
+    if encoder := encoder_of(classifier.model):
+        if unknown := set(sample.meaning.missing) - set(encoder.rules.meaning.missing):
+            raise ValueError(
+                f"In these rows {quoted(sorted(unknown))} was read as missing, and the model would "
+                "not read it so in new rows. Build the model on `data.train`, which tells it."
+            )
+        return sample.x, Classes.named(encoder.class_names).positions(sample.labels).astype(
+            np.int32
+        )
+    classes = Classes.numbered(classifier.num_classes(model_inputs(classifier.model, sample.x)))
+    if unknown_labels := classes.lacks(sample.labels.present):
+        raise LabelError(
+            f"These rows have the labels {quoted(unknown_labels)}, and the model knows its classes "
+            f"only as 0 to {len(classes) - 1}. Pass those numbers, as `data.y_train` holds them."
+        )
+    return sample.x, classes.positions(sample.labels).astype(np.int32)
 
 
 def validation_examples(classifier: Classifier, data: Any) -> Source:

@@ -1,0 +1,138 @@
+"""The validation rows of `val_error_bound`, and the premises that they must meet."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.exposure import CHOSEN, exposure_of, history_of, source_hashes
+from keras_gibbs.networks.inputs import Examples
+from keras_gibbs.networks.sources import Source
+from keras_gibbs_core.errors import LabelError, PremiseError
+from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.samples import batches, containers, premises
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.premises import serials, unseen
+from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, Traits
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.seen import FALSE_ALARM
+
+
+class ValidationRows:
+    """Checked validation examples, with what the user passed as `validation_data`.
+
+    Only the latter still has the names of the columns, which may show ids.
+    """
+
+    def __init__(
+        self, classifier: Classifier, source: Source, given: Any, assumed: Sequence[str]
+    ) -> None:
+        self.source = source
+        self._model = classifier.model
+        self._assumed = assumed
+        self._whole: Sample | None = None  # a dataset is not held in memory
+        if isinstance(given, Sample):
+            _refuse_groups(given)
+            self._whole = as_read(given, None, encoder_of(self._model))
+            return
+        x, y = given[:2] if isinstance(given, tuple | list) else (None, None)
+        if isinstance(source, list):
+            self._whole = _named_sample(self._model, x, source[0])
+        if np.shape(y)[1:] in ((), (1,)):
+            _refuse_renumbered(classifier, source)
+
+    def check_unseen(self) -> None:
+        if "unseen" in self._assumed:
+            return
+        history = history_of(self._model)
+        # The shares of δ pay for choosing among this model's own looks.
+        paid = exposure_of(self._model).chosen_on
+        hashes = source_hashes(self.source)
+        for use, seen in history.rows:
+            if seen is not paid:
+                subject = "A model inside this one" if use == CHOSEN else "The model"
+                unseen.check_rows(unseen.History([(use, seen)]), hashes, subject)
+        groups = self._whole.groups if self._whole else None
+        if groups is None or groups.ids is None or paid.overlaps(hashes):
+            return
+        if any(known.chance_of_matches(groups.ids) < FALSE_ALARM for known in history.groups):
+            raise refusal(
+                "unseen",
+                "The model was trained on other rows of these same groups.",
+                "Pass rows of new groups",
+            )
+
+    def sample_of(self, block: Examples) -> Sample:
+        """What the premises need of one block. Of a dataset's rows, a few values are kept."""
+        if self._whole is not None:
+            return self._whole
+        sample = Sample(block.x, Labels.of(block.y))
+        thin = batches.thinned(sample.blocks)
+        return dataclasses.replace(sample, x=thin, known_hashes=sample.hashes)
+
+    def check_counted(self, parts: Sequence[Sample], is_wrong: np.ndarray) -> None:
+        """Raise if the blocks of one pass, or the errors on them, depend on each other."""
+        sample = self._whole or batches.sample_of(
+            None,
+            [part.x for part in parts],
+            [part.hashes for part in parts if part.hashes is not None],
+            [np.array(part.labels.values)[part.labels.codes] for part in parts],
+        )
+        premises.check_counted(sample, self._assumed, {"errors": is_wrong})
+
+
+def check_split(
+    model: keras.Model, x: Any, examples: Examples, cut: int, assumed: Sequence[str]
+) -> None:
+    """Raise unless the rows from `cut` on, which `validation_split` takes, may be a random share."""
+    if "independent" in assumed:
+        return
+    sample = _named_sample(model, x, examples)
+    premises.check_counted(sample, assumed)
+    rows = np.arange(0, len(sample), -(-len(sample) // MOST_ROWS))
+    traits = Traits.of(sample.take(rows), {})
+    is_held_out = Trait("", rows >= cut, is_text=True)
+    tested = [traits.labels, *traits.columns]
+    for trait in tested:
+        if serials.is_related(trait, is_held_out, FALSE_ALARM / len(tested)):
+            raise refusal(
+                "independent",
+                f"`validation_split` takes the last rows, and they differ from the rest in {trait.name}.",
+                "Shuffle the rows first",
+            )
+
+
+def _named_sample(model: keras.Model, x: Any, examples: Examples) -> Sample:
+    """The examples, with the user's frame `x` as their features if it is one."""
+    labels = Labels.of(examples.y)
+    if not containers.is_frame(x):
+        return Sample(examples.x, labels)
+    return as_read(Sample(x, labels), None, encoder_of(model))
+
+
+def _refuse_groups(sample: Sample) -> None:
+    if sample.groups and sample.groups.count < len(sample):
+        raise PremiseError(
+            "`val_error_bound` counts every validation row, and these rows come in groups. Use "
+            "`certify_holdout` after training, which counts one row of each group."
+        )
+
+
+def _refuse_renumbered(classifier: Classifier, source: Source) -> None:
+    count = classifier.num_classes(next(iter(source)).x)
+    labels = Labels.of(np.concatenate([block.y for block in source]))
+    try:
+        Classes.numbered(count).refuse_renumbered(labels)
+    except LabelError:
+        raise LabelError(
+            f"The validation labels are only 0 to {len(labels.present) - 1}, and the model has "
+            f"{count} classes. A reader gives such numbers to a file that lacks a class, and they "
+            "then stand for other classes. Pass `data.test`, which holds the labels by name, or "
+            "confirm the numbers by passing an array of one-hot rows."
+        ) from None
