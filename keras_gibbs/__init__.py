@@ -24,9 +24,16 @@ from keras_gibbs.plotting.gibbs import plot_gibbs
 from keras_gibbs.plotting.history import plot
 from keras_gibbs.serving.any_model import export
 from keras_gibbs.studies.sweeps import reproduce, sweep
-from keras_gibbs_core import Certificate, Verification, VerificationError, certify_predictions
+from keras_gibbs_core import (
+    Certificate,
+    Loss,
+    PremiseError,
+    SeenDataError,
+    Verification,
+    VerificationError,
+    certify_predictions,
+)
 from keras_gibbs_core.bounds.indicators import Indicators
-from keras_gibbs_core.certificates.guard import SeenDataError
 
 __version__ = version("keras-gibbs")
 __all__ = [
@@ -35,6 +42,8 @@ __all__ = [
     "GibbsDense",
     "GibbsMLP",
     "Indicators",
+    "Loss",
+    "PremiseError",
     "SeenDataError",
     "Verification",
     "VerificationError",

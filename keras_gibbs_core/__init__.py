@@ -1,1 +1,22 @@
+"""Bounds, certificates and their checks, with no machine-learning framework."""
 
+from keras_gibbs_core import bounds
+from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
+from keras_gibbs_core.certificates.recorded import certify_predictions
+from keras_gibbs_core.certificates.verdict import Verification
+from keras_gibbs_core.certificates.verification import verify
+from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.errors import PremiseError, SeenDataError, VerificationError
+
+__all__ = [
+    "Certificate",
+    "Loss",
+    "PremiseError",
+    "SeenDataError",
+    "Verification",
+    "VerificationError",
+    "bounds",
+    "certify_predictions",
+    "load_certificate",
+    "verify",
+]

@@ -10,118 +10,145 @@ import pandas as pd
 
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.certificates import storage, wording
+from keras_gibbs_core.certificates import expectations, storage, wording
+from keras_gibbs_core.certificates.conventions import Conventions
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.holdout.answering import answer_table
-from keras_gibbs_core.certificates.holdout.observing import Model
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.record import Record, Source, Statement
-from keras_gibbs_core.predictors.predictor import Runner
-from keras_gibbs_core.provenance.pac_bayes.network import StochasticCertificate
-from keras_gibbs_core.provenance.pac_bayes.record import LearnedRecord, PacBayesRecord
-from keras_gibbs_core.samples.labels import Classes
+from keras_gibbs_core.certificates.record import Model, Record
+from keras_gibbs_core.claims.plan import CLASS_ERROR
+from keras_gibbs_core.claims.risks.kinds import Side
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.probes import Probe
+from keras_gibbs_core.predictors.rules import Abstain, Threshold
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import for_stdout
+from keras_gibbs_core.provenance.pac_bayes.provenance import Learned, PacBayes
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticCertificate
+from keras_gibbs_core.samples import seen
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.files import Source
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
-    """Guarantees about one model. Printing it gives each as a sentence, with its assumptions.
+    """Guarantees about one model. Printing it gives them as sentences, with their assumptions.
 
     `certify_holdout`, `certify_predictions`, `train_compressed`, `train_certified` and
     `load_certificate` return one.
+
+    Attributes:
+        record: what `certificate.json` holds.
+        arrays: a trained model's weights, and the guard against rows that the model has met.
+        shipped: the model with all that decides its answers, if the certificate holds it.
+        framework: what stores and exports the model.
+        conventions: how the rows were hashed.
+        probe: rows by which a change to the model shows. They are never saved.
     """
 
-    _record: Record
-    _arrays: dict[str, np.ndarray]
-    _runner: Runner | None
-    _framework: Framework
+    record: Record
+    arrays: dict[str, np.ndarray]
+    shipped: Shipped | None
+    framework: Framework
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
+    probe: Probe | None = None
 
     @property
     def model(self) -> Any:
-        """The certified model, or None if the certificate holds only its predictions."""
-        return None if self._runner is None else self._runner.model
+        """The certified model before any cut-off, or None if the certificate does not hold it."""
+        return self.shipped and self.shipped.predictor.model
 
     @property
     def error_bound(self) -> float:
         """The guarantee: with probability 1 − δ, the model's true error is at most this."""
-        return self._record.error_bound
+        return self.record.error.bound
 
     @property
     def delta(self) -> float:
         """All guarantees of the certificate hold together with probability 1 − δ."""
-        return self._record.delta
+        return self.record.plan.delta
 
     @property
     def method(self) -> str:
         """One of "holdout", "compression", "data_free" and "learned"."""
-        return self._record.method
+        return self.record.provenance.method
 
     @property
     def n(self) -> int:
         """The number of counted examples."""
-        return self._record.n
+        return self.record.error.trials
 
     @property
     def empirical_error(self) -> float:
         """The model's error on the counted examples, an indicator."""
-        return self._record.errors / self.n
+        return (self.record.error.events or 0) / self.n
 
     @property
     def threshold(self) -> float | None:
         """The certified model answers the positive class where its probability is above this."""
-        return self._record.decision().threshold
+        rule = self.record.plan.rule
+        return rule.cut if isinstance(rule, Threshold) else None
 
     @property
     def min_confidence(self) -> float | None:
         """The certified model abstains where its largest probability is below this."""
-        return self._record.decision().min_confidence
+        rule = self.record.plan.rule
+        return rule.cut if isinstance(rule, Abstain) else None
 
     @property
     def statements(self) -> pd.DataFrame:
         """A row for each guarantee. `bound` is the guarantee, and `observed` is an indicator."""
-        rows = [msgspec.structs.astuple(each) for each in self._record.statements]
-        table = pd.DataFrame(rows, columns=Statement.__struct_fields__)
-        return table.astype({"observed": float})
+        rows = [msgspec.structs.astuple(each) for each in self.record.statements]
+        return pd.DataFrame(rows, columns=Statement.__struct_fields__).astype({"observed": float})
 
     @property
     def class_error_bounds(self) -> tuple[float, ...] | None:
         """With `per_class=True`, a guarantee on the examples of each class, in the classes' order."""
-        statements = self._record.statements
-        return tuple(each.bound for each in statements if each.rate == "class_error") or None
+        wanted = (CLASS_ERROR, "at most")
+        return tuple(s.bound for s in self.record.statements if (s.rate, s.side) == wanted) or None
 
     @property
     def picked(self) -> np.ndarray | None:
         """From `train_compressed`, the row number in `x` of each unit of the model's hidden layer."""
-        return self._arrays["picked"].copy() if "picked" in self._arrays else None
+        return self.arrays["picked"].copy() if "picked" in self.arrays else None
 
     @property
     def stochastic(self) -> StochasticCertificate | None:
         """From `train_certified`, the posterior and its own certificate."""
-        if not isinstance(self._record, PacBayesRecord):
+        provenance = self.record.provenance
+        if not isinstance(provenance, PacBayes):
             return None
-        return StochasticCertificate.of(self._record, self._arrays)
+        own = self.statement("stochastic_error")
+        network = provenance.stochastic_network(self.arrays)
+        return StochasticCertificate(own.bound, provenance.figures.kl, own.observed or 0.0, network)
 
     @property
     def holdout_bound(self) -> float | None:
         """With a learned prior, the held-out guarantee for `prior_model`."""
-        return self._record.holdout.error_bound if isinstance(self._record, LearnedRecord) else None
+        return self.bound("prior_error") if isinstance(self.record.provenance, Learned) else None
 
     @property
     def prior_model(self) -> Any:
         """With a learned prior, a new copy of the network at its centre. Otherwise None."""
-        if not isinstance(self._record, LearnedRecord):
+        provenance = self.record.provenance
+        if not isinstance(provenance, Learned):
             return None
-        return self._framework.prior_model(self._record, self._arrays)
+        network = provenance.network(self.record.plan, self.arrays, "prior")
+        return self.framework.network_predictor(network, self.arrays).model
 
     def __repr__(self) -> str:
-        return wording.text(self._record)
+        return for_stdout(wording.text(self.record))
 
-    def bound(self, rate: str = "error", *, subgroup: Any = None) -> float:
+    def bound(
+        self, rate: str = "error", *, subgroup: Any = None, side: Side | None = None
+    ) -> float:
         """Return one guarantee.
 
         Args:
             rate: a name in the `rate` column of `statements`.
-            subgroup: a value of `by`, as "column=value" if `by` had several columns and more than
-                one of them holds that value.
+            subgroup: a class, or a value of `by`, as "column=value" if `by` had several columns and
+                more than one of them holds that value.
+            side: "at most" or "at least", after `sides="both"`. By default it is the side on which
+                the rate is usually promised.
 
         Returns:
             The bound, on the side that `statements` gives.
@@ -129,19 +156,53 @@ class Certificate:
         Raises:
             ValueError: if the certificate has no such statement.
         """
-        statements = self._record.statements
-        checks.one_of(
-            rate, dict.fromkeys(each.rate for each in statements), "rate of this certificate"
-        )
-        bounds = {each.subgroup: each.bound for each in statements if each.rate == rate}
-        if subgroup is None and None in bounds:
-            return bounds[None]
-        names = [name for name in bounds if name is not None]
+        return self.statement(rate, subgroup=subgroup, side=side).bound
+
+    def statement(self, rate: str, *, subgroup: Any = None, side: Side | None = None) -> Statement:
+        """Return the whole statement of which `bound` returns the guarantee."""
+        rates = dict.fromkeys(each.rate for each in self.record.statements)
+        checks.one_of(rate, rates, "rate of this certificate")
+        found = [each for each in self.record.statements if each.rate == rate]
+        side = checks.one_of(side or found[0].side, ("at most", "at least"), "`side`")  # type: ignore[assignment]
+        by_name = {each.subgroup: each for each in found if each.side == side}
+        if not by_name:
+            raise ValueError(
+                f"This certificate bounds `{rate}` only on the side {found[0].side!r}. Make one with "
+                "sides='both' (--sides both)."
+            )
+        if subgroup is None and None in by_name:
+            return by_name[None]
+        names = [name for name in by_name if name is not None]
         if not names:
             raise ValueError("This certificate has no subgroups. Make one with `by=`.")
         fitting = [name for name in names if name.endswith(f"={subgroup}")]
         is_short = len(fitting) == 1 and str(subgroup) not in names
-        return bounds[fitting[0] if is_short else checks.one_of(str(subgroup), names, "subgroup")]
+        return by_name[fitting[0] if is_short else checks.one_of(str(subgroup), names, "subgroup")]
+
+    def meets(self, *expected: str) -> expectations.Verdict:
+        """Return whether the guarantees show all that is expected.
+
+        Args:
+            *expected: a rate of this certificate, <= or >=, and a number, as in "recall>=0.8".
+
+        Returns:
+            A verdict that is true or false. Printing it says why.
+
+        Raises:
+            ValueError: if the certificate has no statement on such a rate and side.
+        """
+        if not expected:
+            raise ValueError("`meets` needs at least one expectation, as in 'recall>=0.8'.")
+        wanted = [expectations.Expectation.parse(text) for text in expected]
+        pairs = [(each, self.statement(each.rate, side=each.side)) for each in wanted]
+        risks = self.record.plan.risks()
+        for each in wanted:
+            is_share = each.rate not in risks or risks[each.rate].unit != "number"
+            if is_share and abs(each.value) > 1:
+                raise ValueError(
+                    f"`{each.rate}` is a share of 1, and no percentage. Received: {each}."
+                )
+        return expectations.judge(pairs, self.n)
 
     def predict(self, x: Any) -> pd.DataFrame:
         """Return the certified model's answers, with its cut-off applied.
@@ -150,14 +211,17 @@ class Certificate:
             x: new rows, as the model takes them.
 
         Returns:
-            A DataFrame on the index of `x`. `answer` is missing where the model abstains. If the
-            model gives scores, each class has a column `probability_<class>`, an indicator.
+            A DataFrame on the index of `x`. `answer` is missing where the model abstains. A short
+            list is in `answers`. If the model gives scores, each class has a column
+            `probability_<class>`, an indicator.
 
         Raises:
             ValueError: if the certificate holds no model.
-            VerificationError: if a Keras model has changed since it was certified.
+            VerificationError: if the model has changed since it was certified.
         """
-        return answer_table(self._as_model(), x)
+        model = self.unchanged_model()
+        with model.predictor.counting():
+            return model.answer_table(x)
 
     def save(self, path: files.PathLike, *, overwrite: bool = False) -> None:
         """Write a folder for `load_certificate` and `verify`.
@@ -168,12 +232,12 @@ class Certificate:
 
         Raises:
             FileExistsError: if something is at `path`.
-            VerificationError: if a Keras model has changed since it was certified.
+            VerificationError: if the model has changed since it was certified.
         """
         contents = self._contents()
         path = Path(path)
         is_certificate = (path / storage.RECORD).exists() and all(
-            entry.name in storage.FILES for entry in path.iterdir()
+            entry.name in storage.FILES and entry.is_file() for entry in files.entries(path)
         )
         with files.atomic(path, overwrite=overwrite and is_certificate) as folder:
             folder.mkdir()
@@ -181,7 +245,7 @@ class Certificate:
                 (folder / name).write_bytes(content)
 
     def export(self, path: files.PathLike, *, overwrite: bool = False) -> None:
-        """Write a SavedModel of `model` that applies the cut-off, with the certificate inside.
+        """Write a SavedModel that gives the certified answers, with the certificate inside.
 
         Args:
             path: a new or empty folder.
@@ -191,55 +255,78 @@ class Certificate:
             ValueError: if the model is not a Keras model.
             VerificationError: if it has changed since it was certified.
         """
-        model = self._as_model()
-        assert model.runner is not None
-        decision = msgspec.to_builtins(model.decision) | {"class_names": self._record.class_names}
-        model.runner.export(
-            path, self._contents(), overwrite, from_logits=model.from_logits, decision=decision
-        )
+        predictor = self.unchanged_model().predictor
+        self.framework.export(predictor, self.record, Path(path), self._contents(), overwrite)
+
+    def unchanged_model(self) -> Shipped:
+        """Return `shipped`, once it has shown itself to be the model that was certified."""
+        if self.shipped is None:
+            raise ValueError(
+                "This certificate holds no model. Run the model yourself, and apply `threshold` or "
+                "`min_confidence` if the certificate has one."
+            )
+        self.shipped.predictor.check_unchanged(self.record.model.weights_sha256)
+        if self.probe is not None:
+            with self.shipped.predictor.counting():
+                self.probe.check_unchanged(self.shipped.call)
+        return self.shipped
+
+    def cutoff_rows(self) -> seen.Seen:
+        """Return the guard that knows the rows on which the model's cut-off was chosen."""
+        if seen.array_names(storage.CUTOFF_ROWS)[0] not in self.arrays:
+            return seen.Seen()
+        return seen.Seen.from_arrays(self.arrays, storage.CUTOFF_ROWS)
+
+    def with_source(self, source: Source) -> "Certificate":
+        """Return a copy that says how its rows were read from a file, so `verify` needs no options."""
+        rows = msgspec.structs.replace(self.record.rows, source=source)
+        return dataclasses.replace(self, record=msgspec.structs.replace(self.record, rows=rows))
 
     def _contents(self) -> dict[str, bytes]:
-        if self._runner is None:
-            return storage.pack(self._record, self._arrays, None)
-        self._runner.check_unchanged(self._record.weights_sha256)
-        model = self._runner.file_content() if isinstance(self._record, HoldoutRecord) else None
-        return storage.pack(self._record, self._arrays, model)
-
-    def _as_model(self) -> Model:
-        """The model with all that decides its answers."""
-        record = self._record
-        if self._runner is None:
-            raise ValueError(
-                "This certificate holds a model's predictions, and not the model. Run the model "
-                "yourself, and apply `threshold` or `min_confidence` if the certificate has one."
-            )
-        self._runner.check_unchanged(record.weights_sha256)
-        model = Model(
-            self._runner,
-            classes=Classes.named(record.class_names) if record.class_names else None,
-            expects_scores=record.decision().has_cutoff,
-            decision=record.decision(),
-            pixels=record.pixels,
-        )
-        if not isinstance(record, HoldoutRecord):
-            return model
-        return dataclasses.replace(model, columns=record.columns, from_logits=record.from_logits)
-
-    def _with_source(self, source: Source) -> "Certificate":
-        """A copy that notes how a command read the rows, so that later commands need no options."""
-        record = msgspec.structs.replace(self._record, source=source)
-        return dataclasses.replace(self, _record=record)
+        model = None
+        if self.shipped is not None:
+            predictor = self.unchanged_model().predictor
+            if not self.record.provenance.TRAINS:
+                model = self.framework.model_bytes(predictor, self.record, self.arrays)
+        return storage.pack(self.record, self.arrays, model)
 
 
-def read_certificate(framework: Framework, path: files.PathLike) -> Certificate:
-    record, arrays, model_file = storage.unpack(storage.locate(path))
-    return Certificate(
-        record, arrays, framework.stored_model(record, arrays, model_file), framework
+def stated_classes(names: tuple[str, ...], model: Model) -> Classes | None:
+    """A record's classes. An early one may know them only by number, and not how many there are."""
+    if not names:
+        return None
+    return dataclasses.replace(Classes.named(names), is_declared=model.has_listed_classes)
+
+
+def as_certified(predictor: Predictor, record: Record) -> Shipped:
+    """A predictor that is run and read as the record says."""
+    plan, model = record.plan, record.model
+    return Shipped(
+        predictor,
+        classes=stated_classes(plan.classes, model),
+        columns=model.columns,
+        from_logits=model.from_logits,
+        rule=plan.rule,
+        positive=plan.positive,
+        needs_scores=any("scores" in risk.needs for risk in plan.risks().values()),
+        pixels=model.pixels,
     )
 
 
+def read_certificate(framework: Framework, path: files.PathLike) -> Certificate:
+    stored = storage.unpack(storage.locate(path))
+    record, arrays = stored.record, stored.arrays
+    predictor = None
+    if network := record.provenance.network(record.plan, arrays):
+        predictor = framework.network_predictor(network, arrays)
+    elif stored.model_file is not None:
+        predictor = framework.load(stored.model_file, record)
+    shipped = as_certified(predictor, record) if predictor else None
+    return Certificate(record, arrays, shipped, framework, stored.conventions)
+
+
 def load_certificate(path: files.PathLike) -> Certificate:
-    """Read a saved or exported certificate without its model, and check its hashes.
+    """Read a saved or exported certificate without any Keras model, and check its hashes.
 
     Args:
         path: the folder from `cert.save`, `cert.export` or a command.

@@ -7,26 +7,51 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.predictors.predictor import Runner
+from keras_gibbs_core.predictors.kinds import predictor_of
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.provenance.evidence import Findings
+from keras_gibbs_core.provenance.network import Network
+from keras_gibbs_core.provenance.trained import NetworkPredictor
+
+Arrays = Mapping[str, np.ndarray]
 
 
 class Framework:
-    """`keras_gibbs` has a subclass that builds, loads and runs Keras models."""
+    """`keras_gibbs` has a subclass that builds, stores, runs and exports Keras models."""
 
-    def runner(self, model: Any) -> Runner:
-        return Runner(model)
+    def predictor(self, model: Any) -> Predictor:
+        return predictor_of(model)
 
-    def stored_model(
-        self, record: Record, arrays: Mapping[str, np.ndarray], model_file: Path | None
-    ) -> Runner | None:
-        """The certified model, if the certificate holds one that can be had here."""
+    def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:
+        """The model of a method that trains. It knows its rows from the guard in `arrays`."""
+        return NetworkPredictor(network, arrays)
+
+    def load(self, model_file: Path, record: Record) -> Predictor | None:
+        """The model in a certificate's file, before the plan's rule. Raises VerificationError."""
         return None
 
-    def prior_model(self, record: Record, arrays: Mapping[str, np.ndarray]) -> Any:
-        raise ValueError("`prior_model` is a Keras model. Load the certificate with `keras_gibbs`.")
+    def model_bytes(self, predictor: Predictor, record: Record, arrays: Arrays) -> bytes | None:
+        """A model file that gives the certified answers, if this model can have one."""
+        return None
+
+    def export(
+        self,
+        predictor: Predictor,
+        record: Record,
+        path: Path,
+        assets: Mapping[str, bytes],
+        overwrite: bool,
+    ) -> None:
+        raise ValueError(
+            "Only a Keras model can be exported, and only by `keras_gibbs`. Use `cert.save`."
+        )
 
     def check_companions(
-        self, path: Path, record: Record, runner: Runner | None
-    ) -> tuple[list[str], list[str]]:
-        """Check the model files beside a certificate. Return what was checked and what is trusted."""
-        return [], ["Any model file or export beside the certificate: none was opened."]
+        self, path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
+    ) -> set[Path]:
+        """Check the model files under `path`, and return the files and folders that were checked.
+
+        `predictor` is the certified model and `x` some of the verifier's rows, where they exist.
+        Raises VerificationError.
+        """
+        return set()

@@ -1,208 +1,154 @@
-"""What every certificate records, whatever its method.
+"""What `certificate.json` holds: a plan, its statements, and what the issuer declares."""
 
-Each field is fixed by a rule, computed again by `verify`, paid for in δ, or listed by `choices`
-as the issuer's. A record with any other field is refused.
-"""
-
-import functools
 import importlib.metadata
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated
 
 import msgspec
 
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.predictors.rules import AnyRule, Largest
+from keras_gibbs_core.provenance.kinds import AnyProvenance
+from keras_gibbs_core.records import Count, Probability, Size, Strict, array_hash
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.files import Source
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.pixels import Scale
-from keras_gibbs_core.tables.class_numbers import Unlabelled
+from keras_gibbs_core.samples.sample import Unlabelled
 
-FORMAT_VERSION = 2
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Size = Annotated[int, msgspec.Meta(ge=1)]
-Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
-Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Side = Literal["at most", "at least"]
+FORMAT_VERSION = 3
+PACKAGE_VERSION = importlib.metadata.version("keras-gibbs")
 
 
-class VerificationError(Exception):
-    """A certificate does not match its files or its data. The message names what differs."""
+class ModelFile(Strict, frozen=True):
+    """A file that, on the issuer's word, made the recorded predictions."""
 
-
-class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A part of a record. Parsing it refuses unknown fields and wrong types."""
-
-
-class Statement(Strict, frozen=True):
-    """One guarantee: the true `rate`, within `subgroup` if there is one, is `side` `bound`.
-
-    `observed` is `events` / `trials`, an indicator. `delta` is the chance that was allowed for
-    this statement to fail, after every division.
-    """
-
-    rate: str
-    subgroup: str | None
-    side: Side
-    bound: Annotated[float, msgspec.Meta(ge=-1, le=1)]
-    observed: float | None
-    events: int
-    trials: Count
-    delta: float
-
-
-def upper_statement(
-    rate: str, bound: float, events: int, trials: int, delta: float, subgroup: str | None = None
-) -> Statement:
-    observed = events / trials if trials else None
-    return Statement(rate, subgroup, "at most", bound, observed, events, trials, delta)
-
-
-class Fingerprint(Strict, frozen=True):
-    """Hashes of the rows. The second ignores their order, so `verify` can say when only that differs."""
-
-    rows: Size
+    name: str
     sha256: str
-    unordered_sha256: str
 
 
-class Reading(Strict, frozen=True, omit_defaults=True):
-    """The options with which a command read the rows. `datasets.load` documents them."""
-
-    label: str | None = None
-    drop: tuple[str, ...] = ()
-    group: str | None = None
-    test_size: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
-    seed: Count | None = None
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
-    keep_labels: tuple[str, ...] = ()
-    header: bool = True
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    meaning_version: Literal[1, 2] = 2
-
-
-class Source(Strict, frozen=True, omit_defaults=True):
-    """Where a command found the rows. The last three name the columns of recorded predictions."""
-
-    split: Literal["train", "test"]
-    options: Reading
-    answer: str | None = None
-    score: str | None = None
-    against: str | None = None
-
-
-@functools.cache
-def package_version() -> str:
-    return importlib.metadata.version("keras-gibbs")
-
-
-class Record(Strict, frozen=True, kw_only=True, tag_field="method"):
-    """The fields of all methods. A subclass adds its own, and its tag is the method's name.
+class Model(Strict, frozen=True, kw_only=True):
+    """Which model was counted, and how it was run and read.
 
     Attributes:
-        error_bound: the guarantee on the error rate, which is also the first of `statements`.
-        n, errors: the counted rows, and those of them that the model gets wrong.
-        majority_error: the error of always answering the commonest class, an indicator.
-        delta_shares: how δ is shared out.
-        compared: how many models or settings were compared on these rows. It divides δ.
-        grouped: whether one row of each group was counted. The array `groups` then numbers them.
-        row_error: with groups, the error over all rows that the model did not learn from.
-        class_names: what the model's outputs stand for, in order.
-        unlabelled: the rows of the file that were left out for lack of a label.
-        merged_labels: sets of spellings among the labels that were counted as one class.
-        pixels: the scale of the counted inputs, if they may be images.
+        is_recorded: the issuer passed predictions, so no model was run.
+        columns: those of a frame that the model was given, in order.
+        has_listed_classes: the issuer listed the classes, so numbers in a file may stand for them.
+        has_one_score: a single score a row decides its answer.
+        pixels: the scale of the counted images.
     """
 
-    # The method in words, and what it assumes about the model's dependence on the counted rows.
-    TITLE: ClassVar[str]
-    ASSUMPTION: ClassVar[str]
-
-    format_version: Literal[1, 2] = 2
-    package_version: str | None = msgspec.field(default_factory=package_version)
-    error_bound: Rate
-    statements: tuple[Statement, ...]
-    delta: Fraction
-    delta_shares: dict[str, float]
-    compared: Size
-    n: Size
-    errors: Count
-    majority_error: Rate
-    grouped: bool
-    row_error: Rate | None = None
-    class_names: tuple[str, ...] | None = None
-    unlabelled: Unlabelled | None = None
-    merged_labels: tuple[tuple[str, ...], ...] = ()
+    weights_sha256: str | None = None
+    is_recorded: bool = False
+    file: ModelFile | None = None
+    columns: tuple[str, ...] | None = None
+    from_logits: bool | None = None
+    has_listed_classes: bool = False
+    has_one_score: bool = False
     pixels: Scale | None = None
-    data: Fingerprint
+
+
+class OldModel(Strict, frozen=True, kw_only=True):
+    """The model that `against=` named, with its own classes and rule."""
+
+    model: Model
+    classes: tuple[str, ...]
+    rule: AnyRule = msgspec.field(default_factory=Largest)
+    positive: str | None = None
+
+
+class Grouping(Strict, frozen=True):
+    """What the rows were grouped by, and a hash of which rows belong together.
+
+    Attributes:
+        only_new: the groups that the model had met were not counted.
+    """
+
+    by: str | None
+    sha256: str
+    only_new: bool = False
+
+    @classmethod
+    def of(cls, groups: Groups | None, only_new: bool = False) -> "Grouping | None":
+        return None if groups is None else cls(groups.by, array_hash(groups.codes), only_new)
+
+
+class Rows(Strict, frozen=True, kw_only=True):
+    """Which rows the issuer passed, and how they were read. Nothing here is about one row.
+
+    Attributes:
+        is_ordered: False for a dataset, whose rows may come in any order.
+        merged: the sets of spellings that counted as one class.
+    """
+
+    fingerprint: Fingerprint
+    is_ordered: bool = True
+    groups: Grouping | None = None
+    unlabelled: Unlabelled | None = None
+    merged: tuple[tuple[str, ...], ...] = ()
     source: Source | None = None
-    weights_sha256: str | None
+
+
+class Indicators(Strict, frozen=True, kw_only=True):
+    """Figures that put the guarantees in proportion, and promise nothing.
+
+    Attributes:
+        majority_error: that of always answering the commonest class of the counted rows.
+        row_error: with groups, the error on all rows that the model did not learn from.
+        old_error: that of the old model on the counted rows.
+        not_finite: the counted rows whose scores were NaN or infinite, which count as errors.
+    """
+
+    majority_error: Probability
+    row_error: Probability | None = None
+    old_error: Probability | None = None
+    not_finite: Count = 0
+
+
+class Record(Strict, frozen=True, kw_only=True):
+    """A whole certificate but for its arrays.
+
+    Attributes:
+        issued_as: the format in which it was first written, if that was an earlier one. Only
+            `migrations` reads it.
+        assumed: the premises whose checks the issuer overruled.
+    """
+
+    package_version: str
+    issued_as: Size | None = None
+    plan: Plan
+    statements: Annotated[tuple[Statement, ...], msgspec.Meta(min_length=1)]
+    provenance: AnyProvenance
+    assumed: tuple[str, ...] = ()
+    model: Model
+    old: OldModel | None = None
+    rows: Rows
+    indicators: Indicators
+
+    def __post_init__(self) -> None:
+        if self.assumed != premises.assumed(self.assumed):
+            raise ValueError("`assumed` is out of order, or names a premise twice")
+        first = self.statements[0]
+        if (first.rate, first.subgroup, first.side) != ("error", None, "at most"):
+            raise ValueError("the first statement is not the bound on the error")
+        if not (first.trials and first.events is not None and 0 <= first.events <= first.trials):
+            raise ValueError("the counts of the first statement do not fit each other")
+        risks = self.plan.risks()
+        if any("old" in risk.needs for risk in risks.values()) != (self.old is not None):
+            raise ValueError("a comparison needs both `old` and a statement about it")
+        if self.plan.require and self.plan.require.rate not in {s.rate for s in self.statements}:
+            raise ValueError("`require` has no statement")
+        if self.provenance.TRAINS and (self.model.is_recorded or self.old):
+            raise ValueError("a method that trains has no recorded predictions, and no old model")
 
     @property
-    def method(self) -> str:
-        return str(self.__struct_config__.tag)
-
-    def array_names(self) -> set[str]:
-        """The arrays that belong to this record. Any other is refused."""
-        return {"wrong", "groups"} if self.grouped else {"wrong"}
-
-    def choices(self) -> dict[str, Any]:
-        """The fields that `verify` can neither compute nor charge for, by name."""
-        return {
-            "delta": self.delta,
-            "compared": self.compared,
-            "class_names": self.class_names,
-            "unlabelled": self.unlabelled,
-            "merged_labels": self.merged_labels,
-            "pixels": self.pixels,
-            "source": self.source,
-            "row_error": None if self.method == "holdout" else self.row_error,  # checked to a row
-            "package_version": self.package_version,
-        }
-
-    def allowances(self) -> dict[str, float]:
-        """Named parts that add up to the gap between the observed error and its bound."""
-        return {"allowance for chance in the sample": self.error_bound - self.errors / self.n}
-
-    def assumption(self) -> str:
-        return self.ASSUMPTION
-
-    def decision(self) -> "Decision":
-        return Decision()
-
-    def headline(self) -> Statement:
-        """The statement that the issuer asked for above all."""
+    def error(self) -> Statement:
+        """The guarantee on the error, which every certificate has."""
         return self.statements[0]
 
-    def rule(self) -> str:
-        """How a model without a cut-off answers, where a reader could expect another rule."""
-        return ""
-
-    def comparison_rule(self) -> str:
-        """What counts as an error in a comparison, where a reader could expect something else."""
-        return ""
-
-    def conditions(self) -> list[str]:
-        """Clauses that the claim's first sentence ends with."""
-        return []
-
-    def notes(self) -> list[str]:
-        """Sentences that every reader of the certificate must see."""
-        return []
-
-
-class Decision(Strict, frozen=True):
-    """How a model's outputs become its answer. Without a cut-off, it is the model's own.
-
-    Attributes:
-        positive: the position of the positive class.
-        threshold: answer `positive` where its probability is above this, and else the other class.
-        min_confidence: abstain where the largest probability is below this.
-    """
-
-    positive: int | None = None
-    threshold: float | None = None
-    min_confidence: float | None = None
-
     @property
-    def has_cutoff(self) -> bool:
-        return self.threshold is not None or self.min_confidence is not None
+    def headline(self) -> Statement:
+        """The statement that the claim is about: the required rate, or else the error."""
+        wanted = self.plan.require.rate if self.plan.require else "error"
+        return next(each for each in self.statements if each.rate == wanted)

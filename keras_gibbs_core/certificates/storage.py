@@ -1,8 +1,9 @@
-"""A certificate's files: `certificate.json`, `arrays.npz`, and for a held-out one `model.keras`.
+"""A certificate's files: `certificate.json`, and where it needs them `arrays.npz` and `model.keras`.
 
 The names are fixed, so a certificate cannot point at any other file.
 """
 
+import dataclasses
 import hashlib
 import io
 import json
@@ -14,36 +15,42 @@ import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import format_1
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record, VerificationError
-from keras_gibbs_core.certificates.rows import array_hash, json_hash
-from keras_gibbs_core.provenance.compression.record import CompressionRecord
-from keras_gibbs_core.provenance.pac_bayes.record import DataFreeRecord, LearnedRecord
+from keras_gibbs_core.certificates.conventions import Conventions
+from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.migrations import certificates as migrations
+from keras_gibbs_core.records import array_hash, json_hash
+from keras_gibbs_core.samples import seen
 
-# A new method adds its record here, and its check in `verification.py`.
-AnyRecord = HoldoutRecord | CompressionRecord | DataFreeRecord | LearnedRecord
 RECORD = "certificate.json"
 ARRAYS = "arrays.npz"
 MODEL = "model.keras"
 FILES = (RECORD, ARRAYS, MODEL)
 # Where an export keeps them.
 ASSETS = "assets.extra"
+# The prefix of the arrays by which a model knows the rows that chose its cut-off.
+CUTOFF_ROWS = "cutoff_rows"
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """A certificate's files in today's form, each of which has matched its hash."""
+
+    record: Record
+    arrays: dict[str, np.ndarray]
+    model_file: Path | None
+    conventions: Conventions
 
 
 def pack(record: Record, arrays: Mapping[str, np.ndarray], model: bytes | None) -> dict[str, bytes]:
     """The content of each file."""
-    fields = msgspec.to_builtins(record)
-    return pack_fields(
-        format_1.written(fields) if record.format_version == 1 else fields, arrays, model
-    )
+    fields = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(record)}
+    return pack_fields(fields, arrays, model)
 
 
 def pack_fields(
     fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray], model: bytes | None
 ) -> dict[str, bytes]:
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)  # type: ignore[arg-type]
     stored = {
         "kind": "guarantee",
         **fields,
@@ -51,7 +58,11 @@ def pack_fields(
         "model_file_sha256": None if model is None else hashlib.sha256(model).hexdigest(),
     }
     text = json.dumps({**stored, "sha256": json_hash(stored)}, indent=1, allow_nan=False)
-    contents = {RECORD: f"{text}\n".encode(), ARRAYS: buffer.getvalue()}
+    contents = {RECORD: f"{text}\n".encode()}
+    if arrays:
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)  # type: ignore[arg-type]
+        contents[ARRAYS] = buffer.getvalue()
     return contents if model is None else contents | {MODEL: model}
 
 
@@ -60,63 +71,85 @@ def locate(path: files.PathLike) -> Path:
     path = Path(path)
     if path.name == RECORD and path.is_file():
         return path.parent
-    for folder in (path / ASSETS, path, path / "certificate"):
-        if (folder / RECORD).exists():
-            return folder
-    raise FileNotFoundError(f"{path} holds no {RECORD}.")
-
-
-def read_record(folder: Path) -> Record:
-    """The record alone, which is quick."""
-    return _read_json(folder)[0]
-
-
-def unpack(folder: Path) -> tuple[Record, dict[str, np.ndarray], Path | None]:
-    """Return the record, the arrays and the model's path, once each matches its hash.
-
-    The hashes catch damage and careless edits. Only `verify` catches a forger, who can redo them.
-    """
-    record, listed, model_hash = _read_json(folder)
-    try:
-        arrays = files.read_arrays(_member(folder, ARRAYS))
-    except ValueError as error:
-        raise VerificationError(str(error)) from None
-    for name in {*listed, *arrays}:
-        if name not in listed or name not in arrays or array_hash(arrays[name]) != listed[name]:
-            raise VerificationError(f"The array `{name}` differs from the one that {RECORD} lists.")
-    if odd := sorted(set(arrays) ^ record.array_names()):
-        raise VerificationError(f"The array `{odd[0]}` is missing, or is not one of this method's.")
-    model = None if model_hash is None else _member(folder, MODEL)
-    if model and hashlib.sha256(model.read_bytes()).hexdigest() != model_hash:
-        raise VerificationError(f"{MODEL} differs from the one that {RECORD} lists.")
-    if model and not isinstance(record, HoldoutRecord):
+    found = [
+        each for each in (path / ASSETS, path, path / "certificate") if (each / RECORD).exists()
+    ]
+    if not found:
+        raise FileNotFoundError(f"{path} holds no {RECORD}.")
+    if len(found) > 1:
         raise VerificationError(
-            f"A {record.method} certificate holds its own weights, and no {MODEL}."
+            f"{path} holds more than one certificate: in {found[0]} and {found[1]}."
         )
-    return record, arrays, model
+    return found[0]
 
 
-def _read_json(folder: Path) -> tuple[Record, dict[str, str], str | None]:
-    """The record, and the hashes of the arrays and of the model's file."""
+def unpack(folder: Path) -> Stored:
+    """The hashes catch damage and careless edits. Only `verify` catches a forger, who can redo them."""
     try:
         fields = files.read_json(_member(folder, RECORD), newest=FORMAT_VERSION)
-    except ValueError as error:
-        raise VerificationError(str(error)) from None
-    if fields.pop("sha256", None) != json_hash(fields):
-        raise VerificationError(f"{RECORD} has been changed: it does not match its own `sha256`.")
-    if fields.pop("kind", None) != "guarantee":
-        raise VerificationError(f'The `kind` of {RECORD} is not "guarantee".')
-    try:
+        if fields.pop("sha256", None) != json_hash(fields):
+            raise VerificationError(
+                f"{RECORD} has been changed: it does not match its own `sha256`."
+            )
+        if fields.pop("kind", None) != "guarantee":
+            raise VerificationError(f'The `kind` of {RECORD} is not "guarantee".')
         listed = msgspec.convert(fields.pop("arrays", None), dict[str, str])
-        model_hash = msgspec.convert(fields.pop("model_file_sha256", None), str | None)
-        if fields["format_version"] == 1:
-            return format_1.read(fields, AnyRecord), listed, model_hash
-        record = msgspec.convert(fields, AnyRecord)
+        model_file = _model_file(
+            folder, msgspec.convert(fields.pop("model_file_sha256", 0), str | None)
+        )
+        record, arrays, conventions = migrations.read(fields, _arrays(folder, listed))
     except msgspec.ValidationError as error:
         raise VerificationError(f"The certificate is malformed: {error}.") from None
-    if not record.statements:
-        raise VerificationError("The certificate is malformed: it has no statements.")
-    return record, listed, model_hash
+    except ValueError as error:
+        raise VerificationError(str(error)) from None
+    if record.provenance.TRAINS and model_file:
+        raise VerificationError(
+            f"A {record.provenance.method} certificate holds its own weights, and no {MODEL}."
+        )
+    _check_names(record, set(arrays))
+    return Stored(record, arrays, model_file, conventions)
+
+
+def _arrays(folder: Path, listed: Mapping[str, str]) -> dict[str, np.ndarray]:
+    if not listed:
+        _refuse_unlisted(folder, ARRAYS)
+        return {}
+    path = _member(folder, ARRAYS)
+    # No release compresses its arrays, so they take no more memory than their file takes room.
+    arrays = files.read_arrays(path, listed, max_bytes=path.stat().st_size)
+    for name, expected in listed.items():
+        if name not in arrays or array_hash(arrays[name]) != expected:
+            raise VerificationError(f"The array `{name}` differs from the one that {RECORD} lists.")
+    return arrays
+
+
+def _check_names(record: Record, names: set[str]) -> None:
+    expected = record.provenance.array_names()
+    optional = set(seen.array_names(CUTOFF_ROWS))
+    if names & optional and not record.provenance.TRAINS:
+        expected |= optional
+    if odd := sorted(names ^ expected):
+        raise VerificationError(f"The array `{odd[0]}` is missing, or is not one of this method's.")
+
+
+def _model_file(folder: Path, expected: str | None) -> Path | None:
+    if expected is None:
+        _refuse_unlisted(folder, MODEL)
+        return None
+    path = _member(folder, MODEL)
+    if file_hash(path) != expected:
+        raise VerificationError(f"{MODEL} differs from the one that {RECORD} lists.")
+    return path
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _refuse_unlisted(folder: Path, name: str) -> None:
+    if (folder / name).exists():
+        raise VerificationError(f"{folder / name} lies beside {RECORD}, which does not list it.")
 
 
 def _member(folder: Path, name: str) -> Path:

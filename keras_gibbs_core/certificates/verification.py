@@ -1,117 +1,71 @@
 """Checking a certificate against its data, trusting as little as can be."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import rows, wording
-from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
+from keras_gibbs_core.certificates import candidates, counting, recount, storage
+from keras_gibbs_core.certificates.certificate import (
+    Certificate,
+    as_certified,
+    read_certificate,
+    stated_classes,
+)
+from keras_gibbs_core.certificates.counting import Examined
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.holdout import checking as holdout
-from keras_gibbs_core.certificates.holdout import format_1 as holdout_format_1
-from keras_gibbs_core.certificates.holdout.issuing import describe_file
-from keras_gibbs_core.certificates.holdout.record import HoldoutRecord
-from keras_gibbs_core.certificates.record import Record, VerificationError
-from keras_gibbs_core.provenance.compression import checking as compression
-from keras_gibbs_core.provenance.evidence import Evidence, Findings, same, same_size
-from keras_gibbs_core.provenance.pac_bayes import checking as pac_bayes
-from keras_gibbs_core.samples import pixels
-
-# By method and format. Each returns the record that its choices and the evidence give.
-CHECKS: dict[tuple[str, int], Callable[[Any, Evidence, Findings], Record]] = {
-    ("holdout", 1): holdout_format_1.check,
-    ("holdout", 2): holdout.check,
-    ("compression", 2): compression.check,
-    ("data_free", 1): pac_bayes.check,
-    ("data_free", 2): pac_bayes.check,
-    ("learned", 1): pac_bayes.check,
-    ("learned", 2): pac_bayes.check,
-}
-_MANY_SPELLINGS = 5
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Verification:
-    """A guarantee that passed `verify`, what was checked, and what rests on the issuer's word.
-
-    Attributes:
-        error_bound: the guarantee on the error rate.
-        delta: the chance that any statement is false.
-        claim: the main statement, as a sentence.
-        checked: what `verify` found to be so.
-        trusted: the issuer's declarations, which no computation can check.
-        method: as `Certificate.method`.
-        recounted: whether the errors came from the model itself, and not from recorded answers.
-        headline: the first line, which says how much was checked.
-        statements: the other guarantees, as sentences.
-        about: the label, the classes and the rows that were counted.
-        choices: each of the issuer's choices, by name and value. Judge whether they are fair.
-        cautions: choices that could make the guarantee misleading.
-    """
-
-    error_bound: float
-    delta: float
-    claim: str
-    checked: tuple[str, ...]
-    trusted: tuple[str, ...]
-    method: str
-    recounted: bool
-    headline: str
-    statements: tuple[str, ...]
-    about: tuple[str, ...]
-    choices: tuple[str, ...]
-    cautions: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        return "\n".join(
-            [
-                f"{self.headline}: {self.claim}",
-                *wording.listed("Caution:", self.cautions),
-                *wording.listed(wording.OTHERS, self.statements),
-                *wording.listed("What was counted:", self.about),
-                *wording.listed("Checked:", self.checked),
-                *wording.listed("The issuer's choices, which are yours to judge:", self.choices),
-                *wording.listed("Taken on trust, as the issuer's declarations:", self.trusted),
-            ]
-        )
+from keras_gibbs_core.certificates.record import Grouping, Record
+from keras_gibbs_core.certificates.verdict import Verification, verification_of
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.errors import PremiseError, VerificationError
+from keras_gibbs_core.predictors.observing import observe
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.base import Count
+from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
+from keras_gibbs_core.samples import containers, premises
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.sample import Sample
 
 
 def verify(
     path: files.PathLike,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
     groups: Any = None,
     model: Any = None,
     by: Any = None,
     against: Any = None,
+    losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
 ) -> Verification:
     """Check a certificate as `keras_gibbs.verify` does, but load and run no Keras model.
 
-    A trained certificate is recounted in NumPy float64. A held-out one is recounted from its
-    recorded answers, unless `model` is given.
+    A trained certificate is recounted in NumPy float64. A held-out one is recounted with `model`, or
+    from the recorded predictions. Without either, only its rows and its arithmetic are checked.
 
     Args:
         path: the folder from `cert.save`, `cert.export` or a command.
         x: all the rows that the issuer passed, in order. For recorded predictions, those, or None.
         y: their labels.
-        groups: if given, they must be the groups that the certificate stores.
+        groups: the issuer's groups, if it passed any.
         model: a function or an object with `predict`, to count a held-out certificate's errors with.
-        by: if given, they must be the subgroups that the certificate stores.
-        against: the old model of a comparison, or its answers, to count its errors with.
+        by: the issuer's subgroups, to recount the statements about them.
+        against: the old model of a comparison, or its answers, to recount the differences.
+        losses: the issuer's own losses, to recount the statements about them.
         model_file: if given, it must be the file whose hash the certificate records.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
 
     Raises:
-        VerificationError: naming what differs.
+        VerificationError: naming what differs, or the premise that the rows contradict.
 
     Examples:
         >>> import tempfile, keras_gibbs_core as core
@@ -130,6 +84,7 @@ def verify(
         model=model,
         by=by,
         against=against,
+        losses=losses,
         model_file=model_file,
     )
 
@@ -138,104 +93,251 @@ def check(
     certificate: Certificate,
     path: Path,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
     groups: Any = None,
     model: Any = None,
     by: Any = None,
     against: Any = None,
+    losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
 ) -> Verification:
-    """`verify`, for a certificate that has been read from `path`."""
-    record = certificate._record
-    framework = certificate._framework
-    is_held_out = isinstance(record, HoldoutRecord)
-    if model is not None and not is_held_out:
-        raise ValueError("`model=` is for held-out certificates. This one holds its own weights.")
-    if (by is not None or against is not None) and not (is_held_out and record.format_version > 1):
-        raise VerificationError(
-            "The certificate has no subgroups, and compares with no other model."
-        )
-    if (record.method, record.format_version) not in CHECKS:
-        raise VerificationError(f"Format {record.format_version} has no method {record.method!r}.")
-    if y is not None:
-        same_size(record.data, len(y))
-    runner = certificate._runner if model is None else framework.runner(model)
-    evidence = Evidence(certificate._arrays, framework, runner, x, y, by, against)
-    findings = Findings(["The files match their SHA-256 hashes."], wording.assumptions(record))
-    _check_groups(record, evidence, groups, findings)
+    """`verify`, for a certificate that has been read from `path`. `x` may be a `Sample`."""
+    record = certificate.record
+    findings = Findings(["The files match their SHA-256 hashes."])
+    recount.check_arithmetic(record)
     _check_model_file(record, model_file, findings)
-    same("", record, CHECKS[record.method, record.format_version](record, evidence, findings))
-    if record.pixels and pixels.may_be_images(x) and not pixels.fits(record.pixels, x):
-        raise VerificationError(f"`pixels` differs: the inputs do not run from {record.pixels}.")
-    findings.checked.append("Every count, share of δ and bound was computed again.")
-    checked, trusted = framework.check_companions(path, record, certificate._runner)
-    findings.checked += checked
-    findings.trusted += trusted
-    return _result(record, findings)
-
-
-def _check_groups(record: Record, evidence: Evidence, groups: Any, findings: Findings) -> None:
-    stored = evidence.groups(record.data.rows)
-    given = rows.group_codes(groups, record.data.rows)
-    if given is not None and (stored is None or not np.array_equal(given, stored)):
-        raise VerificationError("The groups differ from those that the certificate stores.")
-    if stored is not None and given is None:
-        findings.trusted.append(
-            "The stored groups are the real ones. Pass `groups=` to check them."
+    containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
+    source = counting.source_of(x, y, groups, by)
+    if isinstance(source, Sample):
+        _check_size(record, len(source))
+        source = (
+            dataclasses.replace(source, is_recorded=True) if record.model.is_recorded else source
         )
-    if stored is not None or record.n < record.data.rows:
-        findings.trusted.append(
-            "The rows were not put in an order that steers which of them are counted."
+    new = _new_model(certificate, model, source, findings)
+    old = _old_model(certificate, against)
+    try:
+        examined = _examined(certificate, new, old, source, findings)
+        covered = _recount(certificate, examined, losses, findings)
+    except PremiseError as error:
+        raise VerificationError(f"The certificate is void. {error}") from None
+    _check_files(certificate, path, examined, findings)
+    was_run = new is not None and not record.model.is_recorded
+    return verification_of(_as_found(record, examined), findings, covered, was_run=was_run)
+
+
+def _check_size(record: Record, rows: int) -> None:
+    if rows != record.rows.fingerprint.rows:
+        raise VerificationError(
+            f"The data differ: the certificate is about {record.rows.fingerprint.rows:,} rows, and "
+            f"these are {rows:,}."
         )
 
 
 def _check_model_file(record: Record, path: files.PathLike | None, findings: Findings) -> None:
     if path is None:
         return
-    declared = record.model_file if isinstance(record, HoldoutRecord) else None
-    if declared is None or declared.sha256 != describe_file(Path(path)).sha256:
+    if record.model.file is None or record.model.file.sha256 != storage.file_hash(Path(path)):
         raise VerificationError(f"{path} is not the model file that the certificate records.")
     findings.checked.append(f"{Path(path).name} has the hash that the certificate records.")
 
 
-def _result(record: Record, findings: Findings) -> Verification:
-    stated = record
-    if labels := findings.labels:  # the verifier's own file says what was left out or merged
-        stated = msgspec.structs.replace(
-            record,
-            unlabelled=labels.left_out or record.unlabelled,
-            merged_labels=labels.merged or record.merged_labels,
+def _new_model(
+    certificate: Certificate, model: Any, source: Any, findings: Findings
+) -> Shipped | None:
+    """What gives the certified answers here, if anything does."""
+    record = certificate.record
+    if model is not None and (record.provenance.TRAINS or record.model.is_recorded):
+        holds = "recorded predictions" if record.model.is_recorded else "its own weights"
+        raise ValueError(
+            f"`model=` is for a model's held-out certificate. This one is about {holds}."
         )
-    start = "Verified guarantee" if findings.is_recounted else "Verified from recorded answers only"
-    options = record.source.options if record.source else None
-    about = [f"The method is {record.TITLE}.", *record.notes()]
-    if options and options.label is not None:
-        about.append(f"The label is the column {options.label!r}.")
-    if record.class_names:
-        about.append(f"The classes are {', '.join(map(repr, record.class_names))}.")
-    about.append(f"{record.n:,} of the certificate's {record.data.rows:,} rows were counted.")
-    if options and len(options.missing) > _MANY_SPELLINGS:
-        findings.cautions.append(
-            f"The issuer read {len(options.missing):,} more spellings as missing. A list that picks "
-            "out one class's values leaks the labels, and the guarantee is then false."
-        )
-    if record.row_error is not None and record.row_error > record.error_bound:
-        findings.cautions.append(
-            f"The model errs on {record.row_error:.2%} of all rows (indicator), above the guarantee, "
-            "which counts every group equally."
-        )
-    return Verification(
-        error_bound=record.error_bound,
-        delta=record.delta,
-        claim=wording.claim(stated),
-        checked=tuple(findings.checked),
-        trusted=(*findings.trusted, "The data are genuine. Get them from a source that you trust."),
-        method=record.method,
-        recounted=findings.is_recounted,
-        headline=f"{start} ({record.method}; {findings.depth})",
-        statements=tuple(wording.other_guarantees(stated)),
-        about=tuple(about),
-        choices=tuple(wording.choices(record)),
-        cautions=tuple(findings.cautions),
+    if record.model.is_recorded:
+        if not isinstance(source, Sample):
+            raise ValueError("This certificate is about recorded predictions. Pass them as `x`.")
+        return None if source.x is None else as_certified(Recorded(source.x), record)
+    if isinstance(source, Sample) and source.x is None:
+        raise ValueError("This certificate is about a model that was run. Pass its rows as `x`.")
+    shipped = certificate.shipped
+    if model is not None:
+        shipped = as_certified(certificate.framework.predictor(model), record)
+    if shipped is None:
+        return None
+    hashes = shipped.predictor.weights_hashes()
+    if hashes and record.model.weights_sha256 in hashes:
+        findings.checked.append("The model has the certified weights.")
+    elif hashes and (model is None or record.model.weights_sha256 is not None):
+        raise VerificationError("The model's weights differ from those that were certified.")
+    else:
+        findings.trusted.append("The model that you passed is the one that is used.")
+    return shipped
+
+
+def _old_model(certificate: Certificate, against: Any) -> Shipped | None:
+    stated = certificate.record.old
+    if against is None:
+        return None
+    if stated is None:
+        raise VerificationError("The certificate compares its model with no other.")
+    listed = (
+        stated_classes(stated.classes, stated.model) if stated.model.has_listed_classes else None
     )
+    found = candidates.old_model(certificate.framework, against, listed, stated.positive)
+    assert found is not None
+    hashes = found.shipped.predictor.weights_hashes()
+    if hashes and stated.model.weights_sha256 not in (None, *hashes):
+        raise VerificationError("The model in `against` is not the one that was compared.")
+    return found.shipped
+
+
+def _examined(
+    certificate: Certificate,
+    new: Shipped | None,
+    old: Shipped | None,
+    source: Any,
+    findings: Findings,
+) -> Examined:
+    """The verifier's rows, once they have shown themselves to be the certificate's."""
+    record = certificate.record
+    if new is None:
+        observed = observe([], source, record.model.columns, None)
+        classes = stated_classes(record.plan.classes, record.model)
+        labels = observed.sample.labels
+        positions = (classes or Classes.of_labels(labels)).positions(labels)
+        examined = Examined(observed.sample, positions, (), (), observed.pixels)
+    else:
+        examined = counting.examine(new, source, old)
+    _check_size(record, len(examined.sample))
+    stated = record.rows.fingerprint
+    encoding = new.predictor.encoding if new else None
+    found = certificate.conventions.fingerprint(record, examined.sample, examined.labels, encoding)
+    if found != stated:
+        is_reordered = found.unordered_sha256 == stated.unordered_sha256
+        problem = "in another order" if is_reordered else "with other values or labels"
+        raise VerificationError(f"The data differ from the certificate's: as many rows, {problem}.")
+    if record.model.pixels and examined.pixels not in (None, record.model.pixels):
+        raise VerificationError(
+            f"`pixels` differs: the inputs do not run from {record.model.pixels}."
+        )
+    kind = "labels" if record.model.is_recorded else "rows and labels"
+    findings.checked.append(f"The {kind} are those that the certificate names.")
+    sample = certificate.conventions.completed(record, examined.sample, findings.trusted)
+    if record.provenance.TRAINS:
+        sample = premises.before_training(sample, record.assumed)
+    return dataclasses.replace(examined, sample=sample)
+
+
+def _has_its_groups(record: Record, sample: Sample, findings: Findings) -> bool:
+    stated, found = record.rows.groups, Grouping.of(sample.groups)
+    if stated is None and found is not None:
+        raise VerificationError(
+            f"The certificate is void. The rows belong together by {found.by or 'your groups'}, and "
+            "it counts them as independent."
+        )
+    if stated is None:
+        return True
+    named = f" (by {stated.by})" if stated.by else ""
+    if found is None and not record.provenance.TRAINS:
+        findings.trusted.append(f"The groups{named}. Pass `groups=`, since a recount needs them.")
+        return False
+    if found is None or found.sha256 != stated.sha256:
+        raise VerificationError(
+            f"The groups differ from the certificate's{named}. Pass the issuer's as `groups=`."
+        )
+    findings.checked.append("The groups are those that the certificate names.")
+    return True
+
+
+def _recount(
+    certificate: Certificate, examined: Examined, losses: Sequence[Loss], findings: Findings
+) -> set[recount.Key]:
+    """Check the premises and the statements as far as the rows allow. Return the recounted ones."""
+    record, sample = certificate.record, examined.sample
+    plan, assumed, provenance = record.plan, record.assumed, record.provenance
+    if sample.by is not None and not plan.by:
+        raise VerificationError("The certificate has no subgroups.")
+    if not _has_its_groups(record, sample, findings):
+        return set()
+    outcomes = _outcomes(certificate, examined, losses)
+    evidence = Evidence(plan, certificate.arrays, sample, examined.labels, record.rows.fingerprint)
+    count = _unseen(record, examined, provenance.recount(evidence, findings))
+    if not provenance.TRAINS:
+        counting.check_independence(sample, assumed, outcomes)
+    if examined.models and not provenance.TRAINS:
+        counting.check_labelling(examined, assumed)
+    findings.checked.append("The rows show nothing against the premises that were not overruled.")
+    if count is None:
+        return set()
+    if count.rows.size < len(sample):
+        findings.trusted.append("The rows were not put in an order that steers which are counted.")
+    if outcomes is None:
+        same("counted rows", record.error.trials, len(count.rows))
+        return set()
+    covered = recount.check_statements(
+        record, outcomes, count, certificate.conventions.risks(record)
+    )
+    recount.check_indicators(record, sample, outcomes, count)
+    counting.check_weighting(plan, record.statements, sample, outcomes, count, assumed)
+    return covered
+
+
+def _outcomes(
+    certificate: Certificate, examined: Examined, losses: Sequence[Loss]
+) -> Outcomes | None:
+    record = certificate.record
+    if examined.models:
+        return examined.outcomes(record.plan, losses)
+    return certificate.conventions.stored_outcomes(record, examined.sample, examined.labels)
+
+
+def _unseen(record: Record, examined: Examined, count: Count) -> Count | None:
+    """None if only a model that is not here can tell which groups were counted."""
+    if record.provenance.TRAINS:
+        return count
+    only_new = record.rows.groups is not None and record.rows.groups.only_new
+    if only_new and len(examined.models) < 1 + (record.old is not None):
+        return None
+    is_new = counting.unseen_rows(examined, record.assumed)
+    if is_new is not None and not only_new:
+        raise PremiseError("The model was trained on other rows of these same groups.")
+    return None if only_new and is_new is None else counting.restricted(count, is_new)
+
+
+def _check_files(
+    certificate: Certificate, path: Path, examined: Examined, findings: Findings
+) -> None:
+    """Account for every file under `path`."""
+    folder = storage.locate(path)
+    root = folder if path.is_file() else path
+    probe = examined.replies[0].probe if examined.replies else None
+    predictor = certificate.shipped.predictor if certificate.shipped else None
+    known = certificate.framework.check_companions(
+        root, certificate.record, predictor, probe and probe.x, findings
+    )
+    own = storage.FILES if predictor else (storage.RECORD, storage.ARRAYS)
+    others = _others(root, known | {folder / name for name in own})
+    if others:
+        names = quoted(str(each.relative_to(root)) for each in others)
+        findings.trusted.append(f"The certificate says nothing of these files: {names}.")
+
+
+def _others(folder: Path, known: set[Path]) -> list[Path]:
+    """The entries that are not known. A folder of which nothing is known is named once."""
+    found = []
+    for entry in sorted(set(folder.iterdir()) - known) if folder not in known else []:
+        holds_known = not entry.is_symlink() and any(entry in each.parents for each in known)
+        found += _others(entry, known) if holds_known else [entry]
+    return found
+
+
+def _as_found(record: Record, examined: Examined) -> Record:
+    """The verifier's own file says which rows lack a label, and which spellings were merged."""
+    sample = examined.sample
+    classes = stated_classes(record.plan.classes, record.model)
+    merged = classes.merged(sample.labels) if classes else ()
+    rows = msgspec.structs.replace(
+        record.rows,
+        unlabelled=sample.unlabelled or record.rows.unlabelled,
+        merged=merged or record.rows.merged,
+    )
+    return msgspec.structs.replace(record, rows=rows)

@@ -1,220 +1,288 @@
 """A certificate in words. Bounds and confidence are rounded against the model."""
 
 import decimal
-import textwrap
-from collections.abc import Sequence
+import functools
 
-import msgspec
-
-from keras_gibbs_core.certificates.record import Record, Side, Statement
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.claims.plan import CLASS_ERROR, Plan
+from keras_gibbs_core.claims.risks.kinds import Risk, Side
 from keras_gibbs_core.claims.risks.rates import RATES
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.predictors.rules import Abstain, Largest
+from keras_gibbs_core.printing import bullets, printable
 from keras_gibbs_core.samples import pixels
+from keras_gibbs_core.samples.premises.refusal import PREMISES
 
 OTHERS = "Guarantees that hold together with it (what was observed is an indicator):"
-_WIDTH = 100
+# Printing a certificate lists at most this many beside the claim, so that it fits a screen.
+_MOST_PRINTED = 12
 _OTHER_PREDICTORS = {
     "stochastic_error": "the stochastic network, a different predictor",
     "prior_error": "the prior's own network, on held-out data",
 }
 
 
-def percent(rate: float, side: Side = "at most") -> str:
+def _rounded(value: float, side: Side, scale: int, digits: int) -> decimal.Decimal:
     rounding = decimal.ROUND_CEILING if side == "at most" else decimal.ROUND_FLOOR
-    return f"{(decimal.Decimal(repr(rate)) * 100).quantize(decimal.Decimal('0.01'), rounding)}%"
+    with decimal.localcontext(prec=400):
+        exact = decimal.Decimal(repr(value)) * scale
+        return exact.quantize(decimal.Decimal(1).scaleb(-digits), rounding) + 0
 
 
-def _positive(record: Record) -> str:
-    position = record.decision().positive
-    if position is None:
-        return ""
-    name = record.class_names[position] if record.class_names else str(position)
-    return f"class {name}" if name.lstrip("-").isdigit() else repr(name)
+def percent(rate: float, side: Side = "at most") -> str:
+    return f"{_rounded(rate, side, 100, 2)}%"
+
+
+def number(value: float, side: Side) -> str:
+    """Four significant digits, and all that come before the point."""
+    digits = max(0, 3 - decimal.Decimal(repr(value)).adjusted()) if value else 0
+    return f"{_rounded(value, side, 1, digits):,f}"
+
+
+@functools.lru_cache(maxsize=1)
+def _risks(plan: Plan) -> dict[str, Risk]:
+    return plan.risks()
+
+
+def risk_of(record: Record, statement: Statement) -> Risk:
+    return _risks(record.plan).get(statement.rate, RATES["error"])
+
+
+def figure(record: Record, statement: Statement) -> str:
+    """A statement's side and bound, in its own unit."""
+    risk, side = risk_of(record, statement), statement.side
+    if "old" not in risk.needs:
+        spell = number if risk.unit == "number" else percent
+        return f"{side} {spell(statement.bound, side)}"
+    if risk.unit == "number":
+        size = number(statement.bound, side)
+    else:
+        size = f"{_rounded(statement.bound, side, 100, 2)} points"
+    if not size.startswith("-"):
+        return f"{side} {size} above"
+    return f"{'at least' if side == 'at most' else 'at most'} {size[1:]} below"
+
+
+def _class_name(name: str | None) -> str:
+    return f"class {name}" if name and name.lstrip("-").isdigit() else repr(name)
 
 
 def _model(record: Record) -> str:
-    decision = record.decision()
-    if decision.threshold is not None:
-        return f"this exact model, answering {_positive(record)} above probability {decision.threshold},"
-    if decision.min_confidence is not None:
-        return f"this exact model, abstaining below a confidence of {decision.min_confidence},"
-    return f"this exact model, {record.rule()}," if record.rule() else "this exact model"
+    plan = record.plan
+    subject = (
+        "the model that made these predictions" if record.model.is_recorded else "this exact model"
+    )
+    rule = plan.rule.phrase(_class_name(plan.positive))
+    if isinstance(plan.rule, Largest) and record.model.has_one_score and plan.classes:
+        rule = _one_score_rule(plan.classes[-1], record.model.from_logits)
+    return f"{subject}, {rule}," if rule else subject
 
 
-def _difference(bound: float, examples: str, rule: str) -> str:
-    """With a `rule` of its own, a lower error need not make the better model."""
-    points = percent(bound).rstrip("%")
-    size = points.lstrip("-")
-    is_lower = bound < 0 and float(points) < 0
-    if is_lower and not rule:
-        return (
-            f"is better than the old model: its error on {examples} is at least {size} points lower"
-        )
-    gap = f"at least {size} points below" if is_lower else f"at most {size} points above"
-    ending = f", {rule}" if rule else ""
-    return f"has an error on {examples} {gap} the old model's{ending}"
+def _one_score_rule(name: str, from_logits: bool | None) -> str:
+    cut = "its logit is above 0" if from_logits else "its score is above one half"
+    return f"answering {_class_name(name)} where {cut}"
 
 
 def _predicate(record: Record, statement: Statement) -> str:
     """What the model does, to follow its name."""
-    examples = "examples from new groups" if record.grouped else "new examples"
-    if statement.rate == "error_difference":
-        return _difference(statement.bound, examples, record.comparison_rule())
-    bound = f"{statement.side} {percent(statement.bound, statement.side)}"
-    rate = RATES.get(statement.rate, RATES["error"])
-    phrase = rate.phrase.format(bound=bound, examples=examples, positive=_positive(record))
-    if statement.subgroup is not None:  # the statement for all rows has explained the rate
-        phrase = rate.phrase.partition(":")[0].format(bound=bound, examples=examples)
-    if statement.rate == "error" and record.decision().min_confidence is not None:
+    risk = risk_of(record, statement)
+    is_explained = statement.subgroup is not None or statement.side != risk.side
+    phrase = (risk.phrase.partition(":")[0] if is_explained else risk.phrase).format(
+        bound=figure(record, statement),
+        examples="examples from new groups" if record.rows.groups else "new examples",
+        positive=_class_name(record.plan.positive),
+    )
+    abstains = isinstance(record.plan.rule, Abstain)
+    if statement.rate == "error" and abstains:
         return phrase.replace("errs", "errs or abstains", 1)
+    if statement.rate == "error_difference" and record.old:
+        abstains = abstains or isinstance(record.old.rule, Abstain)
+        return f"{phrase}, counting each abstention as an error" if abstains else phrase
     return phrase
 
 
 def claim(record: Record) -> str:
     """The main statement, with every condition on the rows."""
-    confidence = f"{(100 - decimal.Decimal(repr(record.delta)) * 100).normalize():f}%"
+    confidence = f"{(100 - decimal.Decimal(repr(record.plan.delta)) * 100).normalize():f}%"
     clauses = [
-        f"With {confidence} confidence, {_model(record)} {_predicate(record, record.headline())}"
+        f"With {confidence} confidence, {_model(record)} {_predicate(record, record.headline)}"
     ]
-    if record.grouped:
-        clauses.append("where each new group counts equally, whatever its size")
-    if left_out := record.unlabelled:
+    if groups := record.rows.groups:
+        named = f" (by {groups.by})" if groups.by else ""
+        clauses.append(f"where each new group{named} counts equally, whatever its size")
+    if left_out := record.rows.unlabelled:
         words = ", ".join(repr(word) if word else "blank" for word in left_out.words)
         clauses.append(
             f"among those that have a label ({left_out.rows:,} of the file's {left_out.of:,} rows "
             f"were left out, as their label was {words})"
         )
-    if record.merged_labels:
-        sets = [" and ".join(map(repr, spellings)) for spellings in record.merged_labels]
+    if record.rows.merged:
+        sets = [" and ".join(map(repr, spellings)) for spellings in record.rows.merged]
         more = f", and so for {len(sets) - 3:,} more" if len(sets) > 3 else ""
         clauses.append(f"counting as one class the labels {'; '.join(sets[:3])}{more}")
-    return f"{', '.join([*clauses, *record.conditions()])}."
+    clauses.append(record.provenance.proviso(record.plan))
+    if record.assumed:
+        premises = " and ".join(PREMISES[name] for name in record.assumed)
+        clauses.append(f"and only if {premises}, which the issuer assumed without a check")
+    return f"{', '.join(clauses)}."
 
 
-def counts(statement: Statement) -> str:
+def counts(record: Record, statement: Statement) -> str:
     """What was observed, which is an indicator."""
-    if not statement.trials:
+    if statement.observed is None:
         return "no row was counted"
-    if statement.rate == "error_difference":
-        kind = "more" if statement.events > 0 else "fewer"
-        return f"observed: {abs(statement.events):,} {kind} errors in {statement.trials:,} rows"
-    return f"observed: {statement.events:,} of {statement.trials:,}"
+    unit = risk_of(record, statement).unit
+    if unit == "points":
+        return f"observed: {100 * statement.observed:+.2f} points on {statement.trials:,} rows"
+    if statement.events is not None and statement.observed == statement.events / statement.trials:
+        return f"observed: {statement.events:,} of {statement.trials:,}"
+    value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
+    return f"observed: {value} on {statement.trials:,} rows"
 
 
 def sentence(record: Record, statement: Statement) -> str:
-    bound = f"{statement.side} {percent(statement.bound, statement.side)}"
-    if statement.rate == "class_error":
-        wrong = f"{bound} of its examples are answered wrongly"
-        return f"class {statement.subgroup!r}: {wrong} ({counts(statement)})"
-    if statement.rate in _OTHER_PREDICTORS:
-        is_tighter = statement.rate == "prior_error" and statement.bound < record.error_bound
+    bound = figure(record, statement)
+    if statement.rate == CLASS_ERROR:
+        abstains = " or not at all" if isinstance(record.plan.rule, Abstain) else ""
+        wrong = f"{bound} of its examples are answered wrongly{abstains}"
+        return f"class {statement.subgroup!r}: {wrong} ({counts(record, statement)})"
+    if statement.rate in _OTHER_PREDICTORS and record.provenance.TRAINS:
+        is_tighter = statement.rate == "prior_error" and statement.bound < record.error.bound
         ending = ", which is tighter" if is_tighter else ""
         return f"{_OTHER_PREDICTORS[statement.rate]}: errs on {bound}{ending}"
     subject = "It" if statement.subgroup is None else f"In the subgroup {statement.subgroup!r}, it"
-    return f"{subject} {_predicate(record, statement)} ({counts(statement)})."
+    return f"{subject} {_predicate(record, statement)} ({counts(record, statement)})."
 
 
-def other_guarantees(record: Record) -> list[str]:
-    headline = record.headline()
-    return [sentence(record, each) for each in record.statements if each is not headline]
+def others(record: Record) -> list[Statement]:
+    """The statements beside the claim: those on all rows, and then each rate's weakest first."""
+    rest = [each for each in record.statements if each is not record.headline]
+    kinds = {kind: at for at, kind in enumerate(dict.fromkeys((s.rate, s.side) for s in rest))}
+
+    def place(each: Statement) -> tuple[bool, int, float]:
+        is_bad_if_high = risk_of(record, each).side == "at most"
+        weakness = -each.bound if is_bad_if_high else each.bound
+        return each.subgroup is not None, kinds[each.rate, each.side], weakness
+
+    return sorted(rest, key=place)
+
+
+def _printed(record: Record) -> list[str]:
+    rest = others(record)
+    shown = [each for each in rest if each.subgroup is None]
+    by_kind: dict[tuple[str, str], list[Statement]] = {}
+    for each in rest[len(shown) :]:
+        by_kind.setdefault((each.rate, each.side), []).append(each)
+    room = (
+        len(rest) if len(rest) <= _MOST_PRINTED else max(1, _MOST_PRINTED // max(1, len(by_kind)))
+    )
+    shown += [each for kind in by_kind.values() for each in kind[:room]]
+    lines = [sentence(record, each) for each in shown]
+    if hidden := len(rest) - len(shown):
+        lines.append(f"Those are the weakest. `statements` and the report have {hidden:,} more.")
+    return lines
 
 
 def assumptions(record: Record) -> list[str]:
     """What no computation can check: the issuer's declarations."""
-    unit = "groups" if record.grouped else "examples"
+    plan = record.plan
+    unit = "groups" if record.rows.groups else "examples"
     tried = "No other model or setting was"
-    if record.compared > 1:
-        tried = f"At most {record.compared:,} models or settings, listed beforehand, were"
+    if plan.compared > 1:
+        tried = f"At most {plan.compared:,} models or settings, listed beforehand, were"
     lines = [
         f"The {unit} are independent draws from the distribution on which the model will be used.",
+        "The labels are right: an error is an answer that differs from a label like these.",
         "No row was augmented, deduplicated, rebalanced, or filtered by its label.",
-        record.assumption(),
+        *record.provenance.assumptions(plan),
         f"{tried} compared on these rows, and δ was fixed beforehand.",
         "The model is used as it is: not fine-tuned, pruned, quantized or given another threshold.",
     ]
-    rates = {each.rate for each in record.statements}
-    if mixed := [name for name, rate in RATES.items() if rate.depends_on_mix and name in rates]:
+    if plan.require:
+        lines.append(
+            "δ is the chance of a false certificate for each attempt, also one that was refused."
+        )
+    if mixed := [name for name, risk in _risks(plan).items() if risk.depends_on_mix]:
         names = " and ".join(name.replace("_", " ") for name in mixed)
         lines.append(
-            f"The share of positives stays as it is. If it changes, the guarantee on {names} is void."
+            f"The classes keep their shares. If those change, the guarantee on {names} is void."
         )
     return lines
 
 
 def terms(record: Record) -> dict[str, float]:
     """Parts that add up to the bound on the error, or the observed value of a required rate."""
-    headline = record.headline()
-    if headline.rate != "error":
-        name = headline.rate.replace("_", " ")
-        counted = f"{headline.events:,} of {headline.trials:,}"
-        return {f"observed {name}, {counted} (indicator)": headline.observed or 0.0}
-    observed = f"observed error, {record.errors:,} of {record.n:,} (indicator)"
-    return {observed: record.errors / record.n, **record.allowances()}
+    headline = record.headline
+    name = headline.rate.replace("_", " ")
+    observed = f"observed {name}, {headline.events or 0:,} of {headline.trials:,} (indicator)"
+    allowances = record.provenance.allowances(headline) if headline is record.error else {}
+    return {observed: headline.observed or 0.0, **allowances}
 
 
 def notes(record: Record) -> list[str]:
     """Indicators that put the guarantee in proportion, and the method's own notes."""
+    indicators = record.indicators
     lines = [baseline(record)] if baseline(record) else []
-    if record.row_error is not None:
-        above = ", which is above the guarantee" if record.row_error > record.error_bound else ""
+    if indicators.not_finite:
+        lines.append(
+            f"{indicators.not_finite:,} row(s) got NaN or infinite scores, and count as errors."
+        )
+    if indicators.row_error is not None:
+        above = (
+            ", which is above the guarantee" if indicators.row_error > record.error.bound else ""
+        )
         lines.append(
             f"With every row counted, so that large groups weigh more, the error is "
-            f"{record.row_error:.2%} (indicator){above}."
+            f"{indicators.row_error:.2%} (indicator){above}."
         )
-    names = record.class_names or ()
-    if 0 < len(names) <= 12 and names != tuple(map(str, range(len(names)))):
+    if record.rows.groups and record.rows.groups.only_new:
+        lines.append("Only groups that the model has surely never met were counted.")
+    names = record.plan.classes
+    if 0 < len(names) <= _MOST_PRINTED and names != tuple(map(str, range(len(names)))):
         lines.append(f"The classes are, in the model's order: {', '.join(map(repr, names))}.")
-    if record.pixels:
-        lines.append(pixels.NOTES[record.pixels])
-    return lines + record.notes()
+    if record.model.pixels:
+        lines.append(pixels.NOTES[record.model.pixels])
+    return [*lines, *old_model_notes(record), *record.provenance.notes()]
+
+
+def old_model_notes(record: Record) -> list[str]:
+    old, error = record.old, record.indicators.old_error
+    if old is None or error is None:
+        return []
+    abstains = isinstance(old.rule, Abstain)
+    note = f"The old model {'errs or abstains' if abstains else 'errs'} on {error:.2%} of the counted rows"
+    rule = old.rule.phrase(_class_name(old.positive))
+    if not rule and old.model.has_one_score and old.classes:
+        scored = old.positive if old.model.is_recorded and old.positive else old.classes[-1]
+        rule = _one_score_rule(scored, old.model.from_logits)
+    note += f" (indicator), {rule}." if rule else " (indicator)."
+    if error <= record.indicators.majority_error or abstains:
+        return [note]
+    return [f"{note} That is worse than always answering the majority class."]
 
 
 def baseline(record: Record) -> str:
     """The majority class is the yardstick for the plain error alone."""
-    if record.decision().has_cutoff and record.headline().rate != "error":
+    if record.headline is not record.error:
         return ""
-    majority = record.majority_error
+    majority = record.indicators.majority_error
     text = f"Always answering the majority class errs on {majority:.2%} of these rows (indicator)."
-    if any(RATES[each.rate].needs_positive for each in record.statements if each.rate in RATES):
+    if any("positive" in risk.needs for risk in _risks(record.plan).values()):
         return text
-    if record.errors / record.n >= majority - 1e-12:
+    if (record.error.observed or 0.0) >= majority - 1e-12:
         return f"{text} The model's error is no better than that."
-    if record.error_bound >= majority:
+    if record.error.bound >= majority:
         return f"{text} The guarantee is no better than that."
     return text
 
 
-def choices(record: Record) -> list[str]:
-    """Each of the issuer's choices by name and value. Nothing is shortened, so nothing can hide."""
-    return [
-        f"{name} = {msgspec.json.format(msgspec.json.encode(value), indent=0).decode()}"
-        for name, value in record.choices().items()
-        if value is not None and value != ()
-    ]
-
-
-def listed(title: str, items: Sequence[str]) -> list[str]:
-    wrapped = [
-        textwrap.fill(
-            item,
-            _WIDTH,
-            initial_indent="  - ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for item in items
-    ]
-    return [title, *wrapped] if items else []
-
-
 def text(record: Record) -> str:
-    return "\n".join(
-        [
-            f"Guarantee: {claim(record)}",
-            f"Method: {record.TITLE}.",
-            *(f"  {value:8.2%}  {name}" for name, value in terms(record).items()),
-            *listed(OTHERS, other_guarantees(record)),
-            *notes(record),
-            *listed("Assumptions:", assumptions(record)),
-        ]
-    )
+    lines = [
+        f"Guarantee: {claim(record)}",
+        f"Method: {record.provenance.TITLE}.",
+        *(f"  {value:8.2%}  {name}" for name, value in terms(record).items()),
+        *bullets(OTHERS, _printed(record)),
+        *notes(record),
+        *bullets("Assumptions:", assumptions(record)),
+    ]
+    return "\n".join(line if line.startswith("  - ") else printable(line) for line in lines)

@@ -1,0 +1,106 @@
+"""What a user may pass as a model: a model, its predictions, or its certificate."""
+
+import dataclasses
+import os
+from typing import Any
+
+from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
+from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.rules import CutOff, Largest, Threshold
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.seen import Seen
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A model to count, and the guard that knows the rows on which its cut-off was chosen."""
+
+    shipped: Shipped
+    cutoff_rows: Seen = dataclasses.field(default_factory=Seen)
+
+    def refuse_rows_that_chose_its_cutoff(self, sample: Sample, subject: str) -> None:
+        if (
+            self.cutoff_rows
+            and sample.hashes is not None
+            and self.cutoff_rows.overlaps(sample.hashes)
+        ):
+            raise refusal(
+                "unseen",
+                f"{subject} got its cut-off from these rows, or many of them.",
+                "Pass other rows, or choose the cut-off again with `require=` (--require)",
+            )
+
+
+def new_model(
+    framework: Framework,
+    model: Any,
+    source: Any,
+    request: Request,
+    classes: Classes | None,
+    from_logits: bool | None,
+) -> tuple[Candidate, Request]:
+    """A certificate's model keeps its columns and classes, and its cut-off unless a new one is asked."""
+    cutoff_rows = Seen()
+    if isinstance(model, Certificate):
+        known = model.unchanged_model()
+        if isinstance(request.rule, Largest):
+            cutoff_rows = model.cutoff_rows()
+        request = _with_its_cutoff(model, request)
+    else:
+        known = Shipped(framework.predictor(model))
+    names = containers.column_names(source.x) if isinstance(source, Sample) else None
+    shipped = dataclasses.replace(
+        known,
+        classes=classes or known.classes,
+        columns=names and (known.predictor.columns or known.columns or names),
+        from_logits=known.from_logits if from_logits is None else from_logits,
+        rule=request.rule,
+        positive=request.positive,
+        needs_scores="scores" in request.needs(),
+    )
+    return Candidate(shipped, cutoff_rows), request
+
+
+def _with_its_cutoff(earlier: Certificate, request: Request) -> Request:
+    plan = earlier.record.plan
+    if request.positive is None:
+        request = dataclasses.replace(request, positive=plan.positive)
+    rule = plan.rule
+    if not (isinstance(request.rule, Largest) and isinstance(rule, CutOff)):
+        return request
+    if isinstance(rule, Threshold):
+        position = Classes.named(plan.classes).position(request.positive, "positive")
+        if position != plan.positive_position:  # the same classifier, seen from the other class
+            rule = Threshold(round(1 - rule.cut, 12))
+    # A comparison, a cost or a loss needs more than the model, so it must be asked for again.
+    own = {"cost", *(each.name for each in plan.losses)}
+    risks = plan.risks()
+    rates = tuple(name for name in plan.rates if name not in own and "old" not in risks[name].needs)
+    return dataclasses.replace(request, rule=rule, rates=request.rates or rates)
+
+
+def old_model(
+    framework: Framework, against: Any, classes: Classes | None, positive: Any
+) -> Candidate | None:
+    """A model, its predictions, or a certificate or its folder, whose own cut-off then applies.
+
+    `classes` are those that the user listed, which stand for both models.
+    """
+    if against is None:
+        return None
+    if isinstance(against, str | os.PathLike):
+        against = read_certificate(framework, against)
+    if isinstance(against, Certificate):
+        return Candidate(against.unchanged_model(), against.cutoff_rows())
+    if isinstance(against, Predictor):
+        predictor = against
+    else:
+        predictor = Recorded(against) if Recorded.takes(against) else framework.predictor(against)
+    return Candidate(Shipped(predictor, None if predictor.encoding else classes, positive=positive))

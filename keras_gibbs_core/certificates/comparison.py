@@ -1,0 +1,101 @@
+"""The old model of a comparison.
+
+Misreading it makes it look bad, and so the new one look good. Its reading is therefore checked,
+recorded and printed with its error.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+from scipy import optimize
+
+from keras_gibbs_core.claims.outcomes import OldOutcomes, Outcomes
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.predictions import SOME_OTHER
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
+
+_MOST_CLASSES = 1000
+
+
+def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -> Shipped:
+    """The old model with its classes. Its answers may name any of the new model's, but only by name."""
+    by_name = Classes(new.values)
+    names_them = outputs.scores is None and outputs.classes is None and outputs.answers is not None
+    if old.classes is None and names_them and outputs.answers is not None:
+        is_in_their_terms = not by_name.lacks([*outputs.answers.present, *labels.present])
+        old = dataclasses.replace(old, classes=by_name if is_in_their_terms else None)
+    try:
+        old = old.with_classes(outputs, labels)
+        assert old.classes is not None
+        # The new model's positive class may be in other terms, such as a name for a number.
+        if old.positive is not None and old.classes.find(old.positive) < 0:
+            old = dataclasses.replace(old, positive=_in_terms_of(old.classes, old.positive, new))
+        assert old.classes is not None
+        positions = old.classes.positions(labels)
+        answers = old.predictions(outputs).answers
+    except ValueError as error:
+        raise LabelError(f"In `against`: {error}") from None
+    if _goes_by_position(old, outputs):
+        _check_numbering(answers, positions, old.classes)
+    return old
+
+
+def _in_terms_of(old: Classes, positive: object, new: Classes) -> int | None:
+    return new.find(positive) if old.are_numbers and 0 <= new.find(positive) < len(old) else None
+
+
+def outcomes(
+    old: Shipped, outputs: Outputs, labels: Labels, new_labels: np.ndarray, new: Classes
+) -> OldOutcomes:
+    """An old class is the new class of the same rows, or else the one of the same name."""
+    assert old.classes is not None
+    own = old.classes.positions(labels)
+    found = np.array([new.find(value) for value in old.classes.values])
+    if old.classes.are_numbers and new.lacks(labels.present):  # the labels are class numbers too
+        found = np.arange(len(old.classes))
+    positions = np.where((found < 0) | (found >= len(new)), SOME_OTHER, found)
+    positions[own] = new_labels
+    predictions = old.predictions(outputs)
+    if len(broken := predictions.not_finite()):
+        raise ValueError(
+            f"In `against`: the scores of row {broken[0]} (from 0) are NaN or infinite."
+        )
+    return OldOutcomes(
+        Outcomes(own, predictions, len(old.classes), old.rule, old.positive_position), positions
+    )
+
+
+def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
+    """Whether nothing but an order says what the outputs stand for."""
+    if outputs.classes or outputs.headers or old.predictor.encoding or old.rule.CHANGES_ANSWERS:
+        return False
+    return outputs.answers is None or all(type(each) is int for each in outputs.answers.present)
+
+
+def _check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -> None:
+    """Raise if the model would be better with its classes in another order, beyond chance."""
+    count = len(classes)
+    if count > _MOST_CLASSES or answers.min() == answers.max():
+        return
+    pairs = np.bincount(answers.astype(np.int64) * count + labels, minlength=count * count)
+    pairs = pairs.reshape(count, count)
+    rows, columns = optimize.linear_sum_assignment(pairs, maximize=True)
+    is_moved = rows != columns
+    gained = int(pairs[rows, columns][is_moved].sum())
+    lost = int(pairs.diagonal()[is_moved].sum())
+    # A model that guesses gains something from the best of all orders too.
+    by_chance = math.sqrt(gained + lost) * (3 + math.sqrt(2 * math.lgamma(is_moved.sum() + 1)))
+    if gained - lost <= by_chance:
+        return
+    error = 1 - np.trace(pairs) / len(labels)
+    raise LabelError(
+        f"The model in `against` errs on {error:.1%} of the rows if its outputs stand for "
+        f"{quoted(classes.values)}, and on {error - (gained - lost) / len(labels):.1%} in another "
+        "order (indicators). If it numbers its classes otherwise, the comparison would be false. Pass "
+        "its answers as the classes' names, in text, or its scores under those names."
+    )

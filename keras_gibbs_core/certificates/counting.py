@@ -1,0 +1,202 @@
+"""The one way from rows to statements, which the issuer and `verify` both take.
+
+1. `examine` runs the models on the rows, and matches labels and outputs to classes.
+2. `Examined.outcomes` applies the plan's rule.
+3. The provenance says which rows count, and the checks here look for evidence against the premises.
+4. `evaluate` applies the plan to those outcomes.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.certificates import comparison
+from keras_gibbs_core.certificates.record import Indicators
+from keras_gibbs_core.claims import weighting
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.request import loss_values
+from keras_gibbs_core.claims.risks.kinds import Risk
+from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors.observing import Reply, observe
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
+from keras_gibbs_core.samples import batches, pixels, premises
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.premises import labelling, unseen
+from keras_gibbs_core.samples.sample import Sample
+
+_SUBJECTS = ("The model", "The model in `against`")
+
+
+@dataclasses.dataclass(frozen=True)
+class Examined:
+    """A sample, and what the model said of it. An old model, if there is one, comes second.
+
+    Attributes:
+        labels: each row's position among the first model's classes.
+    """
+
+    sample: Sample
+    labels: np.ndarray
+    models: tuple[Shipped, ...]
+    replies: tuple[Reply, ...]
+    pixels: pixels.Scale | None
+
+    @property
+    def classes(self) -> Classes:
+        assert self.models[0].classes is not None
+        return self.models[0].classes
+
+    def with_rule(self, plan: Plan) -> "Examined":
+        model = dataclasses.replace(self.models[0], rule=plan.rule, positive=plan.positive)
+        return dataclasses.replace(self, models=(model, *self.models[1:]))
+
+    def outcomes(self, plan: Plan, losses: Sequence[Loss] = ()) -> Outcomes:
+        """Those of all rows."""
+        model, *old = self.with_rule(plan).models
+        earlier = None
+        if old:
+            outputs = self.replies[1].outputs
+            earlier = comparison.outcomes(
+                old[0], outputs, self.sample.labels, self.labels, self.classes
+            )
+        return Outcomes(
+            self.labels,
+            model.predictions(self.replies[0].outputs),
+            len(self.classes),
+            plan.rule,
+            plan.positive_position,
+            self.sample.by,
+            earlier,
+            loss_values(losses, plan, len(self.labels)),
+        )
+
+
+def source_of(x: Any, y: Any, groups: Any = None, by: Any = None) -> Any:
+    """What a user passed, as a `Sample`, or as a dataset that is still to be read."""
+    if not batches.is_dataset(x):
+        return Sample.of(x, y, groups, by)
+    if not (y is None and groups is None and by is None):
+        raise ValueError(
+            "A dataset holds its own labels and may shuffle its rows, so `y`, `groups` and `by` "
+            "cannot be paired with it. Leave them out, or pass arrays."
+        )
+    return x
+
+
+def examine(
+    model: Shipped, source: Any, old: Shipped | None = None, columns: Sequence[str] | None = None
+) -> Examined:
+    """Run the models. The rows are hashed by `columns`, which by default are the first model's."""
+    if old is not None and old.is_recorded and not isinstance(source, Sample):
+        raise ValueError(
+            "A dataset may shuffle its rows, so recorded answers in `against` cannot be paired with "
+            "them. Pass arrays."
+        )
+    models = [model] if old is None else [model, old]
+    observed = observe(models, source, columns or model.columns, model.predictor.encoding)
+    labels = observed.sample.labels
+    models[0] = model.with_classes(observed.replies[0].outputs, labels)
+    classes = models[0].classes
+    assert classes is not None
+    if old is not None:
+        models[1] = comparison.with_classes(old, observed.replies[1].outputs, labels, classes)
+    positions = classes.positions(labels)
+    return Examined(
+        observed.sample, positions, tuple(models), tuple(observed.replies), observed.pixels
+    )
+
+
+def unseen_rows(examined: Examined, assumed: Sequence[str]) -> np.ndarray | None:
+    """Raise if a model has met these rows. If it has met some of their groups, flag the other rows."""
+    if "unseen" in assumed:
+        return None
+    flags = []
+    for model, reply, subject in zip(examined.models, examined.replies, _SUBJECTS, strict=False):
+        history = model.predictor.history()
+        if reply.guard_hashes is not None:
+            unseen.check_rows(history, reply.guard_hashes, subject)
+        flags.append(unseen.new_rows(history, examined.sample.groups, subject))
+    known = [each for each in flags if each is not None]
+    return np.logical_and.reduce(known) if known else None
+
+
+def restricted(count: Count, is_new: np.ndarray | None) -> Count:
+    """The count without the rows of groups that a model has met."""
+    if is_new is None:
+        return count
+    return Count(count.rows[is_new[count.rows]], count.untrained[is_new[count.untrained]])
+
+
+def check_labelling(examined: Examined, assumed: Sequence[str]) -> None:
+    """Raise if the model answers the rows that have a label otherwise than those without."""
+    model, reply = examined.models[0], examined.replies[0]
+    if reply.unlabelled is None or "labelled_at_random" in assumed:
+        return
+
+    def said(outputs: Outputs) -> dict[str, np.ndarray]:
+        found = {"answers": model.predictions(outputs).answers}
+        if outputs.scores is not None:
+            found["scores"] = outputs.scores.reshape(len(outputs), -1).max(axis=1)
+        return found
+
+    labelling.check_outputs(said(reply.outputs), said(reply.unlabelled))
+
+
+def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcomes | None) -> None:
+    said = {}
+    if outcomes is not None:
+        said["errors"] = outcomes.wrong
+        if outcomes.old is not None:
+            said["old model's errors"] = outcomes.old.own.wrong
+    premises.check_counted(sample, assumed, said)
+
+
+def counted(outcomes: Outcomes, count: Count, slack: float = 1.0) -> Outcomes:
+    """The outcomes of the rows that count. A method with its own arithmetic says which are errors."""
+    found = outcomes.take(count.rows)
+    if count.slack is None:
+        return found
+    if (found.with_doubt(0).wrong & (count.slack > SURELY_RIGHT)).any():
+        raise VerificationError(
+            "The model errs on rows that its method counts as right. Its inputs may be too large "
+            "for float32."
+        )
+    return Outcomes.of_errors(found.labels, count.slack <= slack, found.classes)
+
+
+def evaluate(
+    plan: Plan, provenance: Provenance, outcomes: Outcomes, risks: Mapping[str, Risk] | None = None
+) -> tuple[Statement, ...]:
+    """The guarantees, from the outcomes of the rows that count. It is a pure function."""
+    return provenance.statements(plan, outcomes, risks or plan.risks())
+
+
+def check_weighting(
+    plan: Plan,
+    statements: Sequence[Statement],
+    sample: Sample,
+    outcomes: Outcomes,
+    count: Count,
+    assumed: Sequence[str],
+) -> None:
+    if sample.groups is not None and "independent" not in assumed:
+        groups = sample.groups.take(count.untrained).codes
+        weighting.check(plan, statements, outcomes.take(count.untrained), groups)
+
+
+def indicators(sample: Sample, outcomes: Outcomes, count: Count) -> Indicators:
+    found = outcomes.take(count.rows)
+    by_row = None if sample.groups is None else outcomes.take(count.untrained).wrong
+    return Indicators(
+        majority_error=1 - int(np.bincount(found.labels).max()) / len(found),
+        row_error=float(by_row.mean()) if by_row is not None and len(by_row) else None,
+        old_error=float(found.old.own.wrong.mean()) if found.old else None,
+        not_finite=len(found.predictions.not_finite()),
+    )

@@ -1,1 +1,0 @@
-"""Guarantees from held-out rows: model, predictions, counts, statements."""

@@ -1,0 +1,214 @@
+"""Making a certificate, for a model on held-out rows or for one that a method has trained."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from keras_gibbs_core.certificates import candidates, counting, storage
+from keras_gibbs_core.certificates.candidates import Candidate
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.counting import Examined
+from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs_core.certificates.record import (
+    PACKAGE_VERSION,
+    Grouping,
+    Model,
+    OldModel,
+    Record,
+    Rows,
+)
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.claims.statements import with_chosen_rule
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.base import Count
+from keras_gibbs_core.provenance.declared import Declared
+from keras_gibbs_core.provenance.kinds import AnyProvenance
+from keras_gibbs_core.provenance.trained import Training, guard_of
+from keras_gibbs_core.samples import containers, hashing
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.seen import Seen
+
+
+def certify_model(
+    framework: Framework,
+    model: Any,
+    x: Any,
+    y: Any,
+    request: Request,
+    *,
+    classes: Sequence[Any] | None = None,
+    from_logits: bool | None = None,
+    groups: Any = None,
+    by: Any = None,
+    against: Any = None,
+) -> Certificate:
+    """Run a model, or a certificate's, on held-out rows. `x` may be a `Sample` or a dataset."""
+    refuse_misaligned(x, y, request, against)
+    source = counting.source_of(x, y, groups, by)
+    listed = Classes.declared(classes)
+    new, request = candidates.new_model(framework, model, source, request, listed, from_logits)
+    old = candidates.old_model(framework, against, listed, request.positive)
+    return certify_held_out(framework, new, old, source, request, is_read=isinstance(x, Sample))
+
+
+def refuse_misaligned(x: Any, y: Any, request: Request, against: Any) -> None:
+    losses = {f"the loss {each.name!r}": each.values for each in request.losses}
+    containers.refuse_misaligned(
+        x=x.x if isinstance(x, Sample) else x, y=y, against=against, **losses
+    )
+
+
+def certify_held_out(
+    framework: Framework,
+    new: Candidate,
+    old: Candidate | None,
+    source: Any,
+    request: Request,
+    *,
+    is_read: bool,
+) -> Certificate:
+    """`is_read` says that this package read the labels, so that no other reader numbered them."""
+    if request.losses and not isinstance(source, Sample):
+        raise ValueError("A dataset may shuffle its rows, so a loss cannot be paired with them.")
+    examined = counting.examine(new.shipped, source, old.shipped if old else None)
+    sample, assumed = examined.sample, request.assumed
+    if not is_read:
+        examined.classes.refuse_ambiguous(sample.labels)
+        examined.classes.refuse_renumbered(sample.labels)
+    plan = request.plan(examined.classes, sample.by, has_old=old is not None)
+    if "unseen" not in assumed:
+        new.refuse_rows_that_chose_its_cutoff(sample, "The model")
+        if old is not None:
+            old.refuse_rows_that_chose_its_cutoff(sample, "The model in `against`")
+    is_new = counting.unseen_rows(examined, assumed)
+    provenance = Declared()
+    count = counting.restricted(provenance.count(sample), is_new)
+    outcomes = examined.outcomes(plan, request.losses)
+    _refuse_broken_scores(outcomes, plan, examined.models[0].is_recorded)
+    counting.check_labelling(examined.with_rule(plan), assumed)
+    plan = with_chosen_rule(plan, outcomes.take(count.rows), provenance.delta(plan))
+    examined = examined.with_rule(plan)
+    outcomes = dataclasses.replace(outcomes, rule=plan.rule)
+    counting.check_independence(sample, assumed, outcomes)
+    record = _record(
+        plan, provenance, examined, outcomes, count, assumed, only_new=is_new is not None
+    )
+    cutoff_rows = new.cutoff_rows
+    if plan.require is not None and sample.hashes is not None:
+        cutoff_rows = Seen.of(sample.hashes)
+    arrays = cutoff_rows.arrays(storage.CUTOFF_ROWS) if cutoff_rows else {}
+    return _certificate(framework, record, arrays, examined)
+
+
+def _refuse_broken_scores(outcomes: Outcomes, plan: Plan, is_recorded: bool) -> None:
+    """Such a row counts as an error, which says nothing about any other rate."""
+    broken = outcomes.predictions.not_finite()
+    if len(broken) and (is_recorded or plan.rates != ("error",) or plan.rule.CHANGES_ANSWERS):
+        raise ValueError(
+            f"The scores of {len(broken):,} row(s) are NaN or infinite, the first being row "
+            f"{broken[0]} (from 0). Give every row a score: leaving such rows out would hide them."
+        )
+
+
+def fingerprint_of(
+    sample: Sample, labels: np.ndarray, encoding: TableEncoding | None
+) -> hashing.Fingerprint:
+    """The fingerprint that `certify_trained` will record, for a method that needs it earlier."""
+    return hashing.fingerprint(as_read(sample, None, encoding).hashes, labels, is_ordered=True)
+
+
+def certify_trained(
+    framework: Framework,
+    plan: Plan,
+    classes: Classes,
+    sample: Sample,
+    training: Training,
+    assumed: tuple[str, ...],
+) -> Certificate:
+    """Certify what a method has trained on `sample`, as `premises.before_training` returned it."""
+    provenance: Any = training.provenance
+    network = provenance.network(plan, training.arrays)
+    arrays = training.arrays | guard_of(sample, network)
+    predictor = framework.network_predictor(network, arrays)
+    columns = None if predictor.encoding else containers.column_names(sample.x)
+    examined = counting.examine(Shipped(predictor, classes, columns), sample)
+    outcomes = examined.outcomes(plan)
+    record = _record(plan, provenance, examined, outcomes, training.count, assumed, only_new=False)
+    return _certificate(framework, record, arrays, examined)
+
+
+def _record(
+    plan: Plan,
+    provenance: AnyProvenance,
+    examined: Examined,
+    outcomes: Outcomes,
+    count: Count,
+    assumed: tuple[str, ...],
+    *,
+    only_new: bool,
+) -> Record:
+    sample = examined.sample
+    statements = counting.evaluate(plan, provenance, counting.counted(outcomes, count))
+    counting.check_weighting(plan, statements, sample, outcomes, count, assumed)
+    model = _described(examined.models[0], examined.replies[0].outputs)
+    return Record(
+        package_version=PACKAGE_VERSION,
+        plan=plan,
+        statements=statements,
+        provenance=provenance,
+        assumed=assumed,
+        model=msgspec.structs.replace(model, pixels=examined.pixels),
+        old=_described_old(examined),
+        rows=Rows(
+            fingerprint=hashing.fingerprint(sample.hashes, examined.labels, sample.is_ordered),
+            is_ordered=sample.is_ordered,
+            groups=Grouping.of(sample.groups, only_new),
+            unlabelled=sample.unlabelled,
+            merged=examined.classes.merged(sample.labels),
+        ),
+        indicators=counting.indicators(sample, outcomes, count),
+    )
+
+
+def _described(model: Shipped, outputs: Outputs) -> Model:
+    assert model.classes is not None
+    return Model(
+        weights_sha256=next(iter(model.predictor.weights_hashes()), None),
+        is_recorded=model.is_recorded,
+        columns=None if model.is_recorded or model.predictor.encoding else model.columns,
+        from_logits=model.from_logits,
+        has_listed_classes=model.classes.is_declared,
+        has_one_score=outputs.has_one_score,
+    )
+
+
+def _described_old(examined: Examined) -> OldModel | None:
+    if len(examined.models) == 1:
+        return None
+    old = examined.models[1]
+    assert old.classes is not None
+    position = old.positive_position
+    return OldModel(
+        model=_described(old, examined.replies[1].outputs),
+        classes=old.classes.names,
+        rule=old.rule,  # type: ignore[arg-type]
+        positive=None if position is None else old.classes.names[position],
+    )
+
+
+def _certificate(
+    framework: Framework, record: Record, arrays: dict[str, np.ndarray], examined: Examined
+) -> Certificate:
+    if record.model.is_recorded:
+        return Certificate(record, arrays, None, framework)
+    shipped = dataclasses.replace(examined.models[0], pixels=examined.pixels)
+    return Certificate(record, arrays, shipped, framework, probe=examined.replies[0].probe)

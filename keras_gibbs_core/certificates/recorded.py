@@ -1,0 +1,174 @@
+"""Making a certificate from a model's recorded predictions."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from keras_gibbs_core import files
+from keras_gibbs_core.certificates import candidates, issuing, storage
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs_core.certificates.record import ModelFile
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.predictors.recorded import Kind, Recorded
+from keras_gibbs_core.predictors.rules import Largest, Threshold
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.sample import Sample
+
+
+def certify_predictions(
+    y: Any,
+    predictions: Any,
+    *,
+    delta: float = 0.05,
+    per_class: bool = False,
+    sides: str = "one",
+    threshold: float | None = None,
+    groups: Any = None,
+    compared: int = 1,
+    from_logits: bool | None = None,
+    classes: Sequence[Any] | None = None,
+    positive: Any = None,
+    rates: Sequence[str | Loss] = (),
+    costs: Any = None,
+    by: Any = None,
+    require: Mapping[str, float] | None = None,
+    against: Any = None,
+    assume: Sequence[str] = (),
+    model_file: files.PathLike | None = None,
+) -> Certificate:
+    """Guarantee a classifier's true rates from its recorded predictions on rows that it never saw.
+
+    The model may be in any language. `verify` counts the predictions again, and takes on trust that
+    they are the model's.
+
+    Args:
+        y: the label of each row.
+        predictions: an answer for each row in the labels' own terms, the probability of `positive`
+            for each row, or a score for each row and class. One score a row is cut at 0.5 unless
+            `threshold` or `require` says otherwise.
+        delta: the chance that any statement of the certificate is false.
+        per_class: also bound the error on each class, with half of δ.
+        sides: "both" also bounds each rate on its other side, which can show that a class is weak.
+        threshold: answer `positive` where its probability is above this.
+        groups: a value a row, equal for rows that belong together. One random row a group is
+            counted, so the claim is about a new group, and groups count equally.
+        compared: how many models or thresholds, listed beforehand, are compared on these rows.
+        from_logits: whether the scores are logits.
+        classes: what the columns of scores, or answers that are class numbers, stand for.
+        positive: the class that recall and precision are about. It may be left out for 0 and 1.
+        rates: more to bound, such as "recall", "precision", "f1", "auc", "macro_f1", "top_3_error"
+            or a `Loss` of your own.
+        costs: a table with a row for each label and a column for each answer. It adds "cost".
+        by: a column, or a DataFrame of several. Each rate is then also bounded in each subgroup.
+        require: one rate and the value that it must meet. The cut-off is then chosen for it.
+        against: an old model's predictions for the same rows, to bound the differences from it.
+        assume: premises that you know to hold whatever the rows show. The claim names them.
+        model_file: the model's file, whose name and hash are recorded.
+
+    Returns:
+        A `Certificate` without a model.
+
+    Raises:
+        PremiseError: if the rows show that a guarantee would be void.
+        ValueError: if the labels and predictions do not fit each other, or no cut-off meets `require`.
+
+    Examples:
+        >>> import numpy as np
+        >>> order = np.random.default_rng(0).permutation(400)
+        >>> labels = np.repeat(["stay", "leave"], [300, 100])[order]
+        >>> answers = np.repeat(["stay", "leave"], [310, 90])[order]
+        >>> cert = certify_predictions(labels, answers, positive="leave", rates=["recall"])
+        >>> round(cert.bound("recall"), 3)
+        0.824
+    """
+    request = Request.checked(
+        delta=delta,
+        compared=compared,
+        per_class=per_class,
+        sides=sides,
+        threshold=threshold,
+        positive=positive,
+        rates=rates,
+        costs=costs,
+        require=require,
+        assume=assume,
+    )
+    Recorded(predictions)  # a model is refused by name, before its rows are counted
+    issuing.refuse_misaligned(predictions, y, request, against)
+    sample = dataclasses.replace(Sample.of(predictions, y, groups, by), is_recorded=True)
+    _refuse_if_both_answers_and_scores(predictions, request, from_logits)
+    return certify_sample(
+        sample,
+        request,
+        classes=classes,
+        from_logits=from_logits,
+        against=against,
+        model_file=model_file,
+        is_read=False,
+    )
+
+
+def certify_sample(
+    sample: Sample,
+    request: Request,
+    *,
+    kind: Kind | None = None,
+    classes: Sequence[Any] | None = None,
+    from_logits: bool | None = None,
+    against: Any = None,
+    model_file: files.PathLike | None = None,
+    is_read: bool = True,
+) -> Certificate:
+    """`certify_predictions` for a sample of predictions. A command knows their `kind`."""
+    if not (against is None or isinstance(against, Recorded) or Recorded.takes(against)):
+        raise ValueError(
+            "`against` must hold the old model's predictions, since there are no rows to run it on."
+        )
+    listed = Classes.declared(classes)
+    needs_scores = "scores" in request.needs()
+    model = Shipped(
+        Recorded(sample.x, kind),
+        listed,
+        None,
+        from_logits,
+        request.rule,
+        request.positive,
+        needs_scores,
+    )
+    if isinstance(request.rule, Largest) and model.outputs(None, len(sample)).has_one_score:
+        request = dataclasses.replace(request, rule=Threshold(0.5))
+        model = dataclasses.replace(model, rule=request.rule)
+    framework = Framework()
+    old = candidates.old_model(framework, against, listed, request.positive)
+    new = candidates.Candidate(model)
+    certificate = issuing.certify_held_out(framework, new, old, sample, request, is_read=is_read)
+    if model_file is None:
+        return certificate
+    file = ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
+    described = msgspec.structs.replace(certificate.record.model, file=file)
+    return dataclasses.replace(
+        certificate, record=msgspec.structs.replace(certificate.record, model=described)
+    )
+
+
+def _refuse_if_both_answers_and_scores(
+    values: Any, request: Request, from_logits: bool | None
+) -> None:
+    """1.0 is the answer 1, and as a score of the positive class 0 it is the answer 0."""
+    is_zero = request.positive is not None and Classes((0, 1)).find(request.positive) == 0
+    if not is_zero or from_logits or not isinstance(request.rule, Largest):
+        return
+    array = np.asarray(containers.as_plain(values))
+    if array.dtype.kind == "f" and array.shape[1:] in ((), (1,)) and np.isin(array, (0, 1)).all():
+        raise ValueError(
+            "The predictions are all 0.0 or 1.0, which could be answers or probabilities of the "
+            "positive class 0. Pass answers as integers, or scores with threshold=0.5."
+        )
