@@ -146,38 +146,33 @@ class TableEncoding:
         return matrix
 
     def checked_matrix(self, table: Any) -> np.ndarray:
-        """`to_matrix`, with a warning for each column that seems not to be what the model knows."""
+        """`to_matrix` for a user's rows. It names each column that the model answers without."""
         matrix = self.to_matrix(table)
+        self._refuse_lost_words(table, matrix)
         unusable = np.where(self._sizes > 0, matrix < FIRST_WORD, np.isnan(matrix)).mean(axis=0)
         if len(matrix) >= _ENOUGH_ROWS:
             for index in np.flatnonzero((unusable > _NEARLY_ALL) & ~self.is_sparse):
                 warnings.warn(
                     f"Column {self.names[index]!r} is missing, or is a category that the model does "
-                    "not know, in nearly all of these rows. Check how it is spelt and exported.",
+                    "not know, in nearly all of these rows, so the model answers without it.",
                     stacklevel=2,
                 )
-        self._warn_of_lost_words(table, matrix)
         return matrix
 
-    def _warn_of_lost_words(self, table: Any, matrix: np.ndarray) -> None:
-        """An older model may know a category that pandas reads as missing."""
-        at_risk = {
-            index: sorted(found)
-            for index, words in enumerate(self.vocabularies)
-            if (found := LOST_BY_PANDAS.intersection(words or ()))
-        }
-        columns = select_columns(table, [self.names[index] for index in at_risk])
-        for (index, words), column in zip(at_risk.items(), columns, strict=True):
-            if not column.hasnans:
+    def _refuse_lost_words(self, table: Any, matrix: np.ndarray) -> None:
+        """An older model may know a category that pandas reads as NaN. `load` gives None instead."""
+        for index, vocabulary in enumerate(self.vocabularies):
+            words = sorted(LOST_BY_PANDAS.intersection(vocabulary or ()))
+            if not words:
                 continue
-            codes = self.codes(index)
-            is_kept = np.isin(matrix[:, index], [codes[entry] for entry in words]).any()
-            if not is_kept:
-                warnings.warn(
-                    f"Column {self.names[index]!r} has missing values, and the model knows its "
-                    f"category {words[0]!r}, which pandas reads as missing. If pandas ever read "
-                    "these rows, read them again with keep_default_na=False.",
-                    stacklevel=3,
+            name, codes = self.names[index], self.codes(index)
+            (column,) = select_columns(table, [name])
+            has_nan = any(cell is not None for cell in column[column.isna()])
+            if has_nan and not np.isin(matrix[:, index], [codes[entry] for entry in words]).any():
+                raise ValueError(
+                    f"Column {name!r} holds NaN, and the model knows its category {words[0]!r}, "
+                    "which pandas reads as NaN. Read the rows with keep_default_na=False. If the "
+                    "cells are truly missing, make them empty with `fillna('')`."
                 )
 
     def transform(self, x: Any, xp: Any) -> Any:

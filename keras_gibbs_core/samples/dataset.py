@@ -53,7 +53,18 @@ class Dataset:
             parts[1] = [part if part is None else part[:0] for part in parts[1]]
         (x_train, y_train, groups_train), (x_test, y_test, groups_test) = parts
         groups = (groups_train, groups_test)
-        return cls(name, source, x_train, y_train, x_test, y_test, classes.names, *groups, tuple(notes), samples)
+        return cls(
+            name,
+            source,
+            x_train,
+            y_train,
+            x_test,
+            y_test,
+            classes.names,
+            *groups,
+            tuple(notes),
+            samples,
+        )
 
     @property
     def train(self) -> Sample:

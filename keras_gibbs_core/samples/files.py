@@ -1,6 +1,8 @@
 """The samples in a file, and the record of how a command read them."""
 
+import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -13,10 +15,10 @@ from keras_gibbs_core.samples import npz, splits
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.groups import Groups
-from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample, Unlabelled
 from keras_gibbs_core.samples.subgroups import Subgroups
-from keras_gibbs_core.tables import grids
+from keras_gibbs_core.tables import grids, vectors
 from keras_gibbs_core.tables.options import MAX_CLASSES, Options, key, listed
 from keras_gibbs_core.tables.table import Table
 
@@ -30,7 +32,9 @@ class Source(Strict, frozen=True):
     Attributes:
         part: the split that was counted, or "all" for a file that was not split.
         finds_groups: whether the split kept together the rows that it found to belong together.
-        answer, score, against: the columns of recorded predictions.
+        answer, score, against: the columns of recorded predictions. Each cell of `score` may
+            hold a score for every class.
+        scores: a pattern such as `p_*` for a column a class, where `*` is the class.
     """
 
     options: Options
@@ -39,6 +43,7 @@ class Source(Strict, frozen=True):
     answer: str | None = None
     score: str | None = None
     against: str | None = None
+    scores: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,18 +91,24 @@ def as_dataset(
     labels = dataclasses.replace(samples[0].labels, codes=codes)
     classes = _classes(name, labels, options, notes)
     if len(samples) == 2:
-        return Dataset.of(name, f"{source}, split already", (samples[0], samples[1]), classes, notes)
+        return Dataset.of(
+            name, f"{source}, split already", (samples[0], samples[1]), classes, notes
+        )
     split = (options.test_size, options.seed, reading.assumed, reading.finds_groups)
     train, test = splits.split(samples[0], *split)
     if train.groups and train.groups.by != (samples[0].groups and samples[0].groups.by):
-        notes.append(f"Rows belong together by {train.groups.by}, so the split keeps them together.")
+        notes.append(
+            f"Rows belong together by {train.groups.by}, so the split keeps them together."
+        )
     return Dataset.of(name, source, (train, test), classes, notes)
 
 
 def _classes(name: str, labels: Labels, options: Options, notes: list[str]) -> Classes:
     if not labels.is_literal:
         return Classes(labels.values)
-    classes = Classes.named(options.class_names) if options.class_names else Classes.of_labels(labels)
+    classes = (
+        Classes.named(options.class_names) if options.class_names else Classes.of_labels(labels)
+    )
     if unknown := classes.lacks(labels.present):
         raise ValueError(
             f"{name}: {labels.name} holds {unknown[0]!r}, which is not one of the model's classes, "
@@ -138,7 +149,8 @@ def _with_features(table: Table, reading: Reading) -> Sample:
         return sample_of(table, x, list(x.columns), reading.by)
     x, meaning = table.features(table.has_label)
     sample = dataclasses.replace(sample_of(table, x, list(x.columns), reading.by), meaning=meaning)
-    if np.count_nonzero(~table.has_label) < _LEAST_UNLABELLED:
+    is_assumed = "labelled_at_random" in reading.assumed
+    if is_assumed or np.count_nonzero(~table.has_label) < _LEAST_UNLABELLED:
         return sample
     numeric = [name for name, dtype in x.dtypes.items() if dtype.kind == "f"]
     same_kinds = table.options.updated(
@@ -154,41 +166,88 @@ def _with_features(table: Table, reading: Reading) -> Sample:
 
 def _as_they_are(table: Table, names: Sequence[str]) -> pd.DataFrame:
     """Numbers where a column spells only numbers, and otherwise its text."""
-    x = table.frame(names)
-    for name in x.columns:
-        try:
-            x[name] = table.numbers(name, table.has_label)
-        except ValueError:
-            x[name] = table.column(name, table.has_label).text_by_row()
-    return x
+    categorical = set(map(key, table.options.categorical))
+    x = {}
+    for name in names:
+        cells = table.column(name, table.has_label)
+        x[cells.name] = cells.text_by_row()
+        if key(name) not in categorical:
+            with contextlib.suppress(ValueError):
+                x[cells.name] = table.numbers(name, table.has_label)
+    return pd.DataFrame(x, table.grid.rows[table.has_label])
 
 
-def read_predictions(path: Path, source: Source, by: Sequence[str]) -> tuple[Sample, pd.Series | None]:
+def read_predictions(
+    path: Path, source: Source, by: Sequence[str]
+) -> tuple[Sample, pd.Series | None]:
     """A table of labels and predictions, and an old model's answers if `source` names them."""
-    if not grids.is_table(path):
-        raise ValueError(f"Expected a table of labels and predictions. Received: {path}. {grids.FORMATS}")
     with grids.naming(path):
         table = Table.read(path, source.options)
-        name, read = (source.answer, _answers) if source.score is None else (source.score, _scores)
-        used = [each for each in (name, source.against) if each is not None]
+        names = _prediction_columns(table, source)
+        used = [*names.values(), *([] if source.against is None else [source.against])]
         if key(source.options.label) in map(key, used):
             raise ValueError(f"{source.options.label!r} is the label, so it is no prediction too.")
-        x = None if name is None else read(table, name, table.has_label)
+        x = _predictions(table, source, names, table.has_label) if names else None
         sample = dataclasses.replace(sample_of(table, x, used, by), is_recorded=True)
-        if name is not None:
-            is_scored = ~table.has_label & (table.grid[name].codes >= 0)
+        if names and not table.has_label.all():
+            is_scored = ~table.has_label & table.is_filled(used[0])
             if np.count_nonzero(is_scored) >= _LEAST_UNLABELLED:
-                sample = dataclasses.replace(sample, unlabelled_x=read(table, name, is_scored))
+                unlabelled = _predictions(table, source, names, is_scored)
+                sample = dataclasses.replace(sample, unlabelled_x=unlabelled)
         old = None if source.against is None else _answers(table, source.against, table.has_label)
     return sample, old
+
+
+def _prediction_columns(table: Table, source: Source) -> dict[str, str]:
+    """The columns of predictions, each under its class if there is one for each."""
+    if source.scores is None:
+        name = source.answer if source.score is None else source.score
+        return {} if name is None else {"": name}
+    if source.scores.count("*") != 1:
+        raise ValueError(
+            "the pattern of the scores needs one * for the class, as in 'p_*'. Received: "
+            f"{source.scores!r}."
+        )
+    pattern = re.compile("(.+)".join(map(re.escape, source.scores.split("*"))), re.IGNORECASE)
+    roles = {
+        key(name) for name in (source.options.label, source.options.group, source.against) if name
+    }
+    matches = (pattern.fullmatch(name) for name in table.grid.names if key(name) not in roles)
+    names = {match[1]: match[0] for match in matches if match}
+    if len(names) < 2:
+        raise ValueError(
+            f"{source.scores!r} must match a column for each class, and matches {len(names)}. "
+            f"{table.grid.contents()}"
+        )
+    return names
+
+
+def _predictions(
+    table: Table, source: Source, names: dict[str, str], chosen: np.ndarray
+) -> pd.Series | pd.DataFrame:
+    if source.scores is not None:
+        scores = pd.concat([_scores(table, name, chosen) for name in names.values()], axis=1)
+        return scores.set_axis(list(typed(list(names))), axis=1)
+    (name,) = names.values()
+    if source.score is None:
+        return _answers(table, name, chosen)
+    column = table.grid.raw(name)
+    if not vectors.holds_vectors(column, chosen):
+        return _scores(table, name, chosen)
+    scores = vectors.scores(name, column, chosen, table.grid.rows[chosen])
+    return scores.set_axis(list(typed(list(map(str, scores.columns)))), axis=1)
 
 
 def _answers(table: Table, name: str, chosen: np.ndarray) -> pd.Series:
     cells = table.column(name, chosen)
     if cells.codes.min() < 0:
-        raise ValueError(f"column {name!r} has no answer in row {cells.rows[np.argmin(cells.codes)]}.")
+        raise ValueError(
+            f"column {name!r} has no answer in row {cells.rows[np.argmin(cells.codes)]}."
+        )
     answers = Labels.of_cells(cells)
-    return pd.Series(pd.Categorical.from_codes(answers.codes, answers.values), cells.rows, name=name)
+    return pd.Series(
+        pd.Categorical.from_codes(answers.codes, answers.values), cells.rows, name=name
+    )
 
 
 def _scores(table: Table, name: str, chosen: np.ndarray) -> pd.Series:

@@ -65,6 +65,8 @@ def _labels(y: np.ndarray, options: Options, notes: list[str]) -> Labels:
                 f"{y[fractional][0]}."
             )
         if y.min() >= 0 and y.max() < MAX_CLASSES:
-            return Labels("The array `y`", y.astype(np.int64), tuple(range(max(2, int(y.max()) + 1))))
+            return Labels(
+                "The array `y`", y.astype(np.int64), tuple(range(max(2, int(y.max()) + 1)))
+            )
     cells = Cells.of("y", pd.RangeIndex(len(y)), y.astype(str).astype(object))
     return Labels.of_cells(labels.labelled(cells, options, notes)[0]).complete()

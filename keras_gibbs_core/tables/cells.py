@@ -1,6 +1,8 @@
 """One column as a list of values, so that a value that repeats is examined once."""
 
 import dataclasses
+import decimal
+import sys
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -15,6 +17,8 @@ from keras_gibbs_core.tables.meaning import SPACES, text_of
 # Old DOS programs end a file with Ctrl-Z.
 BLANKS = SPACES + "\x1a"
 _SAMPLE = 1000
+# Impala and Hive store text as bytes.
+_TEXTS = (pa.string(), pa.binary(), pa.large_binary())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,10 +38,25 @@ class Cells:
     @classmethod
     def of(cls, name: str, rows: pd.Index, column: Any) -> "Cells":
         """`column` is an array of Arrow or NumPy, or a Series."""
+        try:
+            return cls._of(name, rows, column)
+        except TypeError:
+            raise ValueError(
+                f"column {name!r} holds lists or records. Drop it, or flatten it."
+            ) from None
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise ValueError(f"column {name!r} holds neither text nor numbers: {error}") from None
+
+    @classmethod
+    def _of(cls, name: str, rows: pd.Index, column: Any) -> "Cells":
+        """Raises TypeError for cells that are not single values, as pandas does."""
         is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
         if is_arrow and pa.types.is_nested(column.type):
-            raise ValueError(f"column {name!r} holds lists or records. Drop it, or flatten it.")
-        if is_arrow and column.type == pa.string():
+            raise TypeError
+        if is_arrow and column.type == pa.float16():
+            column = column.to_pandas().astype(np.float32)
+            is_arrow = False
+        if is_arrow and column.type in _TEXTS:
             column = column.cast(pa.large_string())
         if is_arrow and column.type == pa.large_string():
             column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
@@ -64,7 +83,7 @@ class Cells:
             numbers = np.asarray(distinct)
             return cls(name, rows, codes, pa.array(numbers), numbers.astype(float))
         distinct = distinct.tolist()
-        stored = np.array([v if type(v) in (int, float) else np.nan for v in distinct], float)
+        stored = np.array(list(map(_stored_number, distinct)), float)
         texts = pa.array(map(text_of, distinct), pa.large_string(), size=len(distinct))
         return cls._of_texts(name, rows, codes, texts, stored)
 
@@ -131,7 +150,7 @@ class Cells:
         return matches(self.texts, pattern)
 
     def holds(self, sign: str) -> np.ndarray:
-        """Flag the texts with this ASCII character in them."""
+        """Flag the texts with this character in them."""
         if not self.is_text or sign.encode() not in self.values.buffers()[2].to_pybytes():
             return np.zeros(len(self.values), bool)
         return pc.match_substring(self.values, sign).to_numpy(zero_copy_only=False)
@@ -147,6 +166,12 @@ class Cells:
     def example(self, flagged: np.ndarray) -> str:
         row = self.rows[np.argmax(self.codes == np.argmax(flagged))]
         return f"row {row} has {self.first(flagged)!r}"
+
+
+def _stored_number(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | decimal.Decimal):
+        return np.nan
+    return float(value) if type(value) is not int or abs(value) < sys.float_info.max else np.nan
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:

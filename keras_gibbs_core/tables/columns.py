@@ -1,6 +1,5 @@
 """A file's feature columns as a DataFrame of numbers and categories."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from keras_gibbs_core.tables import kinds
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.meaning import Meaning, word
-from keras_gibbs_core.tables.numbers import LARGEST, MARKS, Numbers, stands_for_missing
+from keras_gibbs_core.tables.numbers import LARGEST, MARKS, Numbers, check_units, stands_for_missing
 from keras_gibbs_core.tables.options import Options, key, listed, option
 
 
@@ -97,11 +96,15 @@ def _describe(floats: dict[str, np.ndarray], categories: dict[str, Cells]) -> li
 
 
 def check_missing(
-    columns: Sequence[Cells], missing_labels: Sequence[str], mark: str | None, options: Options
+    columns: Sequence[Cells],
+    missing_labels: Sequence[str],
+    mark: str | None,
+    options: Options,
+    notes: list[str],
 ) -> None:
     """Look at each spelling of a missing value that is new to the model."""
     labels = set(map(word, missing_labels))
-    for text in set(options.missing) - set(options.known_missing):
+    for text in sorted(set(options.missing) - set(options.known_missing)):
         meaning = Meaning(missing=(text,), decimal="," if mark == "," else ".")
         is_used = any(
             (cells.is_text and cells.is_one_of([text]).any())
@@ -109,7 +112,7 @@ def check_missing(
             for cells in columns
         )
         if not is_used and word(text) not in {"", *labels}:
-            warnings.warn(f"No cell matches {option('missing', text)}.", stacklevel=2)
+            notes.append(f"No cell matches {option('missing', text)}.")
         elif is_used and options.columns:
             raise ValueError(
                 f"the model does not store {option('missing', text)}, so its files would read those "
@@ -151,12 +154,8 @@ def _values(
     values = np.where(stands_for_missing(values, meaning), np.nan, values)
     if (too_large := np.abs(values) > LARGEST).any():
         raise ValueError(f"must be finite and below 1e30, but {cells.example(too_large)}.")
-    has_sign = cells.holds("%")
-    if has_sign.any() and (is_bare := ~has_sign & (np.abs(values) > 1)).any():
-        raise ValueError(
-            f"mixes percentages with plain numbers: {cells.example(has_sign)} and "
-            f"{cells.example(is_bare)}. Write them all one way."
-        )
+    if cells.holds("%").any():
+        check_units(numbers.units(meaning))
     return values
 
 

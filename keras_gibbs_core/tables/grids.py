@@ -1,23 +1,31 @@
 """Any table file as named columns of cells."""
 
 import contextlib
-from collections.abc import Iterator
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from keras_gibbs_core import files
-from keras_gibbs_core.tables import header, text
+from keras_gibbs_core.tables import columnar, json_lines, text, workbook
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.options import Options, key, listed, option, rows_at_once
+from keras_gibbs_core.tables.formats import FORMATS, Stretch, TableFile, is_table
+from keras_gibbs_core.tables.options import Options, key, listed, option
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".test", ".gz", ".xlsx", ".parquet")
-FORMATS = f"A table's name ends in one of {', '.join(SUFFIXES)}."
-_Parts = Iterator[tuple[list[str], list[Any], str]]  # names, columns and the separator
+__all__ = ["FORMATS", "Grid", "is_table", "naming", "read", "read_in_parts"]
+
+_READERS = {
+    "text": text.read,
+    "JSON Lines": json_lines.read,
+    "Parquet": columnar.read,
+    "Feather": columnar.read,
+    "Excel": workbook.read,
+}
 
 
 class Grid:
@@ -50,19 +58,29 @@ class Grid:
             self._cells[key(name)] = self._as_cells(name)
         return self._cells[key(name)]
 
-    def _as_cells(self, name: str) -> Cells:
+    def _copies(self, name: str) -> list[tuple[str, Any]]:
         if key(name) not in self._stored:
             raise ValueError(
                 f"it has no column {name!r}. {self.contents()} If it has no header, pass "
                 "header=False (--no-header) and use column_1, column_2, ..."
             )
-        first, *copies = (Cells.of(own, self.rows, each) for own, each in self._stored[key(name)])
+        return self._stored[key(name)]
+
+    def _as_cells(self, name: str) -> Cells:
+        first, *copies = (Cells.of(own, self.rows, each) for own, each in self._copies(name))
         for copy in copies:
             if not np.array_equal(first.text_by_row(), copy.text_by_row()):
                 raise ValueError(
                     f"two columns are named {copy.name!r}, and they differ. Rename one."
                 )
         return first
+
+    def raw(self, name: str) -> Any:
+        """A column as its file's reader gave it, which may hold lists or records."""
+        (_, column), *copies = self._copies(name)
+        if copies:
+            self[name]  # raises unless they are the same
+        return column
 
     def readable(self, name: str) -> bool:
         """Whether the name stands for one column, which holds a single value in each cell."""
@@ -77,25 +95,80 @@ class Grid:
         self._cells.pop(key(name), None)
 
     def contents(self) -> str:
+        if len(self.names) == 1 and " " in self.names[0]:
+            return (
+                f"Its only column is {self.names[0][:60]!r}. If spaces separate its columns, pass "
+                f"{option('separator', ' ')}."
+            )
         return f"Its columns are {listed([repr(name) for name in self.names])}."
 
 
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+def read(files: Sequence[TableFile], options: Options, notes: list[str]) -> Grid:
+    """All rows of the files that `formats.files_of` found."""
+    stretches, size = [], 0
+    for stretch in _stretches(files, options, notes, in_parts=False):
+        stretches.append(stretch)
+        size += sum(map(_size, stretch[1]))
+        columnar.check_size(size)
+    names, _, separator = stretches[0]
+    pieces = zip(*(columns for _, columns, _ in stretches), strict=True)
+    return Grid(names, list(map(_joined, pieces)), 1, separator)
 
 
-def read(path: Path, options: Options, notes: list[str], in_parts: bool = False) -> Iterator[Grid]:
-    """One grid of all rows, or with `in_parts` grids of a bounded size, in the file's order."""
-    source = {".parquet": _parquet, ".xlsx": _sheet}.get(path.suffix.lower(), text.read)
+def read_in_parts(files: Sequence[TableFile], options: Options, notes: list[str]) -> Iterator[Grid]:
+    """Grids of a bounded size, in the order of the rows."""
     start = 1
-    for names, columns, separator in source(path, options, notes, in_parts):
-        if not options.header and source is not _parquet:
-            names = [f"column_{number}" for number in range(1, len(names) + 1)]
-        if columns and len(columns[0]):
-            yield Grid(names, columns, start, separator)
-            start += len(columns[0])
-    if start == 1:
+    for names, columns, separator in _stretches(files, options, notes, in_parts=True):
+        yield Grid(names, columns, start, separator)
+        start += len(columns[0])
+
+
+def _stretches(
+    files: Sequence[TableFile], options: Options, notes: list[str], in_parts: bool
+) -> Iterator[Stretch]:
+    """The stretches that hold rows. All have the names of the first, in its order."""
+    first = None
+    for file in files:
+        with naming(Path(file.path.name)) if len(files) > 1 else contextlib.nullcontext():
+            for names, columns, separator in _READERS[file.kind](file, options, notes, in_parts):
+                if not columns or not len(columns[0]):
+                    continue
+                if not options.header and file.kind in ("text", "Excel"):
+                    names = [f"column_{number}" for number in range(1, len(names) + 1)]
+                for name, value in file.partition.items():
+                    names, columns = [*names, name], [*columns, pa.repeat(value, len(columns[0]))]
+                first = first or names
+                yield first, _in_order(first, names, columns), separator
+    if first is None:
         raise ValueError("it has no rows of data.")
+    if len(files) > 1:
+        notes[:] = [f"Read {len(files):,} parts.", *dict.fromkeys(notes)]
+
+
+def _in_order(wanted: list[str], names: list[str], columns: list[Any]) -> list[Any]:
+    if names == wanted:
+        return columns
+    if sorted(names) != sorted(wanted) or len(set(names)) < len(names):
+        raise ValueError(
+            f"its columns are {listed(names)}, and those of the first part are {listed(wanted)}."
+        )
+    return [columns[names.index(name)] for name in wanted]
+
+
+def _size(column: Any) -> int:
+    return int(column.nbytes if isinstance(column, np.ndarray) else column.get_total_buffer_size())
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    """One column from its stretches. Where their types differ, each cell keeps its own."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    if len({piece.type for piece in pieces}) > 1:
+        return np.fromiter((cell for piece in pieces for cell in piece.to_pylist()), object)
+    chunks = [piece.chunks if isinstance(piece, pa.ChunkedArray) else [piece] for piece in pieces]
+    return pa.chunked_array([chunk for each in chunks for chunk in each])
 
 
 @contextlib.contextmanager
@@ -105,55 +178,8 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError):
         raise
-    except OSError as error:
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path}: it is cut short or damaged: {error}") from None
     except ValueError as error:
         prefix = "" if str(error).startswith(str(path)) else f"{path}: "
         raise ValueError(f"{prefix}{error}") from None
-
-
-def _sheet(path: Path, options: Options, notes: list[str], in_parts: bool) -> _Parts:
-    files.check_archive(path)
-    try:
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-    except Exception as error:  # openpyxl raises whatever its XML reader does
-        raise ValueError(f"it is not a workbook that can be read: {error}.") from None
-    heads = {
-        name: sheet.head(header.HEAD_ROWS).to_numpy().tolist()
-        for name, sheet in sheets.items()
-        if not sheet.empty and options.sheet in (None, name)
-    }
-    names = [name for name in heads if any(header.known_names(heads[name], options))] or list(heads)
-    if len(names) != 1:
-        example = option("sheet", (names or list(sheets))[0])
-        raise ValueError(
-            f"its sheets are {list(sheets)}. Choose one that holds the table, as with {example}."
-        )
-    notes.append(f"Sheet {names[0]!r}.")
-    cells = sheets[names[0]].to_numpy()[header.find(heads[names[0]], options, notes) :]
-    header.check_width(cells.shape[1])
-    is_empty = np.array([not "".join(map(str, row)).strip() for row in cells])
-    is_header = (cells == cells[0]).all(axis=1) & options.header
-    header.note_skipped(is_empty.sum(), is_header[1:].sum(), notes)
-    yield list(map(str, cells[0])), list(cells[~is_empty & ~is_header].T), ""
-
-
-def _parquet(path: Path, options: Options, notes: list[str], in_parts: bool) -> _Parts:
-    try:
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            about = file.metadata
-            header.check_width(about.num_columns)
-            sizes = [about.row_group(i).total_byte_size for i in range(about.num_row_groups)]
-            size = max(sum(sizes), 8 * about.num_rows * about.num_columns)
-            if size > files.MAX_UNPACKED_BYTES and not in_parts:
-                raise ValueError(f"it unpacks to more than {files.MAX_UNPACKED_BYTES:,} bytes.")
-            # pandas stores an unnamed index last, under this name.
-            order = sorted(file.schema_arrow.names, key=lambda name: name != "__index_level_0__")
-            names = [name.replace("__index_level_0__", "") for name in order]
-            at_once = rows_at_once(len(names))
-            for part in file.iter_batches(at_once) if in_parts else [file.read()]:
-                yield names, [part.column(name) for name in order], ""
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"it is cut short, or is not a Parquet file: {error}") from None

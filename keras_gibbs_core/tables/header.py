@@ -1,11 +1,13 @@
 """Finding the header among the first rows of a text file or a sheet."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from keras_gibbs_core.tables.options import MAX_COLUMNS, Options, key
 
 HEAD_ROWS = 50
+_RULE = re.compile(r"[-=+:|\s]*")
 
 
 def find(rows: Sequence[Sequence[Any]], options: Options, notes: list[str]) -> int:
@@ -34,14 +36,26 @@ def find(rows: Sequence[Sequence[Any]], options: Options, notes: list[str]) -> i
 def known_names(rows: Sequence[Sequence[Any]], options: Options) -> list[int]:
     """For each row, whether it names the label, and how many of a model's columns."""
     given = filter(None, (options.label, *options.columns) if options.header else ())
-    names = {key(name).strip("_") for name in given} - {""}
+    names = {key(name).strip("_#") for name in given} - {""}
     # One call a row, not one a cell, keeps a wide table quick.
     lines = (key("\0".join(map(str, row))) for row in rows)
-    return [len(names & {cell.strip("_") for cell in line.split("\0")}) for line in lines]
+    return [len(names & {cell.strip("_#") for cell in line.split("\0")}) for line in lines]
 
 
 def _has_number(row: Sequence[Any]) -> bool:
     return any(str(cell).strip("-").replace(".", "").replace(",", "").isdigit() for cell in row)
+
+
+def is_rule(row: Sequence[Any], options: Options, notes: list[str]) -> bool:
+    """Whether the row under the header only underlines it, as databases and Markdown do."""
+    cells = [str(cell).strip() for cell in row]
+    line = " ".join(cells)
+    if not (_RULE.fullmatch(line) and re.search("---|===", line)):
+        return False
+    if set(cells).intersection((*options.keep_labels, *options.class_names)):
+        return False
+    notes.append("Skipped the line under the header.")
+    return True
 
 
 def check_width(columns: int) -> None:

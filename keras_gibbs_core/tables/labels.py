@@ -1,15 +1,20 @@
 """Which cells of a file's label column are labels."""
 
 import re
-import warnings
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 from keras_gibbs_core.tables.options import MAX_CLASSES, Options, option
 
 _YES_OR_NO = {"yes", "no", "y", "n", "true", "false"}
+# Beside labels that are names, these may be names too: NA is also North America.
+_DOUBTFUL = {"na", "n/a", "n.a.", "nat", "null"}
+_RULE = re.compile(r"-{3,}|={3,}")
+_TOTALS = r"(?i)((grand|sub)[ -]?)?totals?:?|sum|mean|average"
+_MOST_SUMMARY_ROWS = 3
 
 
 def labelled(column: Cells, options: Options, notes: list[str]) -> tuple[Cells, tuple[str, ...]]:
@@ -25,14 +30,9 @@ def labelled(column: Cells, options: Options, notes: list[str]) -> tuple[Cells, 
     cells = column.without(is_missing)
     if not len(cells.values):
         raise ValueError(f"no row has a label in {column.name!r}.")
-    _check_last_label(cells, options)
     words = column.texts.filter(is_missing).to_pylist()
     for text, size in zip(words, column.counts[is_missing], strict=True):
-        warnings.warn(
-            f"{size:,} of {rows:,} rows are left out, because their label {text!r} was read as "
-            f"missing. If it is a class, pass {option('keep_labels', text)}.",
-            stacklevel=2,
-        )
+        notes.append(f"The label {text!r} of {size:,} row(s) is read as missing.")
     if left_out := np.count_nonzero(cells.codes < 0):
         notes.append(f"Left out {left_out:,} row(s) without a label.")
     blank = [""] if (column.codes < 0).any() else []
@@ -42,29 +42,51 @@ def labelled(column: Cells, options: Options, notes: list[str]) -> tuple[Cells, 
 def _is_missing(cells: Cells, options: Options) -> np.ndarray:
     """Beside "mild" and "severe", "none" is a class, and so is "-" beside "+"."""
     texts = list(map(spelling, cells.texts.to_pylist()))
-    words = set(texts) - USUAL_MISSING
-    meant = {"-"} if "+" in words else set()
-    if any(text not in _YES_OR_NO and not re.fullmatch(r"[+-]?\d+", text) for text in words):
-        meant |= {"none", "nil", "missing"}
+    named = set(map(spelling, options.meaning().missing))
+    words = set(texts) - USUAL_MISSING - named
+    are_names = any(
+        text not in _YES_OR_NO and not re.fullmatch(r"[+-]?\d+", text) for text in words
+    )
+    meant = {"-", "--"} if words & {"+", "++"} else set()
+    meant |= {"none", "nil", "missing"} if are_names else set()
     meant |= set(map(spelling, options.class_names))
-    missing = (USUAL_MISSING - meant) | set(map(spelling, options.meaning().missing))
-    missing -= set(map(spelling, options.keep_labels))
+    kept = set(map(spelling, options.keep_labels))
+    for place, text in enumerate(texts):
+        may_be_name = text in _DOUBTFUL and are_names and not options.class_names
+        if (may_be_name or _RULE.fullmatch(text)) and text not in meant | named | kept:
+            label = cells.texts[place].as_py()
+            raise ValueError(
+                f"the label {label!r} of {cells.counts[place]:,} row(s) may be a class, or may mean "
+                f"that there is none. Pass {option('keep_labels', label)} for a class, or "
+                f"{option('missing', label)} to leave the rows out."
+            )
+    missing = ((USUAL_MISSING - meant) | named) - kept
     return np.array([text in missing for text in texts], bool)
 
 
-def _check_last_label(cells: Cells, options: Options) -> None:
-    """A label that only the last row has is a row of totals, or a row that was cut short."""
-    code = cells.codes[-1]
-    if code < 0 or cells.counts[code] > 1:
+def check_totals(labels: Cells, first_column: Cells, options: Options) -> None:
+    """Refuse a row of totals, or one that was cut short. Its label is one that no other row has."""
+    texts = labels.texts.to_pylist()
+    classes = set(map(spelling, (*options.class_names, *options.keep_labels)))
+    keys = pd.Series(list(map(spelling, texts)))
+    counts = pd.Series(labels.counts).groupby(keys).transform("sum").to_numpy()
+    is_single = labels.by_row((counts == 1) & ~keys.isin(classes).to_numpy(), False)
+    if not is_single.any():
         return
-    texts = cells.texts.to_pylist()
-    last = texts[code]
-    if spelling(last) in map(spelling, (*options.class_names, *options.keep_labels)):
-        return
+    is_suspect = np.zeros(len(is_single), bool)
+    for cells in (labels, first_column):
+        is_suspect |= cells.by_row(cells.matches(_TOTALS), False)
+    rows = np.flatnonzero(labels.codes >= 0)
+    last = texts[labels.codes[rows[-1]]]
     is_a_start = not last.isdigit() and any(t != last and t.startswith(last) for t in texts)
-    is_alone = np.count_nonzero(cells.counts == 1) == 1 and len(cells.codes) >= 5 * len(texts)
-    if is_a_start or is_alone:
+    singles = np.count_nonzero(is_single)
+    are_last = singles <= _MOST_SUMMARY_ROWS and is_single[rows[-singles:]].all()
+    is_suspect[rows[-1]] |= is_a_start or (are_last and len(rows) >= 5 * len(texts))
+    if (is_suspect & is_single).any():
+        row = int(np.argmax(is_suspect & is_single))
+        label = texts[labels.codes[row]]
         raise ValueError(
-            f"only its last row has the label {last!r}, so that row seems to hold totals, or to be "
-            f"cut short. Remove it, or if that is a class pass {option('keep_labels', last)}."
+            f"only row {labels.rows[row]} has the label {label!r}, and that row seems to hold "
+            "totals, or to be cut short. Remove it, or if that is a class pass "
+            f"{option('keep_labels', label)}."
         )

@@ -25,7 +25,8 @@ RESPELLINGS = (
 # pandas reads these as missing, so a model cannot rely on ever being shown them.
 LOST_BY_PANDAS = frozenset(["na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"])
 _WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+|,0)")
-_SAVED_BY_NUMPY = re.compile(r"-?[0-9]\.[0-9]{18}e\+[0-9]{2}")
+# The default format of `np.savetxt`.
+SAVED_BY_NUMPY = re.compile(r"-?[0-9]\.[0-9]{18}e[+-][0-9]{2}")
 
 
 class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -84,4 +85,4 @@ def spelling(value: object) -> str:
     text = unicodedata.normalize("NFC", " ".join(text_of(value).casefold().split()))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    return text_of(float(text)) if _SAVED_BY_NUMPY.fullmatch(text) else text
+    return text_of(float(text)) if SAVED_BY_NUMPY.fullmatch(text) else text

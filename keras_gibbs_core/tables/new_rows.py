@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_gibbs_core.tables import columns, grids
-from keras_gibbs_core.tables.numbers import MARKS
+from keras_gibbs_core.tables import columns, formats, grids
+from keras_gibbs_core.tables.numbers import MARKS, check_units
 from keras_gibbs_core.tables.options import Options, key
 
 
@@ -19,14 +19,18 @@ def read_new_rows(
     file is read twice, since any row may show the decimal mark that all others need.
     """
     marks: dict[str, set[str]] = {}
+    units: dict[str, dict[str, str]] = {}
     filled: set[str] = set()
     with grids.naming(path):
-        for grid in grids.read(path, options, notes, in_parts=True):
+        files = formats.files_of(path)
+        for grid in grids.read_in_parts(files, options, notes):
             if not options.columns:
                 options = _of_a_plain_model(grid, options)
             numbers = columns.as_numbers([grid[name] for name in options.columns], options)
             for name, fitting in columns.fitting_marks(numbers, options).items():
                 marks[name] = marks.get(name, set(MARKS)) & fitting
+                units[name] = numbers[name].units(options.meaning()) | units.get(name, {})
+                check_units(units[name], f"Column {name!r} ")
             filled |= {
                 name for name in filter(grid.readable, grid.unnamed) if len(grid[name].values)
             }
@@ -35,7 +39,7 @@ def read_new_rows(
             key(options.label or ""),
             *set(grid.unnamed) - filled,
         }
-        for grid in grids.read(path, options, [], in_parts=True):
+        for grid in grids.read_in_parts(files, options, []):
             wanted = [grid[name] for name in options.columns]
             numbers = columns.as_numbers(wanted, options)
             others = {

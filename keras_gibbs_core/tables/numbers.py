@@ -45,6 +45,15 @@ class Numbers:
             self._readings[mark] = np.where(is_text, spelt, stored)
         return self._readings[mark]
 
+    def units(self, meaning: Meaning) -> dict[str, str]:
+        """An example of each percent or currency sign, and under "" of a bare number but 0."""
+        cells = self.cells
+        flags = {sign: cells.holds(sign) for sign in "%" + _CURRENCIES}
+        values = self.read(meaning.decimal)
+        is_neutral = (values == 0) | stands_for_missing(values, meaning)
+        flags[""] = ~np.any([is_neutral, *flags.values()], axis=0)
+        return {sign: cells.example(flagged) for sign, flagged in flags.items() if flagged.any()}
+
     def _has_marks(self) -> bool:
         return any(self.cells.holds(mark).any() for mark in MARKS)
 
@@ -55,6 +64,17 @@ class Numbers:
             if _NO_NUMBER[mark].search(first):  # far quicker than reading the whole column
                 return False
         return not np.isnan(self.read(mark)).any()
+
+
+def check_units(units: dict[str, str], subject: str = "") -> None:
+    """Refuse `5%` beside `5`, which may mean 5% or 500%, and `$5` beside `€5`."""
+    signs = [sign for sign in units if sign or "%" in units]
+    if len(signs) > 1:
+        mixed = "percentages with other numbers" if "%" in signs else "currencies"
+        raise ValueError(
+            f"{subject}mixes {mixed}: {units[signs[0]]} and {units[signs[1]]}. Write them all "
+            "one way."
+        )
 
 
 def stands_for_missing(values: np.ndarray, meaning: Meaning) -> np.ndarray:
@@ -95,9 +115,9 @@ def _parse(texts: pa.Array, mark: str) -> np.ndarray:
     if mark == "." and (plain := _plain(texts)) is not None:
         return plain
     numbers = np.full(len(texts), np.nan)
-    scale = np.ones(len(texts))
-    if not matches(texts, r"[-+.,\deE]*").all():
-        texts, scale = _without_units(texts)
+    divisor = np.ones(len(texts))
+    if not matches(texts, r"[-+.,\deE]*[.,\d]").all():
+        texts, divisor = _without_units(texts)
     other = "," if mark == "." else "."
     # Groups of three, or Indian groups of two before the last three.
     whole = rf"\d+|[1-9]\d{{0,2}}([{other}']\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}}"
@@ -106,16 +126,20 @@ def _parse(texts: pa.Array, mark: str) -> np.ndarray:
     for old, new in ((other, ""), ("'", ""), (mark, ".")):
         bare = pc.replace_substring(bare, old, new)
     numbers[valid] = bare.cast(pa.float64()).to_numpy()
-    return scale * numbers
+    # No float holds `12e3456`, so it is a code.
+    return np.where(np.isinf(numbers), np.nan, numbers / divisor)
 
 
 def _without_units(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The texts with plain signs and no currency or percent sign, and what to multiply them by."""
+    """The texts with plain signs and no currency or percent sign, and what to divide them by."""
     texts = pc.replace_substring_regex(texts, "[−–]", "-")
     texts = pc.replace_substring_regex(texts, f"[{SPACES}’]", "'")
     signs = [sign for sign in _CURRENCIES if pc.any(pc.match_substring(texts, sign)).as_py()]
     if len(signs) == 1:  # amounts in several currencies are not one quantity
-        texts = pc.replace_substring_regex(texts, f"'?[{signs[0]}]'?", "")
-    scale = np.where(matches(texts, ".*%"), 0.01, 1)
-    texts = pc.replace_substring_regex(texts, "'?%$", "")
-    return pc.replace_substring_regex(texts, r"^\((.+)\)$|^(.+)-$", r"-\1\2"), scale
+        sign = f"'?[{signs[0]}]'?"
+        either_end = rf"^([-+(]?){sign}([^%]*)$|^([^%]*?){sign}([-)]?)$"
+        texts = pc.replace_substring_regex(texts, either_end, r"\1\2\3\4")
+    divisor = np.where(matches(texts, r".*%|\(.*%\)"), 100, 1)
+    texts = pc.replace_substring_regex(texts, r"'?%(\)?)$", r"\1")
+    # Accounts write -2.5 as (2.5) or as 2.5-, but 2- may be a grade.
+    return pc.replace_substring_regex(texts, r"^\((.+)\)$|^(.*[.,].*)-$", r"-\1\2"), divisor

@@ -77,7 +77,9 @@ class Options(Strict, frozen=True):
 def option(name: str, value: str) -> str:
     """An option as Python and as the command line spell it."""
     flag = "keep-label" if name == "keep_labels" else name
-    return f"{name}={[value] if name in _LISTS else value!r} (--{flag} {shlex.quote(value)})"
+    joint = "=" if re.fullmatch(r"-[^0-9].*", value) else " "  # or it would pass for a flag
+    in_python = [value] if name in _LISTS else value
+    return f"{name}={in_python!r} (--{flag}{joint}{shlex.quote(value)})"
 
 
 def key(text: object) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, SPACES, USUAL_MISSING, Meaning, word
-from keras_gibbs_core.tables.numbers import LARGEST, Numbers, stands_for_missing
+from keras_gibbs_core.tables.numbers import LARGEST, Numbers, check_units, stands_for_missing
 from keras_gibbs_core.tables.options import key
 
 
@@ -77,6 +77,7 @@ class CellRules:
                 f"Column {name!r} must hold numbers, with {self.meaning.decimal!r} as the decimal "
                 f"mark, but {numbers.cells.example(np.isnan(values))}."
             )
+        check_units(numbers.units(self.meaning), f"Column {name!r} ")
         return numbers.cells.by_row(values, np.nan)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.tables import columns, grids, labels
+from keras_gibbs_core.tables import columns, formats, grids, labels
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.meaning import Meaning
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, Meaning
 from keras_gibbs_core.tables.numbers import Numbers
 from keras_gibbs_core.tables.options import Options, key, listed, option
 
@@ -33,13 +33,16 @@ class Table:
     @classmethod
     def read(cls, path: Path, options: Options) -> "Table":
         notes: list[str] = []
-        (grid,) = grids.read(path, options, notes)
+        grid = grids.read(formats.files_of(path), options, notes)
         _leave_out_padding(grid, options, notes)
         if options.label is None:
             raise ValueError(
                 f"name the column of labels, as with {option('label', 'COLUMN')}. {grid.contents()}"
             )
-        return cls(grid, options, *labels.labelled(grid[options.label], options, notes), notes)
+        found, missing = labels.labelled(grid[options.label], options, notes)
+        first = grid.names[0]
+        labels.check_totals(found, grid[first] if grid.readable(first) else found, options)
+        return cls(grid, options, found, missing, notes)
 
     @property
     def has_label(self) -> np.ndarray:
@@ -50,6 +53,16 @@ class Table:
         cells = self.grid[name]
         return cells if chosen.all() else cells.take(chosen, self.grid.rows[chosen])
 
+    def is_filled(self, name: str) -> np.ndarray:
+        """Flag the rows in which a column, which may hold lists, is neither empty nor missing."""
+        if self.grid.readable(name):
+            cells = self.grid[name]
+            classes = {text.lower() for text in self.labels.texts.to_pylist()}
+            missing = sorted({*USUAL_MISSING, *self.options.meaning().missing} - classes)
+            return cells.by_row(~cells.is_one_of(missing), False)
+        column = self.grid.raw(name)
+        return ~pd.isna(column) if isinstance(column, np.ndarray) else np.asarray(column.is_valid())
+
     def features(self, chosen: np.ndarray) -> tuple[pd.DataFrame, Meaning]:
         """Columns of numbers and of categories, and how their cells were read."""
         options = self.options
@@ -58,7 +71,7 @@ class Table:
         marks = columns.fitting_marks(numbers, options)
         x = columns.features(wanted, numbers, marks, options, self.grid.commas_separate, self.notes)
         mark = columns.decimal_mark(marks, options)
-        columns.check_missing(wanted, self.missing_labels, mark, options)
+        columns.check_missing(wanted, self.missing_labels, mark, options, self.notes)
         return x, options.meaning(mark)
 
     def numbers(self, name: str, chosen: np.ndarray) -> np.ndarray:
@@ -114,14 +127,14 @@ def _leave_out_padding(grid: grids.Grid, options: Options, notes: list[str]) -> 
     """Leave out the unnamed columns that are empty, and pandas's index."""
     roles = (options.label, options.group, *options.columns, *options.drop)
     wanted = {key(name) for name in roles if name}
-    first = grid.names[0]
+    has_names = len(grid.unnamed) < len(grid.names)
     for name in grid.unnamed:
         if name in wanted or not grid.readable(name):
             continue
         cells = grid[name].distinct()
         if not len(cells.values):
             grid.leave_out(name)
-        elif name == first and len(grid.unnamed) < len(grid.names) and _is_index(cells):
+        elif has_names and name == grid.names[0] and _is_index(cells):
             notes.append("Left out the unnamed first column, which is a row index.")
             grid.leave_out(name)
 

@@ -2,11 +2,9 @@
 
 import collections
 import csv
-import io
 import itertools
-import warnings
+import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import charset_normalizer
@@ -14,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from keras_gibbs_core import files
 from keras_gibbs_core.tables import header
 from keras_gibbs_core.tables.cells import BLANKS
-from keras_gibbs_core.tables.options import MAX_TEXT_BYTES, Options, option, rows_at_once
+from keras_gibbs_core.tables.formats import Stretch, TableFile
+from keras_gibbs_core.tables.meaning import SAVED_BY_NUMPY
+from keras_gibbs_core.tables.options import MAX_TEXT_BYTES, Options, key, option, rows_at_once
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # In order of preference. Other single-byte encodings cannot be told from Windows-1252 surely.
@@ -25,45 +24,70 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 _HEAD_SIZE = 1 << 16
 
 
-def read(
-    path: Path, options: Options, notes: list[str], in_parts: bool
-) -> Iterator[tuple[list[str], list[pa.Array], str]]:
-    """The header, the columns and the separator: of all rows, or of one stretch after another."""
-    if not in_parts and path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"it is above the limit of {MAX_TEXT_BYTES:,} bytes. Save it as Parquet.")
+def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) -> Iterator[Stretch]:
+    """One stretch of rows after another."""
     csv.field_size_limit(MAX_TEXT_BYTES - 1)
-    encoding = options.encoding or _encoding(path)
-    try:
-        with io.TextIOWrapper(pa.input_stream(path), encoding) as file:
-            lines = [file.readline().lstrip("\ufeff"), *itertools.islice(file, header.HEAD_ROWS)]
-            sizes = itertools.accumulate(map(len, lines))
-            head = lines[: max(10, sum(size < _HEAD_SIZE for size in sizes))]
-            heads = {mark: list(_reader(head, mark)) for mark in options.separator or _SEPARATORS}
-            separator = max(heads, key=lambda mark: _fit(heads[mark], options))
-            name = _SEPARATORS.get(separator, repr(separator))
-            notes.append(f"Text in {encoding.replace('_', '-')}, separated by {name}.")
-            above = header.find(heads[separator], options, notes)
-            names = heads[separator][above]
-            if options.header and _has_row_names(heads[separator][above:], lines[0]):
-                names = ["", *names]
-            header.check_width(len(names))
-            rest = itertools.chain(lines, file)
-            skipped = _reader(rest, separator)
-            list(itertools.islice(skipped, above + options.header))
-            parts = _parts(rest, skipped.line_num, names, separator, options, notes)
-            for columns in parts if in_parts else [_joined(parts)]:
-                yield names, columns, separator
-    except UnicodeError as error:
-        raise ValueError(f"it is cut short, or its encoding is not {encoding}: {error}.") from None
+    encoding = options.encoding or _encoding(file, in_parts)
+    with file.lines(encoding, in_parts) as rest:
+        lines = [next(rest, "").lstrip("\ufeff"), *itertools.islice(rest, header.HEAD_ROWS)]
+        if not "".join(lines).strip():
+            return
+        sizes = itertools.accumulate(map(len, lines))
+        head = lines[: max(10, sum(size < _HEAD_SIZE for size in sizes))]
+        heads = {mark: list(_reader(head, mark)) for mark in _separators(head, options)}
+        separator = max(heads, key=lambda mark: _fit(heads[mark], options))
+        name = _SEPARATORS.get(separator, repr(separator))
+        notes.append(f"Text in {encoding.replace('_', '-')}, separated by {name}.")
+        above = header.find(heads[separator], options, notes)
+        names, *below = heads[separator][above:]
+        if options.header:
+            is_underlined = bool(below) and header.is_rule(below[0], options, notes)
+            names = _names(names, below[is_underlined:], lines[0], options)
+            above += 1 + is_underlined
+        header.check_width(len(names))
+        rest = itertools.chain(lines, rest)
+        skipped = _reader(rest, separator)
+        list(itertools.islice(skipped, above))
+        is_spaced = any(f"{separator} " in line for line in lines[: skipped.line_num])
+        for columns in _parts(rest, skipped.line_num, names, separator, is_spaced, options, notes):
+            yield names, columns, separator
 
 
-def _encoding(path: Path) -> str:
-    with pa.input_stream(path) as file:
-        sample = block = file.read(1 << 16)
-        while block and block.isascii():  # ASCII says nothing about the rest of the file
-            block = file.read(1 << 16)
-        while not block[-2:].isascii() and (more := file.read(2)):  # end with a whole character
-            block += more
+def _separators(head: list[str], options: Options) -> Iterable[str]:
+    """Spaces separate only where the user says so, or between the numbers of `np.savetxt`."""
+    cells = head[-1].split()
+    is_numpy = len(cells) > 1 and all(map(SAVED_BY_NUMPY.fullmatch, cells))
+    return options.separator or ([*_SEPARATORS, " "] if is_numpy else _SEPARATORS)
+
+
+def _names(
+    names: list[str], below: list[list[str]], first_line: str, options: Options
+) -> list[str]:
+    """The header, with a cell for R's row names, and without the `#` that `np.savetxt` adds."""
+    if _has_row_names([names, *below], first_line):
+        return ["", *names]
+    if not names[0].startswith("#") or not below or not below[0]:
+        return names
+    if names[0] == "#" and len(names) == len(below[0]) + 1:
+        return names[1:]
+    bare = names[0].removeprefix("#")
+    known = {key(name) for name in (options.label, *options.columns) if name}
+    is_comment = key(bare) in known or SAVED_BY_NUMPY.fullmatch(below[0][0])
+    return [bare, *names[1:]] if is_comment and key(names[0]) not in known else names
+
+
+def _encoding(file: TableFile, in_parts: bool) -> str:
+    with file.unpacked() as stream:
+        sample = block = stream.read(_HEAD_SIZE)
+        # ASCII says nothing about the rest of the file.
+        for _ in itertools.count() if in_parts else range(MAX_TEXT_BYTES // _HEAD_SIZE):
+            if not block or not block.isascii():
+                break
+            block = stream.read(_HEAD_SIZE)
+        for _ in range(_HEAD_SIZE):  # end with a whole character
+            if block[-2:].isascii():
+                break
+            block += stream.read(2)
     matches = charset_normalizer.from_bytes(block or sample, cp_isolation=_ENCODINGS, threshold=99)
     # Valid UTF-8 and a byte order mark are no accident, however odd the text looks.
     likely = [m for m in matches if m.encoding == "utf_8" or m.bom or m.chaos < 0.5]
@@ -102,6 +126,7 @@ def _parts(
     start: int,
     names: list[str],
     separator: str,
+    is_spaced: bool,
     options: Options,
     notes: list[str],
 ) -> Iterator[list[pa.Array]]:
@@ -121,12 +146,18 @@ def _parts(
             start += len(block)
             yield columns
             continue
-        reader = _reader(itertools.chain(block, lines), separator)
+        parsed, raw = itertools.tee(itertools.chain(block, lines))
+        reader = _reader(parsed, separator)
         cells: list[str] = []
         while (done := reader.line_num) < len(block):
             row, line = next(reader), start + done + 1
-            if reader.line_num > done + 1:
-                _check_quotes(row, separator, size, line)
+            own = list(itertools.islice(raw, reader.line_num - done))
+            if len(own) > 1 and _joins_rows(own, row, separator, size, is_spaced):
+                raise ValueError(
+                    f"a quote in line {line} joins {len(own):,} lines that seem to be rows. Remove "
+                    'the quote, or put its cell in quotes and write it as "". If the lines are one '
+                    "cell, save the table as Parquet or JSON Lines."
+                )
             if not "".join(row).strip(BLANKS):
                 empty += len(row) > 1
             elif options.header and _unmarked(row) == heading:
@@ -174,24 +205,18 @@ def _of_size(row: list[str], size: int, least: int, line: int) -> list[str]:
     raise ValueError(f"line {line} has {len(row)} fields and the header has {size}. {cause}.")
 
 
-def _check_quotes(row: list[str], separator: str, size: int, first: int) -> None:
-    """A cell may hold line breaks, but not lines that are each a whole row of the table."""
-    lines = [line for line in separator.join(row).split("\n") if line]
-    if size > 1 and len(lines) > 1 and all(line.count(separator) == size - 1 for line in lines):
-        message = (
-            f"a quote in line {first} joins {len(lines)} lines that each look like a "
-            'row. Remove the quote, or put its cell in quotes and write it as "".'
-        )
-        if (len(lines) - 1) * (size - 1) > 3:
-            raise ValueError(message)
-        warnings.warn(f"The rows may be misread: {message}", stacklevel=2)
-
-
-def _joined(parts: Iterable[list[pa.Array]]) -> list[pa.Array]:
-    kept, size = [], 0
-    for columns in parts:
-        kept.append(columns)
-        size += sum(column.get_total_buffer_size() for column in columns)
-        if size > files.MAX_UNPACKED_BYTES:
-            raise ValueError(f"it unpacks to more than {files.MAX_UNPACKED_BYTES:,} bytes.")
-    return list(map(pa.concat_arrays, zip(*kept, strict=True)))
+def _joins_rows(
+    lines: list[str], row: list[str], separator: str, size: int, is_spaced: bool
+) -> bool:
+    """A cell may hold line breaks, if its quotes are in order and its lines are not like rows."""
+    try:
+        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    lines = [line for line in lines if line.strip()]
+    if size < 2 or len(lines) < 2 or any(line.count(separator) != size - 1 for line in lines):
+        return False
+    # A short text may have as many commas by chance, but in prose a space follows each.
+    is_short = (len(lines) - 1) * (size - 1) <= 3
+    is_prose = not any(re.search(rf"{re.escape(separator)}\S", cell) for cell in row)
+    return not (is_short and is_prose and separator in ",;" and not is_spaced)

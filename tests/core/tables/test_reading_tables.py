@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 from keras_gibbs_core import files
-from keras_gibbs_core.samples.npz import load_npz
+from keras_gibbs_core.samples.files import Reading, load_file
 from keras_gibbs_core.tables.options import Options
-from keras_gibbs_core.tables.table import load_table
 
-loans = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "make_loans.py"))["loans"]
+loans = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "make_loans.py"))["loans"]
 TABLE = loans(200)
 CSV = TABLE.to_csv(index=False)
 OPTIONS = {"label": "defaulted", "drop": ["id"], "group": "customer"}
@@ -20,7 +19,7 @@ OPTIONS = {"label": "defaulted", "drop": ["id"], "group": "customer"}
 def load(path, content=None, **options):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return (load_npz if path.suffix == ".npz" else load_table)(path, Options(**options))
+    return load_file(path, Reading(Options.of(**options)))
 
 
 def assert_is_the_table(data):
@@ -67,11 +66,17 @@ FORMS = {
     .replace("N/A", "null", 2)
     .replace("N/A", "?", 2),
     "pandas index": TABLE.to_csv(),
+    "index after concat": TABLE.set_axis([*range(90), *range(110)]).to_csv(),
     "other order": TABLE.iloc[:, ::-1].to_csv(index=False),
     "headings over the header": f"who,,what,how,,,defaulted\n{CSV}",
     "two marked files joined": "".join(
         "\ufeff" + part.to_csv(index=False, quoting=1) for part in (TABLE[:90], TABLE[90:])
     ),
+    "underlined header": CSV.replace("\n", "\n--,--------,------,------,---,---,---------\n", 1),
+    "markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CSV.splitlines()).replace(
+        "\n", "\n|---|:--|--:|---|---|---|---|\n", 1
+    ),
+    "psql": CSV.replace(",", " | ").replace("\n", "\n----+----------+--------\n", 1),
     "two files joined": TABLE[:90].to_csv(index=False) + TABLE[90:].to_csv(index=False),
 }
 
@@ -104,7 +109,7 @@ def test_what_was_inferred_or_left_out_is_said(tmp_path):
         "decimal comma",
         "row index",
         "no (193), yes (6)",
-        "1 row(s) without a label, the first being row 5",
+        "1 row(s) without a label",
         "Left out: id",
         "purpose (4)",
     ):
@@ -152,8 +157,8 @@ def column(values, separator=","):
         ("c,y\n1,0\n2,1\n3", "line 4 has 1 fields.*cut short", None),
         ("c,y\n1,0\n2,5,1\n", "line 3 has 3 fields", None),
         ("c,y\n1,yes\n2,no\n3,ye", "cut short", None),
-        ("c,C,y\n1,1,0\n2,2,1\n", "two columns are named", None),
-        ("c,y\n1,a\n2,a\n", "two classes", None),
+        ("c,C,y\n1,1,0\n2,3,1\n", "two columns are named", None),
+        ("c,y\n1,a\n2,a\n", "from two to", None),
         ("c,y\n", "no rows", None),
         ("", "no rows", None),
         ("1,0\n2,1\n", "no column 'y'.*--no-header", {"header": False, "label": "column_2"}),
@@ -198,7 +203,7 @@ def test_labels_are_folded_and_none_may_be_a_class(tmp_path):
         "2",
         "10",
     )
-    with pytest.raises(ValueError, match="row 2 has 'c'.*model's classes"):
+    with pytest.raises(ValueError, match="holds 'c'.*model's classes"):
         load(tmp_path / "t.csv", "c,y\n1,a\n2,c\n", label="y", class_names=["a", "b"])
 
 

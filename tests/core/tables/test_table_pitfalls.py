@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from keras_gibbs_core.tables.class_numbers import Unlabelled
-from keras_gibbs_core.tables.columns import numbers_of
+from keras_gibbs_core.samples.files import Reading, load_file
+from keras_gibbs_core.samples.sample import Unlabelled
 from keras_gibbs_core.tables.options import Options
-from keras_gibbs_core.tables.table import load_table, read_labelled
 
 pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("error::UserWarning")]
 
@@ -19,7 +18,8 @@ pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("error::UserWarning")
 def load(tmp_path):
     def load(content, name="t.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_table(tmp_path / name, Options(**{"label": "y", "test_size": 0} | options))
+        options = Options.of(**{"label": "y", "test_size": 0} | options)
+        return load_file(tmp_path / name, Reading(options))
 
     return load
 
@@ -28,13 +28,26 @@ def lines(header, *rows, times=10):
     return "\n".join([header, *rows * times, ""])
 
 
-def test_a_label_that_reads_as_missing_is_named_counted_and_can_be_kept(load):
+def test_a_label_that_may_be_a_class_or_missing_is_refused_until_the_user_says_which(load):
     content = lines("x,y", "1,NA", "2,EU", "3,APAC", "4,", "5,NA")
-    with pytest.warns(UserWarning, match="20 of 50 rows.*'NA'.*--keep-label NA"):
-        assert load(content).y_train.unlabelled == Unlabelled(30, 50, ("", "NA"))
+    with pytest.raises(ValueError, match="'NA' of 20 row.*--keep-label NA.*--missing NA"):
+        load(content)
+    assert load(content, missing="NA").train.unlabelled == Unlabelled(30, 50, ("", "NA"))
     data = load(content, keep_labels=["NA"])
     assert data.class_names == ("APAC", "EU", "NA")
-    assert data.y_train.unlabelled == Unlabelled(10, 50, ("",))
+    assert data.train.unlabelled == Unlabelled(10, 50, ("",))
+
+
+def test_beside_numbers_or_yes_and_no_a_word_for_missing_is_no_class(load):
+    for labels in (("0", "1"), ("no", "yes")):
+        data = load(lines("x,y", f"1,{labels[0]}", f"2,{labels[1]}", "3,NA"))
+        assert (data.class_names, data.train.unlabelled) == (labels, Unlabelled(10, 30, ("NA",)))
+    assert set(load(lines("x,y", "1,--", "2,-", "3,+")).class_names) == {"--", "-", "+"}
+
+
+def test_codes_that_differ_in_their_zeros_are_different_classes(load):
+    codes = ["042", "0042", "250.1", "250.10"]
+    assert set(load(lines("x,y", *(f"1,{code}" for code in codes))).class_names) == set(codes)
 
 
 def test_labels_are_one_class_only_if_they_are_one_value(load):
@@ -47,30 +60,26 @@ def test_labels_are_one_class_only_if_they_are_one_value(load):
     ]
 
 
-def test_labels_can_be_read_as_format_1_read_them(load):
-    content = lines("x,y", "1,1", '2,"1,000"', "3,é", "4,e\u0301")
-    assert load(content, meaning_version=1).class_names == ("1", "e\u0301", "é")
-
-
 def test_in_a_column_of_categories_only_an_empty_cell_is_missing(load):
     content = lines("c,y", "+,0", "-,1", ",0", "None,1")
     assert load(content).x_train["c"].tolist()[:4] == ["+", "-", None, "None"]
-    assert load(content, meaning_version=1).x_train["c"].tolist()[:4] == ["+", None, None, None]
     assert load(lines("c,y", "-,1", ",0")).x_train["c"].tolist()[:2] == ["-", None]
 
 
-def test_codes_that_become_one_category_are_named(load):
-    with pytest.warns(UserWarning, match="one category: '1.1' and '1.10'"):
-        load(lines("c,y", "1.1,0", "1.10,1", "2,0", "2.0,1"), categorical="c")
+def test_a_code_that_no_float_holds_is_no_number(load):
+    codes = ["12e3456", "a1f0c3d", "98e7654", "1234567"]
+    assert (
+        load(lines("c,y", *(f"{c},{n % 2}" for n, c in enumerate(codes)))).x_train["c"].tolist()[:4]
+        == codes
+    )
 
 
 def test_a_number_for_missing_matches_by_value_and_an_unused_one_is_reported(load):
     content = lines("x,y", "-999.0,0", "2,1")
     assert load(content, missing=[-999]).x_train["x"].isna().sum() == 10
-    with pytest.warns(UserWarning, match="No cell matches.*--missing -99\\)"):
-        load(content, missing=["-999", "-99"])
+    assert "No cell matches missing=['-99']" in repr(load(content, missing=["-999", "-99"]))
     load(content, missing=["-999", "-99"], columns=["x"], known_missing=["-999", "-99"])
-    with pytest.warns(UserWarning, match="model does not store.*-999.*export must empty"):
+    with pytest.raises(ValueError, match="model does not store.*-999.*train again"):
         load(content, missing=["-999"], columns=["x"])
 
 
@@ -83,6 +92,27 @@ def test_a_stray_quote_is_refused_with_its_line(load, separator, opening, closin
     rows = [separator.join([str(n % 3), cell, str(n % 2)]) for n, cell in enumerate(cells)]
     with pytest.raises(ValueError, match="quote in line 7"):
         load(lines(separator.join("xcy"), *rows, times=1))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'c,y\n"a,0\nb",1\nc,0\n',
+        'c, y\n"a, 0\nb", 1\nc, 0\n',
+        'c\ty\n"a\t 0\nb"\t1\nc\t0\n',
+        'y,c\n0,a\n1,b\n0,"c\n1,d\n',
+        'y,c\n0,a\n1,b\n0,"c\n1,"d\n',
+        'y,c\n0,a\n1,b\n0,"c\n1,d, e\n0,"f\n',
+    ],
+)
+def test_a_stray_quote_that_joins_only_a_few_lines_is_refused(load, content):
+    with pytest.raises(ValueError, match="quote in line"):
+        load(content)
+
+
+def test_two_lines_of_prose_are_one_cell(load):
+    data = load('c,y\n"Hello, Ann\nbye",0\n"Hi,\nthanks",1\n')
+    assert data.x_train["c"].tolist() == ["Hello, Ann\nbye", "Hi,\nthanks"]
 
 
 def test_a_cell_may_hold_line_breaks_or_be_very_long(load):
@@ -111,14 +141,28 @@ def test_the_header_is_found_above_row_names_and_a_label_that_repeats_it(load, c
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (lines("x,y", "1,0", "2,1") + "30,10\n", "last row has the label '10'.*totals"),
+        (lines("x,y", "1,0", "2,1") + "30,10\n", "row 21 has the label '10'.*totals"),
+        (lines("x,y", "1,0", "2,1") + "30,10\n1.5,0.5\n", "label '0.5'.*totals"),
+        (lines("x,y", "1,0", "2,1") + "30,10\nmade up,\n", "label '10'.*totals"),
+        ("x,y\nTotal,2\na,0\nb,1\nc,1\n", "row 1 has the label '2'.*totals"),
+        ("x,y\n1,a\n2,b\n3,Grand total\n", "label 'Grand total'.*totals"),
+        (lines("x,y", "1,0", "2,1", "---,---"), "label '---'.*--missing=---"),
         (lines("x,y", "5%,0", "5,1"), "'x' mixes percentages.*'5%'.*'5'"),
-        (lines("x,y", "20240101000001,0", "20240101000930,1"), "'x' loses its differences"),
+        (lines("x,y", "5%,0", "0.5,1"), "'x' mixes percentages.*'5%'.*'0.5'"),
     ],
 )
-def test_a_doubtful_table_is_read_with_a_warning(load, content, message):
-    with pytest.warns(UserWarning, match=message):
+def test_a_doubtful_table_is_refused(load, content, message):
+    with pytest.raises(ValueError, match=message):
         load(content)
+
+
+def test_what_only_resembles_a_doubtful_table_is_read(load):
+    assert load(lines("x,y", "1,0", "2,1") + "3,10\n", keep_labels="10").num_classes == 3
+    assert load(lines("x,y", "Total,0", "Shell,1")).num_classes == 2
+    assert load(lines("x,y", "1,no", "2,yes") + "3,YES\n").num_classes == 2
+    percentages = load(lines("x,y", "7%,0", "0,1", "-999,1"), missing=-999).x_train["x"]
+    np.testing.assert_array_equal(percentages[:3], [0.07, 0, np.nan])
+    assert "'x' loses its" in repr(load(lines("x,y", "20240101000001,0", "20240101000930,1")))
 
 
 def test_a_late_accent_decides_the_encoding_and_a_packed_file_is_read(load):
@@ -131,23 +175,11 @@ def test_a_late_accent_decides_the_encoding_and_a_packed_file_is_read(load):
         load(packed[:-20], "t.csv.gz")
 
 
-def test_raw_columns_keep_their_text_and_give_their_numbers(tmp_path):
-    (tmp_path / "t.csv").write_text("id;score;y\n007;0,25;a\n008;1;\n009;;b\n")
-    table, y, _ = read_labelled(tmp_path / "t.csv", Options(label="y"))
-    assert table["id"].to_dict() == {1: "007", 3: "009"}
-    assert (y.tolist(), y.names) == ([0, 1], ("a", "b"))
-    np.testing.assert_array_equal(numbers_of(table["score"], Options()), [0.25, np.nan])
-    with pytest.raises(ValueError, match="'y' should hold numbers, but row 1 has 'a'"):
-        numbers_of(pd.Series(table["y"]), Options())
-
-
 def test_long_columns_of_stored_numbers_keep_their_values_gaps_and_groups(tmp_path):
     x = np.where(np.arange(1500) % 500 == 3, np.nan, np.arange(1500) / 7)
     table = pd.DataFrame({"x": x, "g": np.arange(1500.0) % 1200, "y": ["a", " a", "b"] * 500})
     table.to_parquet(tmp_path / "t.parquet")
-    data = load_table(tmp_path / "t.parquet", Options(label="y", group="g", test_size=0))
+    data = load_file(tmp_path / "t.parquet", Reading(Options(label="y", group="g", test_size=0)))
     np.testing.assert_array_equal(data.x_train["x"], x)
     assert data.groups_train.tolist() == [str(number % 1200) for number in range(1500)]
     assert data.y_train.tolist() == [0, 0, 1] * 500
-    column = table["x"].astype("Float32").set_axis(np.arange(1500)[::-1])
-    np.testing.assert_array_equal(numbers_of(column, Options()), x.astype("f"))

@@ -1,0 +1,101 @@
+"""A sheet of an Excel workbook. Limits come before any allocation."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core import files
+from keras_gibbs_core.tables import header
+from keras_gibbs_core.tables.formats import Stretch, TableFile
+from keras_gibbs_core.tables.options import MAX_COLUMNS, MAX_TEXT_BYTES, Options, option
+
+MAX_CELLS = 50_000_000
+_MAX_ROWS = 1 << 20  # Excel's own limit
+_STRAY = "Delete any stray cells beside or below the table, or save it as CSV."
+
+# A row's number, and its cells up to the last that holds anything.
+_Row = tuple[int, list[Any]]
+
+
+def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) -> Iterator[Stretch]:
+    import openpyxl  # it is slow to import, and few commands need it
+
+    files.check_archive(file.path, max_bytes=MAX_TEXT_BYTES)
+    with _as_damage():
+        book = openpyxl.load_workbook(file.path, read_only=True, data_only=True, keep_links=False)
+    with contextlib.closing(book):
+        sheet = _chosen(book, options)
+        notes.append(f"Sheet {sheet.title!r}.")
+        numbers, rows = zip(*_rows(sheet), strict=True)
+    first = header.find(rows[: header.HEAD_ROWS], options, notes)
+    names, *data = rows[first:]
+    empty = numbers[-1] - numbers[first] - len(data)
+    if not options.header:
+        data = [names, *data]
+    elif data and header.is_rule(data[0], options, notes):
+        data = data[1:]
+    kept = [row for row in data if row != names or not options.header]
+    header.note_skipped(empty, len(data) - len(kept), notes)
+    width = max(map(len, rows[first:]))
+    if width > MAX_COLUMNS or width * len(kept) > MAX_CELLS:
+        raise ValueError(
+            f"its table spans {len(kept):,} rows and {width:,} columns, and the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. {_STRAY}"
+        )
+    cells = np.full((len(kept), width), "", object)
+    for place, row in enumerate(kept):
+        cells[place, : len(row)] = row
+    yield [*map(str, names), *[""] * (width - len(names))], list(cells.T), ""
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # openpyxl raises whatever its XML reader does
+        raise ValueError(f"it is not a workbook that can be read: {error}.") from None
+
+
+def _chosen(book: Any, options: Options) -> Any:
+    """The one sheet whose first rows name the label or a model's columns, or else the only one."""
+    heads = {
+        sheet.title: [row for _, row in itertools.islice(_rows(sheet), header.HEAD_ROWS)]
+        for sheet in book.worksheets
+        if options.sheet in (None, sheet.title)
+    }
+    filled = [title for title in heads if heads[title]]
+    titles = [title for title in filled if any(header.known_names(heads[title], options))] or filled
+    if heads and not titles:
+        raise ValueError("it has no rows.")
+    if len(titles) != 1:
+        example = option("sheet", [*titles, *book.sheetnames, "NAME"][0])
+        raise ValueError(
+            f"its sheets are {book.sheetnames}. Choose one that holds the table, as with {example}."
+        )
+    return book[titles[0]]
+
+
+def _rows(sheet: Any) -> Iterator[_Row]:
+    """The rows that hold anything. An error such as #DIV/0! is an empty cell."""
+    sheet.reset_dimensions()  # or every row is padded to the size that the sheet declares
+    size = 0
+    for number, cells in enumerate(_parsed(sheet), 1):
+        size += len(cells)
+        if number > _MAX_ROWS or size > MAX_CELLS:
+            raise ValueError(
+                f"sheet {sheet.title!r} is above the limit of {_MAX_ROWS:,} rows or "
+                f"{MAX_CELLS:,} cells. {_STRAY}"
+            )
+        row = ["" if cell.value is None or cell.data_type == "e" else cell.value for cell in cells]
+        while row and isinstance(row[-1], str) and not row[-1].strip():
+            row.pop()
+        if row:
+            yield number, row
+
+
+def _parsed(sheet: Any) -> Iterator[Any]:
+    with _as_damage():
+        yield from sheet.iter_rows()
