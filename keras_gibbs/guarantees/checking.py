@@ -1,5 +1,6 @@
 """Loading and verifying a certificate together with its Keras model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import verification
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
+from keras_gibbs_core.certificates.verdict import Verification
+from keras_gibbs_core.claims.risks.losses import Loss
 
 
 def load_certificate(path: files.PathLike) -> Certificate:
@@ -16,8 +19,8 @@ def load_certificate(path: files.PathLike) -> Certificate:
         path: the folder from `cert.save`, `cert.export` or a command.
 
     Returns:
-        The `Certificate`. Its `model` is None if that was not a Keras model, or does not load in
-        Keras's safe mode.
+        The `Certificate`. Its `model` is None if that was not a Keras model, or holds layers that
+        cannot be loaded safely here.
 
     Raises:
         VerificationError: if a file is damaged or malformed.
@@ -41,25 +44,27 @@ def verify(
     model: Any = None,
     by: Any = None,
     against: Any = None,
+    losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
-) -> verification.Verification:
+) -> Verification:
     """Check a saved or exported certificate against the data that it was made from.
 
     Args:
         path: the folder from `cert.save`, `cert.export` or a command.
         x: all the rows that the issuer passed, in order. For recorded predictions, those, or None.
-        y: their labels, or None if `x` is a dataset.
-        groups: if given, they must be the groups that the certificate stores.
+        y: their labels, or None if `x` is a dataset, or a loaded file's `data.train` or `data.test`.
+        groups: the issuer's groups, if it passed any.
         model: for a held-out certificate that stores no model, the one to count errors with.
-        by: if given, they must be the subgroups that the certificate stores.
-        against: the old model of a comparison, or its answers, to count its errors with.
+        by: the issuer's subgroups, to recount the statements about them.
+        against: the old model of a comparison, or its answers, to recount the differences.
+        losses: the issuer's own losses, to recount the statements about them.
         model_file: if given, it must be the file whose hash the certificate records.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
 
     Raises:
-        VerificationError: naming what differs.
+        VerificationError: naming what differs, or the premise that the rows contradict.
 
     Examples:
         >>> import tempfile, numpy as np, keras_gibbs as kg
@@ -69,11 +74,15 @@ def verify(
         >>> kg.verify(folder, x, x[:, 0] > 0.1, model=rule).recounted
         True
     """
-    given = {
-        "groups": groups,
-        "model": model,
-        "by": by,
-        "against": against,
-        "model_file": model_file,
-    }
-    return verification.check(load_certificate(path), Path(path), x, y, **given)
+    return verification.check(
+        load_certificate(path),
+        Path(path),
+        x,
+        y,
+        groups=groups,
+        model=model,
+        by=by,
+        against=against,
+        losses=losses,
+        model_file=model_file,
+    )

@@ -8,9 +8,10 @@ from tqdm.auto import tqdm
 
 from keras_gibbs.guarantees.training_set import TrainingSet, named_classes
 from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.wording import percent
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.printing import percent, quoted
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.compression import training
 from keras_gibbs_core.provenance.compression.settings import MAX_CLASSES
 from keras_gibbs_core.samples import containers

@@ -1,61 +1,76 @@
-"""Keras as the framework of certificates: the model that each method's record stands for."""
+"""Keras as the framework that builds, stores, runs and exports a certificate's model."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import keras
-import numpy as np
-
-from keras_gibbs.guarantees import companions, dense, exemplars
-from keras_gibbs.guarantees.runner import KerasRunner
-from keras_gibbs.models.gibbs_mlp import GibbsMLP, load_model
-from keras_gibbs.networks.exposure import exposure_of
-from keras_gibbs_core.certificates import guard
-from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs.guarantees import companions
+from keras_gibbs.guarantees.models import model_of
+from keras_gibbs.guarantees.predictor import KerasPredictor
+from keras_gibbs.networks import archive
+from keras_gibbs.serving import saved_model
+from keras_gibbs.serving.model_file import original_model, shipped_bytes
+from keras_gibbs_core.certificates.framework import Arrays, Framework
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.predictors.predictor import Runner
-
-# For each method that holds its own weights, the model that they make.
-_BUILDERS: dict[str, Callable[[Any, Mapping[str, np.ndarray]], GibbsMLP]] = {
-    "compression": exemplars.stored_model,
-    "data_free": dense.stored_model,
-    "learned": dense.stored_model,
-}
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.provenance.evidence import Findings
+from keras_gibbs_core.provenance.network import Network
 
 
 class KerasFramework(Framework):
-    def runner(self, model: Any) -> Runner:
-        return KerasRunner(model) if isinstance(model, keras.Model) else Runner(model)
+    def predictor(self, model: Any) -> Predictor:
+        return KerasPredictor(model) if KerasPredictor.takes(model) else super().predictor(model)
 
-    def stored_model(
-        self, record: Record, arrays: Mapping[str, np.ndarray], model_file: Path | None
-    ) -> Runner | None:
-        if record.method in _BUILDERS:
-            model = _BUILDERS[record.method](record, arrays)
-            return KerasRunner(knowing_its_rows(model, record, arrays))
-        if model_file is None:
-            return None
+    def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:
+        return KerasPredictor(model_of(network, arrays))
+
+    def load(self, model_file: Path, record: Record) -> Predictor | None:
+        """A model with layers that this process lacks is left out, so the rest can still be read."""
         try:
-            return KerasRunner(load_model(model_file))
+            return KerasPredictor(original_model(archive.load_model(model_file)))
         except ValueError as error:
             warnings.warn(f"The certificate is loaded without its model. {error}", stacklevel=4)
             return None
 
-    def prior_model(self, record: Record, arrays: Mapping[str, np.ndarray]) -> GibbsMLP:
-        return knowing_its_rows(dense.stored_model(record, arrays, "prior"), record, arrays)
+    def model_bytes(self, predictor: Predictor, record: Record, arrays: Arrays) -> bytes | None:
+        if not isinstance(predictor, KerasPredictor):
+            return None
+        stated = record.model
+        content = shipped_bytes(predictor.model, record.plan, stated.from_logits, stated.pixels)
+        if content is None:
+            warnings.warn(
+                f"`{predictor.model.name}` cannot be stored in a file that loads safely and gives "
+                "the certified answers, so the certificate is saved without it. `verify` then needs "
+                "it as `model=`.",
+                stacklevel=4,
+            )
+        return content
+
+    def export(
+        self,
+        predictor: Predictor,
+        record: Record,
+        path: Path,
+        assets: Mapping[str, bytes],
+        overwrite: bool,
+    ) -> None:
+        if not isinstance(predictor, KerasPredictor):
+            raise ValueError("Only a Keras model can be exported. Use `cert.save`.")
+        saved_model.export(
+            predictor.model,
+            path,
+            assets=assets,
+            overwrite=overwrite,
+            plan=record.plan,
+            from_logits=record.model.from_logits,
+            pixels=record.model.pixels,
+        )
 
     def check_companions(
-        self, path: Path, record: Record, runner: Runner | None
-    ) -> tuple[list[str], list[str]]:
-        return companions.check(path, record, runner)
-
-
-def knowing_its_rows(model: GibbsMLP, record: Record, arrays: Mapping[str, np.ndarray]) -> GibbsMLP:
-    """The model, made to refuse its certificate's rows as held-out ones."""
-    exposure_of(model).fitted.merge(guard.stored_sketch(record, arrays))
-    return model
+        self, path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
+    ) -> set[Path]:
+        return companions.check(path, record, predictor, x, findings)
 
 
 KERAS = KerasFramework()

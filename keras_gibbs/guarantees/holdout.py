@@ -5,8 +5,9 @@ from typing import Any
 
 from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.certificates.holdout.issuing import certify_model
-from keras_gibbs_core.certificates.holdout.request import Request
+from keras_gibbs_core.certificates.issuing import certify_model
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.claims.risks.losses import Loss
 
 
 def certify_holdout(
@@ -22,19 +23,24 @@ def certify_holdout(
     from_logits: bool | None = None,
     classes: Sequence[Any] | None = None,
     positive: Any = None,
-    rates: Sequence[str] = (),
+    rates: Sequence[str | Loss] = (),
+    costs: Any = None,
+    sides: str = "one",
     by: Any = None,
     require: Mapping[str, float] | None = None,
     against: Any = None,
+    assume: Sequence[str] = (),
 ) -> Certificate:
     """Guarantee a classifier's true rates from its answers on rows that never influenced it.
 
     Args:
-        model: a Keras classifier, an object with `predict`, or a function from `x` to answers, to
-            a score a class, or to one probability: that of the second class, or of `positive` where the
-            labels are not 0 and 1. A `Certificate` stands for its model with its cut-off.
+        model: a Keras classifier, a PyTorch module, an object with `predict`, or a function from `x`
+            to answers, to a score a class, or to one probability: that of the second class, or of
+            `positive` where the labels are not 0 and 1. A `Certificate` stands for its model with
+            its cut-off.
         x: independent examples from the distribution on which the model will be used, in any form
-            that the model takes. With `y=None`, a finite dataset of (x, y) batches.
+            that the model takes. With `y=None`, a finite dataset of (x, y) batches, or a loaded
+            file's `data.test`.
         y: their labels, in the model's own terms.
         delta: the chance that any statement of the certificate is false.
         per_class: also bound the error on each class, with half of δ.
@@ -46,17 +52,24 @@ def certify_holdout(
         classes: what the model's outputs stand for, in order, if it knows them only by number.
         positive: the class that recall and precision are about. It may be left out for 0 and 1.
         rates: more to bound: "recall", "precision", "false_positive_rate",
-            "negative_predictive_value", "answered_error" or "answered_share".
+            "negative_predictive_value", "f1", "auc", "balanced_accuracy", "macro_f1", a top-k error
+            such as "top_3_error", "answered_error", "answered_share", or a `Loss` of your own.
+        costs: a table with a row for each label and a column for each answer. It adds "cost".
+        sides: "both" also bounds each rate on the side that flatters the model.
         by: a column, or a DataFrame of several. Each rate is then also bounded in each subgroup.
         require: one rate and the value that it must meet. The cut-off is then chosen for it, and
-            is part of the certified model.
-        against: an old model, its certificate or run, or its answers, to bound the difference in error.
+            is part of the certified model. For "coverage", the model answers with a short list.
+        against: an old model, its certificate or run, or its answers, to bound the difference in
+            the error, and in any recall, false-positive rate or cost that is asked for.
+        assume: premises that you know to hold although the rows seem to contradict them:
+            "independent", "unseen" or "labelled_at_random". The certificate says so.
 
     Returns:
         A `Certificate`. Printing it gives each statement as a sentence.
 
     Raises:
-        SeenDataError: if the model is known to have been fitted or picked on these rows.
+        PremiseError: if the rows contradict a premise. It is a `SeenDataError` if the model is known
+            to have been fitted or picked on them.
         ValueError: if the labels do not fit the model's classes, or no cut-off meets `require`.
 
     Examples:
@@ -71,11 +84,22 @@ def certify_holdout(
         compared=compared,
         per_class=per_class,
         threshold=threshold,
-        from_logits=from_logits,
+        sides=sides,
         positive=positive,
         rates=rates,
+        costs=costs,
         require=require,
+        assume=assume,
     )
     return certify_model(
-        KERAS, model, x, y, request, classes=classes, groups=groups, by=by, against=against
+        KERAS,
+        model,
+        x,
+        y,
+        request,
+        classes=classes,
+        from_logits=from_logits,
+        groups=groups,
+        by=by,
+        against=against,
     )

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.issuing import certify_trained
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.provenance.trained import Training
 from keras_gibbs_core.samples import hashing, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
@@ -22,6 +26,7 @@ class TrainingSet:
 
     sample: Sample
     labels: np.ndarray
+    classes: Classes
     plan: Plan
     assumed: tuple[str, ...]
 
@@ -32,7 +37,7 @@ class TrainingSet:
         """Raises PremiseError if the rows contradict a premise and cannot be grouped."""
         labels = classes.positions(sample.labels).astype(np.int32)
         sample = premises.before_training(as_read(sample, None, encoding), request.assumed)
-        return cls(sample, labels, request.plan(classes), request.assumed)
+        return cls(sample, labels, classes, request.plan(classes), request.assumed)
 
     @property
     def groups(self) -> np.ndarray | None:
@@ -40,6 +45,9 @@ class TrainingSet:
 
     def fingerprint(self) -> hashing.Fingerprint:
         return hashing.fingerprint(self.sample.hashes, self.labels, is_ordered=True)
+
+    def certified(self, training: Training) -> Certificate:
+        return certify_trained(KERAS, self.plan, self.classes, self.sample, training, self.assumed)
 
 
 def named_classes(names: Sequence[Any], labels: Labels) -> Classes:
