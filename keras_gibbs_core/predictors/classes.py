@@ -11,6 +11,7 @@ from keras_gibbs_core.predictors.scores import Scores
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, plain
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, spelling
 
 _LIST_THEM = "list all classes with `classes=` (--class)"
 
@@ -24,6 +25,8 @@ def find_classes(
     if outputs.scores is None:
         assert outputs.answers is not None
         return _of_answers(outputs.answers, labels, positive)
+    if labels.is_numbered and outputs.headers is None and outputs.width == len(labels.values):
+        return Classes(labels.values, takes_numbers=True)
     if outputs.scores.ndim == 1:
         return _of_one_score(labels, positive, may_score_positive)
     if outputs.headers is None:
@@ -43,6 +46,7 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
     if not Classes.numbered(2).lacks([*labels.present, *answers.present]):
         are_truths = all(isinstance(value, bool) for value in labels.present)
         return Classes((False, True) if are_truths else (0, 1))
+    _refuse_placeholders(labels, answers)
     classes = Classes.of_labels(labels, distinct=answers.present)
     unknown = classes.lacks(answers.present)
     if len(classes) == 1:  # a file of positives alone, say
@@ -56,6 +60,21 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
             f"or a class has no row, {_LIST_THEM}, in order."
         )
     return classes
+
+
+def _refuse_placeholders(labels: Labels, answers: Labels) -> None:
+    """Rows that are marked −100 or `nan` would count as negatives, and water every rate down."""
+    marks = [value for value in labels.present if _is_placeholder(value)]
+    unanswered = Classes.of_labels(answers).lacks(marks)
+    if unanswered and len(labels.present) - len(marks) >= 2:
+        raise LabelError(
+            f"{labels.name} holds {quoted(unanswered)}, which the model never answers and which may "
+            f"stand for no label. Leave those rows out, or if it is a class, {_LIST_THEM}."
+        )
+
+
+def _is_placeholder(value: Any) -> bool:
+    return value < 0 if isinstance(value, int) else spelling(value) in {"", *LOST_BY_PANDAS}
 
 
 def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Classes:
@@ -97,7 +116,7 @@ def predictions_of(
         given = classes.positions(outputs.answers)
     if outputs.scores is None:
         return Predictions(given)
-    width = 2 if outputs.scores.ndim == 1 else outputs.scores.shape[1]
+    width = outputs.width
     if width > len(classes) or (outputs.scores.ndim == 1 and len(classes) > 2):
         raise LabelError(f"The model scores {width} classes, and {len(classes)} were named.")
     positions = own if own is not None and len(own) == width else tuple(range(width))

@@ -64,6 +64,12 @@ class Outputs:
         return len(self.answers or ()) if self.scores is None else len(self.scores)
 
     @property
+    def width(self) -> int:
+        """How many classes the scores are about."""
+        assert self.scores is not None
+        return 2 if self.scores.ndim == 1 else self.scores.shape[1]
+
+    @property
     def has_one_score(self) -> bool:
         """Whether a single score a row decides the answer."""
         return self.answers is None and self.scores is not None and self.scores.ndim == 1

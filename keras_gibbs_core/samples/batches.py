@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.samples import containers, hashing
+from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
 
@@ -54,10 +55,8 @@ def sample_of(
     """What is kept of a dataset's chunks. Keras's readers of folders say what their numbers mean."""
     labels = Labels.of(np.concatenate(y)).complete()
     if names := getattr(dataset, "class_names", None):
-        values = typed(names)
-        labels = Labels(
-            "The dataset", labels.codes, tuple(values[n] for n in labels.values), False, True
-        )
+        numbers = Classes.numbered(len(names)).positions(labels)
+        labels = Labels("The dataset", numbers, typed(names), is_literal=True, is_numbered=True)
     width = min(part.shape[1] for part in thin)
     x = np.concatenate([part[:, :width] for part in thin])
     return Sample(x, labels, is_ordered=False, known_hashes=np.concatenate(hashes))

@@ -112,7 +112,7 @@ def _hashable(cell: Any) -> Any:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bytes):
-        return cell.decode(errors="surrogateescape")
+        return cell.decode(errors="backslashreplace")
     cell = containers.as_plain(cell)
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Labels:
         name: what messages call the column.
         is_one_hot: the values are then positions among the classes.
         is_literal: the values are a file's own, so a number among them is no position.
+        is_numbered: the user's dataset numbers the values in this order, for their model.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Labels:
     values: tuple[Any, ...]
     is_one_hot: bool = False
     is_literal: bool = False
+    is_numbered: bool = False
 
     @classmethod
     def of(cls, column: Any, name: str = "`y`") -> "Labels":
@@ -103,12 +105,6 @@ class Labels:
 
     def take(self, rows: np.ndarray) -> "Labels":
         return dataclasses.replace(self, codes=self.codes[rows])
-
-    def respelt(self, respell: Callable[[Any], Any]) -> "Labels":
-        """The column with each value replaced. Those that become equal are one value."""
-        places, distinct = pd.factorize(np.array([*map(respell, self.values)], object))
-        codes = np.append(places, -1)[self.codes]
-        return dataclasses.replace(self, codes=codes, values=tuple(distinct))
 
     def renumbered(self, positions: Sequence[int], classes: int) -> np.ndarray:
         """Each row's entry of `positions`, in the smallest type that holds it."""

@@ -1,7 +1,13 @@
-"""Recognizing a set of rows that a model has met, without storing anything about one row."""
+"""Recognizing a set of rows that a model has met, without storing anything certain about one row.
+
+In the stored form, 80% of the known rows match, and 50% of all others. So a match multiplies the
+odds that a row is known by 1.6, and a miss by 0.4. Among m rows, more than about 6 √m known ones
+show. Somebody who has every row of a data set but one can still confirm a guess at that one.
+"""
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -14,6 +20,10 @@ from keras_gibbs_core.samples.hashing import mix
 
 SKETCH_SIZE = 1 << 16
 FALSE_ALARM = 1e-4
+# Part of the format: the share of the known rows that match a stored filter.
+ROWS_KEPT = 0.8
+# The hash of a smaller data set would stand for one of its rows.
+_LEAST_SET = 5
 _ALL = np.uint64(2**64 - 1)
 
 
@@ -25,9 +35,8 @@ def _empty() -> np.ndarray:
 class Filter:
     """The stored form of a set of hashes: a Bloom filter with one bit a hash, filled to one half.
 
-    Every member sets its bit, and random bits are added until half of all are set. So half of all
-    other hashes match too, and a match at most doubles the odds that a row is a member. Among m
-    new rows, more than about 4 √m members show.
+    Members set their bits, and random bits are added until half of all are set. So half of all
+    other hashes match too.
 
     Attributes:
         ceiling: only the hashes up to this were added.
@@ -39,19 +48,21 @@ class Filter:
     by_chance: float = 0.0
 
     @classmethod
-    def of(cls, hashes: np.ndarray, ceiling: np.uint64 = _ALL, by_chance: float = 0.0) -> "Filter":
+    def of(cls, hashes: np.ndarray, kept: float = 1.0) -> "Filter":
+        """A member's bit is set with the chance `kept`. Below 1, a clear bit proves nothing."""
         hashes = np.unique(hashes)
         size = 64 * (len(hashes) // 32 + 16)
-        # The added bits follow from all members, so the same set is always stored alike.
+        # The random bits follow from all members. Fresh ones at each save could be averaged away.
         key = hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()
         lots = randomness.uniforms(size, "filter", key)
-        lots[_slots(hashes, size)] = -1
+        slots = _slots(hashes, size)
+        lots[slots] = np.where(lots[slots] < kept, -1, 2)
         bits = np.zeros(size, bool)
         bits[np.argpartition(lots, size // 2)[: size // 2]] = True
-        return cls(np.packbits(bits), ceiling, by_chance)
+        return cls(np.packbits(bits))
 
     def may_hold(self, hashes: np.ndarray) -> np.ndarray:
-        """False for a hash that is surely no member."""
+        """Whether each hash matches. If every member was kept, one that does not is no member."""
         is_set = np.unpackbits(self.bits).astype(bool)[_slots(hashes, 8 * len(self.bits))]
         return is_set | (hashes > self.ceiling)
 
@@ -59,7 +70,7 @@ class Filter:
         """The chance that as many of these hashes would match if they were all new."""
         tested = np.unique(hashes[hashes <= self.ceiling])
         matches = int(self.may_hold(tested).sum())
-        rate = (1 + self.by_chance) / 2
+        rate = 0.5 + self.by_chance * (ROWS_KEPT - 0.5)
         return float(special.bdtrc(matches - 1, len(tested), rate)) if matches else 1.0
 
 
@@ -75,8 +86,8 @@ class Seen:
         hashes: the smallest row hashes: a sample of rows that any later set also samples.
         counts: how often each came in one data set.
         ceiling: the hashes above this were let go.
-        sets: a hash of each whole data set, whatever the order of its rows.
-        filters: what earlier processes stored.
+        sets: the sum of each whole data set's hashes, which the order of its rows does not change.
+        filters, wholes: what earlier processes stored of the rows, and of the sets.
     """
 
     hashes: np.ndarray = dataclasses.field(default_factory=_empty)
@@ -84,9 +95,10 @@ class Seen:
     ceiling: np.uint64 = _ALL
     sets: np.ndarray = dataclasses.field(default_factory=_empty)
     filters: tuple[Filter, ...] = ()
+    wholes: np.ndarray = dataclasses.field(default_factory=_empty)
 
     def __bool__(self) -> bool:
-        return bool(len(self.sets) or self.filters)
+        return bool(len(self.hashes) or len(self.sets) or len(self.wholes) or self.filters)
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Seen":
@@ -97,14 +109,15 @@ class Seen:
     @classmethod
     def of_groups(cls, groups: Groups | None) -> "Seen":
         """Every group is kept, since each must be known to be new before it is counted."""
-        return (
-            cls() if groups is None or groups.ids is None else cls(filters=(Filter.of(groups.ids),))
-        )
+        if groups is None or groups.ids is None:
+            return cls()
+        return cls(filters=(Filter.of(groups.ids),))
 
     def add(self, rows: np.ndarray) -> None:
         """Add a data set, by the hashes of its rows."""
         hashes, counts = np.unique(rows, return_counts=True)
-        self.merge(Seen(hashes, counts, sets=np.array([_set_hash(rows)])))
+        sets = _set_hash(rows) if len(hashes) >= _LEAST_SET else _empty()
+        self.merge(Seen(hashes, counts, sets=sets))
 
     def merge(self, other: "Seen") -> None:
         hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
@@ -117,29 +130,33 @@ class Seen:
         self.hashes, self.counts = hashes[is_kept], counts[is_kept]
         self.sets = np.union1d(self.sets, other.sets)
         self.filters = _distinct([*self.filters, *other.filters])
+        self.wholes = np.union1d(self.wholes, other.wholes)
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        """The stored form, which tells next to nothing about one row."""
-        own = [Filter.of(self.hashes, self.ceiling, self._by_chance())] if len(self.hashes) else []
-        filters = _distinct([*self.filters, *own])
+        """The stored form, which holds no row's hash."""
+        filters = self.filters
+        if len(self.hashes):
+            by_chance = math.ceil(1000 * self._by_chance()) / 1000
+            own = Filter(Filter.of(self.hashes, ROWS_KEPT).bits, self.ceiling, by_chance)
+            filters = _distinct([*filters, own])
         about = [(len(each.bits), each.ceiling, round(each.by_chance * 1000)) for each in filters]
         return {
             f"{prefix}_bits": np.concatenate([np.zeros(0, np.uint8), *(f.bits for f in filters)]),
             f"{prefix}_filters": np.array(about, np.uint64).reshape(-1, 3),
-            f"{prefix}_wholes": self.sets,
+            f"{prefix}_wholes": np.union1d(self.wholes, _one_way(self.sets)),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "Seen":
-        bits, about, sets = (np.asarray(arrays[name]) for name in array_names(prefix))
-        is_whole = about.shape[1:] == (3,) and bits.ndim == sets.ndim == 1
+        bits, about, wholes = (np.asarray(arrays[name]) for name in array_names(prefix))
+        is_whole = about.shape[1:] == (3,) and bits.ndim == wholes.ndim == 1
         if not (is_whole and about[:, 0].all() and about[:, 0].sum() == len(bits)):
             raise ValueError("The record of the rows that the model has seen is damaged.")
         parts = np.split(bits.astype(np.uint8), np.cumsum(about[:, 0]).astype(int))
         filters = [
             Filter(part, row[1], row[2] / 1000) for part, row in zip(parts, about, strict=False)
         ]
-        return cls(sets=sets.astype(np.uint64), filters=tuple(filters))
+        return cls(filters=tuple(filters), wholes=wholes.astype(np.uint64))
 
     def overlaps(self, rows: np.ndarray) -> bool:
         """Whether these row hashes are known in a way that chance does not explain.
@@ -147,7 +164,8 @@ class Seen:
         Data with few distinct rows repeats them by chance, so a match alone proves nothing. The
         tests look for patterns that a fresh sample would not have.
         """
-        if _set_hash(rows) in self.sets:
+        whole = _set_hash(rows)
+        if whole[0] in self.sets or _one_way(whole)[0] in self.wholes:
             return True
         chances = [each.chance_of_matches(rows) for each in self.filters]
         matched, times = np.unique(rows[np.isin(rows, self.hashes)], return_counts=True)
@@ -189,8 +207,14 @@ def array_names(prefix: str) -> tuple[str, ...]:
     return f"{prefix}_bits", f"{prefix}_filters", f"{prefix}_wholes"
 
 
-def _set_hash(rows: np.ndarray) -> np.uint64:
-    return rows.sum(dtype=np.uint64)
+def _set_hash(rows: np.ndarray) -> np.ndarray:
+    return np.array([rows.sum(dtype=np.uint64)])
+
+
+def _one_way(sums: np.ndarray) -> np.ndarray:
+    """The sums of two sets that differ in one row would differ by that row's hash."""
+    digests = [hashlib.sha256(str(each).encode()).digest()[:8] for each in sums.tolist()]
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
 
 
 def _distinct(filters: Iterable[Filter]) -> tuple[Filter, ...]:

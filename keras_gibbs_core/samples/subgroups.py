@@ -71,12 +71,10 @@ class Subgroups:
         plans = []
         for name, column, is_listed in zip(self.names, self.columns, self.is_listed, strict=True):
             table = pd.DataFrame({"text": column.values, "rows": column.counts})
-            merged = table.groupby([*map(spelling, column.values)]).agg(
-                {"text": "min", "rows": "sum"}
-            )
-            kept = merged["text"][
-                (merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))
-            ]
+            spellings = table["text"].map(spelling).rename("spelling")
+            merged = table.groupby(spellings).agg({"text": "min", "rows": "sum"})
+            is_kept = (merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))
+            kept = merged["text"][is_kept]
             values = sorted(kept, key=lambda text: text.zfill(20) if text.isdigit() else text)
             if not values:
                 raise ValueError(f"No subgroup of `by` has {LEAST_ROWS} rows. {_ADVICE}")

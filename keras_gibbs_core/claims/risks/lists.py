@@ -30,7 +30,9 @@ class TopError(Share):
             floors = scores.floors(matrix, own, outcomes.predictions.tolerance)
             room = np.where(np.isfinite(own), own - floors, 0)
             most = (matrix >= floors[:, None]).sum(axis=1) - 1
-            return np.stack([most, (matrix > (own + room)[:, None]).sum(axis=1)], axis=1)
+            least = (matrix > (own + room)[:, None]).sum(axis=1)
+            is_finite = np.isfinite(matrix.max(axis=1))
+            return np.stack([np.where(is_finite, most, self.count), is_finite * least], axis=1)
 
         with np.errstate(invalid="ignore"):
             is_missed = scores.map(rivals) >= self.count

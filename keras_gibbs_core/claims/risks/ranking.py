@@ -15,8 +15,11 @@ class Auc(Risk):
     def tally(self, outcomes: Outcomes, side: Side) -> Tally:
         scores = outcomes.predictions.needed_scores("`auc`")
         values = scores.map(lambda rows: scores.probabilities(rows)[:, outcomes.positive])
+        is_positive = outcomes.labels == outcomes.positive
+        # A row without a score takes the end that is worst for the claim.
+        worst = np.where(is_positive == (side == "at least"), -1.0, 2.0)
         tolerance = np.broadcast_to(outcomes.predictions.tolerance, len(values))
-        return values, outcomes.labels == outcomes.positive, tolerance
+        return np.where(np.isnan(values), worst, values), is_positive, tolerance
 
     def limit(self, tally: Tally, side: Side, delta: float) -> Limit:
         """Equal scores stay equal on another machine, so rounding is one allowance and no doubt a row."""
@@ -34,6 +37,6 @@ class Auc(Risk):
 AUC = Auc(
     side="at least",
     phrase="has an AUC of {bound}: of the pairs of {examples} in which just one is {positive}, it "
-    "gives that one the higher probability in that share",
+    "gives that one the higher probability in that share, where a tie counts half",
     needs=frozenset(["positive", "scores"]),
 )

@@ -18,6 +18,8 @@ _LEAST_COPIES = 5
 _LEAST_DISTINCT = 20
 # One column with no more values than this holds categories.
 _FEW_VALUES = 100
+# A coarse column has at most this many values for each distinct row.
+_COARSE = 0.7
 
 
 def find(sample: Sample) -> Dependence | None:
@@ -29,6 +31,9 @@ def find(sample: Sample) -> Dependence | None:
     if sample.groups is not None:  # copies within a group do no harm
         pairs = pd.Series(hashing.mix(hashes) + sample.groups.codes.astype(np.uint64))
         rows = rows[~pairs.duplicated().to_numpy()]
+    # One row may be common, as an empty form is.
+    codes = pd.factorize(hashes[rows])[0]
+    rows = rows[codes != np.bincount(codes).argmax()]
     is_copy = pd.Series(hashes[rows]).duplicated().to_numpy()
     count = int(is_copy.sum())
     if count < max(_LEAST_COPIES, _LEAST_SHARE * len(rows)):
@@ -37,7 +42,8 @@ def find(sample: Sample) -> Dependence | None:
         return None
     return Dependence(
         Groups(pd.factorize(hashes)[0].astype(np.int64), "copies of a row"),
-        f"{count:,} of the {len(rows):,} rows are copies of another, which chance does not explain.",
+        f"At least {count:,} of the {len(sample):,} rows are copies of another, which chance does "
+        "not explain.",
         "Remove the copies before the rows are split, or pass `groups=` (--group) if none of them "
         "is among the training rows",
     )
@@ -46,7 +52,7 @@ def find(sample: Sample) -> Dependence | None:
 def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarray) -> bool:
     share = 1 - len(distinct) / len(rows)
     columns = list(traits_of(blocks, distinct[:MOST_ROWS], is_feature=True))
-    varying = [place for place, each in enumerate(columns) if each.distinct > 1]
+    varying = _varying(columns)
     if len(varying) < 2:
         return len(distinct) <= _FEW_VALUES or not any(columns[at].is_text for at in varying)
     kept = [columns[place] for place in varying]
@@ -61,6 +67,16 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarr
     # A shuffled copy lands on a row of its own, unless the columns are coarse.
     shuffled = [Trait("", generator.permutation(columns[at].ranks)) for at in varying]
     return _repeated(shuffled) > share / 2
+
+
+def _varying(columns: list[Trait]) -> list[int]:
+    """The places of the columns that vary. A code and its name, or the like, count as one."""
+    places: dict[bytes | int, int] = {}
+    for place, each in enumerate(columns):
+        if each.distinct > 1:
+            is_coarse = each.distinct <= _COARSE * len(each.values)
+            places.setdefault(pd.factorize(each.ranks)[0].tobytes() if is_coarse else place, place)
+    return list(places.values())
 
 
 def _repeated(columns: list[Trait]) -> float:

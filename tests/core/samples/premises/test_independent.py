@@ -1,0 +1,192 @@
+"""Each kind of evidence against independent rows is found, and ordinary tables raise no alarm."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import signal
+from sklearn import datasets
+
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples import premises, splits
+from keras_gibbs_core.samples.sample import Sample
+
+
+def measurements(generator, rows=1500):
+    x = pd.DataFrame(generator.normal(size=(rows, 5)), columns=list("abcde"))
+    return x, (x.a + x.e / 2 + generator.normal(0, 0.3, rows) > 0).to_numpy()
+
+
+def correlated(generator):
+    hidden = generator.normal(size=(1500, 1))
+    return pd.DataFrame(np.round(4 * hidden + generator.normal(0, 0.4, (1500, 5)))), hidden[
+        :, 0
+    ] > 0
+
+
+def coarse(levels, rows=1500):
+    def table(generator):
+        x = pd.DataFrame(generator.integers(levels, size=(rows, 3)), columns=list("abc"))
+        return x, (x.a + generator.normal(0, levels / 6, rows) > levels / 2).to_numpy()
+
+    table.__name__ = f"{rows} rows of three columns with {levels} values"
+    return table
+
+
+def census(generator, rows=1500):
+    columns = {
+        "age": generator.integers(18, 80, rows),
+        "school": generator.choice(list("abcdefgh"), rows),
+        "zip": generator.integers(10_000, 10_400, rows),
+        "income": np.round(generator.lognormal(10, 1, rows), -2),
+        "gain": np.where(generator.random(rows) < 0.9, 0, 137 * generator.integers(60, size=rows)),
+    }
+    return pd.DataFrame(columns), columns["income"] * generator.lognormal(0, 0.3, rows) > 25_000
+
+
+def with_derived_column(generator):
+    age = generator.integers(18, 80, 1500)
+    x = pd.DataFrame({"age": age, "squared": age**2, "sex": generator.integers(2, size=1500)})
+    return x, age + generator.normal(0, 8, 1500) > 50
+
+
+def with_empty_forms(generator):
+    x, y = measurements(generator)
+    x.loc[generator.random(len(x)) < 0.05] = np.nan
+    return x, y
+
+
+def visits(each=15, patients=300):
+    """The rows of each patient are consecutive, near each other, and have one label."""
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator, patients)
+    patient = np.repeat(np.arange(patients), each)
+    x = x.iloc[patient].reset_index(drop=True) + generator.normal(0, 0.3, (len(patient), 5))
+    return x, y[patient], generator.permutation(patients)[patient]
+
+
+def shuffled(x, y, rows=None):
+    rows = np.random.default_rng(1).permutation(len(y) if rows is None else rows)
+    return x.iloc[rows], y[rows]
+
+
+def assert_no_alarm(x, y):
+    assert premises.before_training(Sample.of(x, y), ()).groups is None
+
+
+TABLES = [measurements, correlated, census, with_derived_column, with_empty_forms]
+TABLES += [coarse(2), coarse(5), coarse(20), coarse(100), coarse(6, 60), coarse(10, 200)]
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_independent_rows_raise_no_alarm_however_they_are_sorted(table):
+    for seed in range(3):
+        x, y = table(np.random.default_rng(seed))
+        first, second = (x.iloc[:, at].to_numpy() for at in (0, 1))
+        for keys in ([np.arange(len(y))], [y], [first], [second, first], [first, y]):
+            order = np.lexsort(keys)
+            assert_no_alarm(x.iloc[order], y[order])
+
+
+@pytest.mark.parametrize("name", ["iris", "digits", "breast_cancer", "wine"])
+def test_the_usual_data_sets_raise_no_alarm_however_they_are_sorted(name):
+    x, y = getattr(datasets, f"load_{name}")(as_frame=True, return_X_y=True)
+    assert_no_alarm(x.to_numpy(), y.to_numpy())
+    for key in (y, x.iloc[:, 2], -x.iloc[:, 3]):
+        order = np.argsort(key.to_numpy(), kind="stable")
+        assert_no_alarm(x.iloc[order], y.iloc[order])
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_an_id_that_repeats_keeps_its_rows_on_one_side_of_the_split(is_dropped):
+    x, y, patient = visits()
+    sample = Sample.of(x.assign(patientid=patient), y)
+    sample = sample.with_features(list("abcde") if is_dropped else None)
+    train, test = splits.split(sample, 0.2, 0, ())
+    assert test.groups.by == "'patientid'"
+    assert (train.groups.count, test.groups.count) == (240, 60)
+    assert not set(patient[train.x.index]) & set(patient[test.x.index])
+
+
+def test_once_the_model_exists_a_repeating_id_is_refused_unless_it_is_the_group():
+    x, y, patient = visits()
+    x["patient_id"] = patient
+    with pytest.raises(PremiseError, match=r"'patient_id' repeats.*--group patient_id"):
+        premises.check_counted(Sample.of(x, y), ())
+    premises.check_counted(Sample.of(x, y, groups=patient), ())
+
+
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_an_id_with_any_name_is_found_in_shuffled_rows(spell):
+    x, y, patient = visits()
+    x["mrn"] = [*map(spell, patient)]
+    with pytest.raises(PremiseError, match="share a value of 'mrn'"):
+        premises.before_training(Sample.of(*shuffled(x, y)), ())
+
+
+def test_too_few_groups_are_refused():
+    x, y, patient = visits(patients=8)
+    with pytest.raises(PremiseError, match="only 8 independent"):
+        premises.before_training(Sample.of(x.assign(patient_id=patient), y), ())
+
+
+@pytest.mark.parametrize("each", [2, 15])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_consecutive_visits_without_an_id_are_refused_until_they_are_grouped(each, is_sorted):
+    x, y, patient = visits(each)
+    order = np.argsort(y & is_sorted, kind="stable")
+    with pytest.raises(PremiseError, match="Neighbouring rows.*`groups=`"):
+        premises.before_training(Sample.of(x.iloc[order], y[order]), ())
+    grouped = premises.before_training(Sample.of(x.iloc[order], y[order], patient[order]), ())
+    assert grouped.groups.count == 300
+
+
+@pytest.mark.parametrize("has_time", [False, True])
+def test_a_slow_time_series_is_refused(has_time):
+    steps = np.random.default_rng(0).normal(size=(3000, 6))
+    series = pd.DataFrame(signal.lfilter([1], [1, -0.99], steps, axis=0), columns=list("abcdez"))
+    y = series.a + series.pop("z") > 0
+    x = series.assign(time=np.arange(3000) / 7) if has_time else series
+    with pytest.raises(PremiseError, match="time series"):
+        premises.before_training(Sample.of(x, y), ())
+
+
+def test_errors_that_come_in_runs_are_refused_although_the_rows_look_independent():
+    sample = Sample.of(*measurements(np.random.default_rng(0)))
+    wrong = np.repeat(np.random.default_rng(1).random(150) < 0.2, 10)
+    with pytest.raises(PremiseError, match="in their errors"):
+        premises.check_counted(sample, (), {"errors": wrong})
+
+
+@pytest.mark.parametrize("table", [measurements, census])
+@pytest.mark.parametrize(
+    "rows",
+    [np.r_[:1500, :450], np.r_[:1500, np.tile(np.arange(8), 100)], np.tile(np.arange(150), 20)],
+    ids=["30% twice", "oversampled", "20 copies each"],
+)
+def test_copies_are_grouped_before_training_and_refused_after_it(table, rows):
+    sample = Sample.of(*shuffled(*table(np.random.default_rng(0)), rows))
+    groups = premises.before_training(sample, ()).groups
+    assert (groups.by, groups.count) == ("copies of a row", len(set(rows)))
+    with pytest.raises(PremiseError, match="copies of another"):
+        premises.check_counted(sample, ())
+
+
+@pytest.mark.parametrize(
+    "serial",
+    [np.arange(1500), np.delete(np.arange(1600), np.s_[::16]), np.r_[:400, :1100]],
+    ids=["row number", "with gaps", "joined files"],
+)
+def test_a_serial_number_is_refused_only_if_it_gives_the_labels_away(serial):
+    x, y = measurements(np.random.default_rng(0))
+    assert_no_alarm(x.assign(n=serial), y)
+    with pytest.raises(PremiseError, match="'n' numbers the rows.*--drop"):
+        premises.before_training(Sample.of(x.assign(n=serial), np.sort(y)), ())
+
+
+def test_a_refusal_names_the_option_that_overrules_it():
+    sample = Sample.of(*visits()[:2])
+    with pytest.raises(PremiseError, match=r"assume=\['independent'\] \(--assume independent\)"):
+        premises.before_training(sample, ())
+    assert premises.before_training(sample, premises.assumed("independent")) is sample
+    with pytest.raises(ValueError, match="Did you mean 'independent'"):
+        premises.assumed(["independant"])

@@ -1,0 +1,44 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.premises import labelling
+from keras_gibbs_core.samples.sample import Sample
+
+SCORES = np.random.default_rng(0).beta(0.3, 6, 50_000)
+FLAGGED = SCORES > 0.3
+# As many flagged rows as others got a label.
+STRATIFIED = np.isin(
+    np.arange(50_000), np.r_[np.flatnonzero(FLAGGED)[:300], np.flatnonzero(~FLAGGED)[:300]]
+)
+
+
+def check_outputs(values, has_label):
+    labelling.check_outputs({"answers": values[has_label]}, {"answers": values[~has_label]})
+
+
+def check_features(has_label, assumed=()):
+    x = pd.DataFrame({"amount": SCORES, "shop": np.resize(["a", "b", "c"], len(SCORES))})
+    sample = Sample.of(x[has_label], np.random.default_rng(1).integers(2, size=has_label.sum()))
+    return premises.before_training(
+        dataclasses.replace(sample, unlabelled_x=x[~has_label]), assumed
+    )
+
+
+@pytest.mark.parametrize("values", [SCORES, FLAGGED.astype(int)], ids=["scores", "answers"])
+def test_labels_that_follow_the_model_are_refused_and_random_ones_are_not(values):
+    with pytest.raises(PremiseError, match="no random sample.*Draw rows at random"):
+        check_outputs(values, STRATIFIED)
+    for seed in range(10):
+        check_outputs(values, np.random.default_rng(seed).random(50_000) < 0.012)
+
+
+def test_before_training_the_features_stand_in_for_the_answers():
+    with pytest.raises(PremiseError, match="other values of 'amount'.*--assume labelled_at_random"):
+        check_features(STRATIFIED)
+    assert len(check_features(STRATIFIED, ("labelled_at_random",))) == 600
+    assert len(check_features(np.arange(50_000) < 600)) == 600

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from keras_gibbs_core.errors import SeenDataError
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.premises import unseen
+from keras_gibbs_core.samples.seen import Seen
+
+
+def customers(numbers):
+    return Groups.of([f"C{number}" for number in np.repeat(numbers, 3)])
+
+
+HISTORY = unseen.History(groups=Seen.of_groups(customers(np.arange(500))).filters)
+
+
+def test_known_rows_are_refused_with_the_use_that_the_model_made_of_them():
+    hashes = np.random.default_rng(0).integers(2**64, size=2000, dtype=np.uint64)
+    history = unseen.History([("fitted on", Seen.of(hashes[:1000]))])
+    unseen.check_rows(history, hashes[1000:], "The model")
+    with pytest.raises(SeenDataError, match="The model was fitted on these rows.*--assume unseen"):
+        unseen.check_rows(history, hashes[900:], "The model")
+
+
+def test_later_rows_of_the_same_groups_are_refused():
+    with pytest.raises(SeenDataError, match="same groups"):
+        unseen.new_rows(HISTORY, customers(np.arange(100)), "The model")
+
+
+def test_of_known_and_new_groups_only_new_ones_are_counted_and_each_is_whole():
+    is_new = unseen.new_rows(HISTORY, customers(np.arange(300, 700)), "The model").reshape(-1, 3)
+    assert not is_new[:200].any()
+    assert 80 < is_new[200:].all(axis=1).sum() == is_new.any(axis=1).sum()
+
+
+def test_new_groups_are_nearly_always_all_counted():
+    fresh = (customers(np.arange(start, start + 100)) for start in range(500, 10_500, 100))
+    assert sum(unseen.new_rows(HISTORY, groups, "The model") is None for groups in fresh) >= 90

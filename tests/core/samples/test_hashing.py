@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from keras_gibbs_core.samples import hashing
+
+X = np.array([[0, 1.5, 0], [2, 0, 0], [0, 0, 0], [1.5, 0, 0]])
+
+
+def hashes_of(x, rows=4):
+    return hashing.row_hashes(hashing.blocks_of(x, rows), rows).tolist()
+
+
+def test_the_hash_is_the_one_that_stored_files_rely_on():
+    def mix(value):
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            value = (value ^ value >> shift) * factor % 2**64
+        return value ^ value >> 31
+
+    one_and_a_half = 0x3FC00000
+    assert hashes_of(X)[0] == mix(one_and_a_half * (mix(2) | 1) % 2**64)
+
+
+def test_sparse_rows_hash_alike_in_every_format():
+    expected = hashes_of(sparse.csr_array(X))
+    assert len(set(expected)) == 4
+    assert hashes_of(sparse.coo_matrix(X)) == hashes_of(sparse.csc_array(X)) == expected
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["a", "b", "12e3456", "12e3457"], [[1], [1, 2], [2, 1], []], [b"\xff", b"\xfe", b"a", b"b"]],
+    ids=["text", "ragged", "bytes"],
+)
+def test_a_row_hashes_alike_whatever_other_rows_come_with_it(cells):
+    found = hashes_of(cells)
+    assert len(set(found)) == 4
+    assert hashes_of(pd.Series(cells)) == found
+    assert hashes_of(cells[:2], 2) == found[:2]
+
+
+def test_the_fingerprint_tells_another_order_from_other_labels():
+    hashes = np.array(hashes_of(X), np.uint64)
+    labels = np.array([0, 1, 1, 0])
+    first = hashing.fingerprint(hashes, labels, True)
+    turned = hashing.fingerprint(hashes[::-1], labels[::-1], True)
+    assert turned.sha256 != first.sha256
+    assert turned.unordered_sha256 == first.unordered_sha256
+    assert hashing.fingerprint(hashes, 1 - labels, True).unordered_sha256 != first.unordered_sha256
