@@ -7,14 +7,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import CHOSEN, exposure_of, history_of, source_hashes
 from keras_gibbs.networks.inputs import Examples
-from keras_gibbs.networks.sources import Source
+from keras_gibbs.networks.sources import Source, named_sample
 from keras_gibbs_core.errors import LabelError, PremiseError
-from keras_gibbs_core.predictors.observing import as_read
-from keras_gibbs_core.samples import batches, containers, premises
+from keras_gibbs_core.samples import batches, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.premises import serials, unseen
@@ -37,14 +35,12 @@ class ValidationRows:
         self._model = classifier.model
         self._assumed = assumed
         self._whole: Sample | None = None  # a dataset is not held in memory
-        if isinstance(given, Sample):
-            _refuse_groups(given)
-            self._whole = as_read(given, None, encoder_of(self._model))
-            return
-        x, y = given[:2] if isinstance(given, tuple | list) else (None, None)
+        x, y = given[:2] if isinstance(given, tuple | list) else (given, None)
         if isinstance(source, list):
-            self._whole = _named_sample(self._model, x, source[0])
-        if np.shape(y)[1:] in ((), (1,)):
+            self._whole = named_sample(self._model, x, source[0])
+        if isinstance(x, Sample):
+            _refuse_groups(x)
+        elif np.shape(y)[1:] in ((), (1,)):
             _refuse_renumbered(classifier, source)
 
     def check_unseen(self) -> None:
@@ -93,7 +89,7 @@ def check_split(
     """Raise unless the rows from `cut` on, which `validation_split` takes, may be a random share."""
     if "independent" in assumed:
         return
-    sample = _named_sample(model, x, examples)
+    sample = named_sample(model, x, examples)
     premises.check_counted(sample, assumed)
     rows = np.arange(0, len(sample), -(-len(sample) // MOST_ROWS))
     traits = Traits.of(sample.take(rows), {})
@@ -106,14 +102,6 @@ def check_split(
                 f"`validation_split` takes the last rows, and they differ from the rest in {trait.name}.",
                 "Shuffle the rows first",
             )
-
-
-def _named_sample(model: keras.Model, x: Any, examples: Examples) -> Sample:
-    """The examples, with the user's frame `x` as their features if it is one."""
-    labels = Labels.of(examples.y)
-    if not containers.is_frame(x):
-        return Sample(examples.x, labels)
-    return as_read(Sample(x, labels), None, encoder_of(model))
 
 
 def _refuse_groups(sample: Sample) -> None:

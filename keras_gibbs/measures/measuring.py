@@ -13,11 +13,14 @@ import pandas as pd
 from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.measures import names
 from keras_gibbs.measures.landscape import Landscape, squared_norm
-from keras_gibbs.measures.subject import Subject, Undefined
+from keras_gibbs.measures.subject import Subject
 from keras_gibbs.networks.classifier import classifier_of
-from keras_gibbs.networks.sources import examples_of, validation_examples, whole
+from keras_gibbs.networks.sources import examples_of, named_sample, validation_examples, whole
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.bounds.indicators import indicators
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.sample import Sample
 
 SIGMAS = (0.005, 0.01, 0.02, 0.04)
 
@@ -30,21 +33,22 @@ def measure(
     measures: str | Sequence[str] | None = None,
     seed: int = 0,
     *,
-    percentile: float = 5,
+    percentile: float = Subject.percentile,
     gamma: float | None = None,
     input_bound: float | None = None,
-    delta: float = 0.05,
-    alpha: float = 0.5,
-    box_alpha: float = 5e-4,
-    sigma: float = 0.01,
+    delta: float = Subject.delta,
+    alpha: float = Subject.alpha,
+    box_alpha: float = Subject.box_alpha,
+    sigma: float = Subject.sigma,
     initial_weights: Sequence[np.ndarray] | None = None,
     from_logits: bool | None = None,
     progress: bool = True,
+    assume: str | Sequence[str] | None = None,
 ) -> pd.Series:
     """Return complexity measures of a Keras classifier, whose weights are never written to.
 
     All are indicators, but for `margin_bound` when `gamma` and `input_bound` are both given. A
-    measure that is undefined for the model is NaN, with a warning and `attrs["undefined"]` to say why.
+    measure that is undefined for the model is NaN, with a warning that says why.
 
     Args:
         model: a Keras classifier with one output.
@@ -61,6 +65,7 @@ def measure(
         initial_weights: `model.get_weights()` from before training, for `distance_from_init`.
         from_logits: whether the model outputs logits, where that cannot be seen.
         progress: show progress bars for sharpness.
+        assume: "independent" gives `margin_bound` as a guarantee though the rows seem dependent.
 
     Returns:
         A Series of the measures by name.
@@ -79,7 +84,8 @@ def measure(
     classifier = classifier_of(model, from_logits)
     data = whole(examples_of(classifier, x, y))
     held_out = None if validation_data is None else validation_examples(classifier, validation_data)
-    wanted = _wanted(measures, initial_weights is not None)
+    wanted = wanted_measures(measures, initial_weights is not None)
+    assumed = premises.assumed(assume)
     if initial_weights is not None and [np.shape(w) for w in initial_weights] != [
         tuple(w.shape) for w in model.weights
     ]:
@@ -106,21 +112,19 @@ def measure(
         initial_weights=initial_weights,
         **checked,
     )
-    values, undefined = {}, {}
-    for name in wanted:
+    values, undefined = subject.values(wanted)
+    is_guarantee = gamma is not None and input_bound is not None
+    if is_guarantee and not math.isnan(values.get("margin_bound", math.nan)):
         try:
-            values[name] = subject.value(name)
-        except Undefined as reason:
-            values[name], undefined[name] = math.nan, str(reason)
+            _check_independent(named_sample(model, x, data), assumed)
+        except PremiseError as error:
+            values["margin_bound"] = math.nan
+            undefined["margin_bound"] = str(error)
     if held_out is not None:
         values["test_error"] = indicators(mean_terms(classifier, held_out)).error
         values["gap"] = values["test_error"] - subject.indicators.error
     _warn(values, undefined)
-    series = pd.Series(
-        values, name=_title(values, gamma is not None and input_bound is not None), dtype=float
-    )
-    series.attrs["undefined"] = undefined
-    return series
+    return pd.Series(values, name=_title(values, is_guarantee, assumed), dtype=float)
 
 
 def sharpness_curve(
@@ -169,7 +173,8 @@ def sharpness_curve(
     )
 
 
-def _wanted(measures: str | Sequence[str] | None, has_init: bool) -> list[str]:
+def wanted_measures(measures: str | Sequence[str] | None, has_init: bool) -> list[str]:
+    """The names that `measure` reports for its argument `measures`."""
     if measures is None:
         wanted = [*names.CHEAP, *(["distance_from_init"] if has_init else [])]
     elif isinstance(measures, str):
@@ -202,9 +207,16 @@ def _warn(values: dict[str, float], undefined: dict[str, str]) -> None:
         warnings.warn(f"{', '.join(beyond)}: zero, or beyond the range of float64.", stacklevel=3)
 
 
-def _title(values: dict[str, float], is_guarantee: bool) -> str:
+def _check_independent(sample: Sample, assumed: Sequence[str]) -> None:
+    if "independent" not in assumed and sample.groups and sample.groups.count < len(sample):
+        raise PremiseError("it counts every row as a draw of its own, and these come in groups.")
+    premises.check_counted(sample, assumed)
+
+
+def _title(values: dict[str, float], is_guarantee: bool, assumed: Sequence[str]) -> str:
     bound = values.get("margin_bound", math.nan)
     if math.isnan(bound):
         return "indicators"
-    vacuous = ", and vacuous" if bound >= 1 else ""
-    return f"indicators; margin_bound is {'a guarantee' if is_guarantee else 'one too'}{vacuous}"
+    premise = " if the rows are independent, as you declared" if "independent" in assumed else ""
+    kind = f"a guarantee{premise}" if is_guarantee else "one too"
+    return f"indicators; margin_bound is {kind}{', and vacuous' if bound >= 1 else ''}"

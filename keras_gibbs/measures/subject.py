@@ -42,14 +42,25 @@ class Subject:
     data: Examples
     seed: int
     progress: bool
-    percentile: float
-    gamma: float | None
-    input_bound: float | None
-    delta: float
-    alpha: float
-    box_alpha: float
-    sigma: float
-    initial_weights: Sequence[np.ndarray] | None
+    percentile: float = 5
+    gamma: float | None = None
+    input_bound: float | None = None
+    delta: float = 0.05
+    alpha: float = 0.5
+    box_alpha: float = 5e-4
+    sigma: float = 0.01
+    initial_weights: Sequence[np.ndarray] | None = None
+
+    def values(self, wanted: Sequence[str]) -> tuple[dict[str, float], dict[str, str]]:
+        """Each measure, and the reason for each one that is undefined and so NaN."""
+        values, undefined = {}, {}
+        for name in wanted:
+            try:
+                values[name] = self.value(name)
+            except Undefined as reason:
+                values[name] = math.nan
+                undefined[name] = str(reason)
+        return values, undefined
 
     def value(self, name: str) -> float:
         if name == "parameters":

@@ -73,7 +73,7 @@ def _expects_probabilities(metric: keras.metrics.Metric) -> bool:
     if not type(metric).__module__.startswith("keras."):
         return False
     settings = metric.get_config()
-    if settings.get("from_logits") or _applies_sigmoid(metric):
+    if settings.get("from_logits"):
         return _applies_sigmoid(metric)
     cuts = keras.tree.flatten([settings.get("threshold"), settings.get("thresholds")])
     if 0 in cuts:  # a cut-off at 0 is meant for logits
@@ -88,10 +88,8 @@ def _expects_probabilities(metric: keras.metrics.Metric) -> bool:
 
 
 def _applies_sigmoid(metric: keras.metrics.Metric) -> bool:
-    if isinstance(metric, keras.metrics.AUC):
-        return bool(metric._from_logits)  # its config leaves this out
-    is_binary = isinstance(metric, keras.metrics.BinaryCrossentropy)
-    return is_binary and bool(metric.get_config()["from_logits"])
+    is_binary = isinstance(metric, keras.metrics.AUC | keras.metrics.BinaryCrossentropy)
+    return is_binary and bool(metric.get_config().get("from_logits"))
 
 
 def _log_odds(probabilities: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_gibbs.layers.table import encoder_of
@@ -11,8 +12,11 @@ from keras_gibbs.networks import rows, streams
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.inputs import Examples, is_array, model_inputs
 from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
 
 # Blocks of examples that can be read any number of times. Arrays are a list of one block.
@@ -51,6 +55,16 @@ def unpacked(classifier: Classifier, x: Any, y: Any) -> tuple[Any, Any]:
             f"only as 0 to {len(classes) - 1}. Pass those numbers, as `data.y_train` holds them."
         )
     return sample.x, classes.positions(sample.labels).astype(np.int32)
+
+
+def named_sample(model: keras.Model, x: Any, examples: Examples) -> Sample:
+    """The examples as the premises look at them. The `x` that they came from may name their columns."""
+    if isinstance(x, Sample):
+        return as_read(x, None, encoder_of(model))
+    labels = Labels.of(examples.y)
+    if containers.is_frame(x):
+        return as_read(Sample(x, labels), None, encoder_of(model))
+    return Sample(examples.x, labels)
 
 
 def validation_examples(classifier: Classifier, data: Any) -> Source:

@@ -1,9 +1,8 @@
 """`val_error_bound` is about the answers that the user gets, or it is refused."""
 
-import warnings
-
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import callbacks, layers, optimizers
@@ -11,6 +10,7 @@ from scipy import stats
 
 import keras_gibbs as kg
 from helpers import blobs
+from keras_gibbs_core.errors import PremiseError
 
 X, Y = blobs(60, classes=2)
 X_VAL, Y_VAL = VALIDATION = blobs(100, seed=1, classes=2)
@@ -23,10 +23,10 @@ def plain(*stack, optimizer="sgd"):
     return model
 
 
-def fit(model, *others, validation=VALIDATION, epochs=1, val_delta=0.05):
-    """Fit with the logger listed last, and return the logs."""
-    logger = kg.BoundLogger(X, Y, validation_data=validation, val_delta=val_delta)
-    listed = [*others, logger]
+def fit(model, *others, validation=VALIDATION, epochs=1, val_delta=0.05, **options):
+    """Fit with the logger listed first, and return the logs."""
+    logger = kg.BoundLogger(X, Y, validation_data=validation, val_delta=val_delta, **options)
+    listed = [logger, *others]
     return model.fit(X, Y, batch_size=60, epochs=epochs, callbacks=listed, verbose=0).history
 
 
@@ -78,14 +78,107 @@ def test_an_optimizer_that_swaps_in_averaged_weights_is_refused(build, wrap):
         fit(build(optimizer=wrap(optimizers.SGD(use_ema=True))))
 
 
-def test_weights_that_a_callback_changes_after_the_count_get_a_warning():
-    model = kg.build_mlp(6, (), 2)
+def negating(model):
+    """A callback that turns a linear model's answers round as each later epoch begins."""
 
     def negate(epoch, logs):
-        model.set_weights([-weight for weight in model.get_weights()])
+        model.set_weights([-weight if epoch else weight for weight in model.get_weights()])
 
-    with pytest.warns(UserWarning, match="weights changed after"):
-        fit(model, callbacks.LambdaCallback(on_epoch_end=negate))
+    return callbacks.LambdaCallback(on_epoch_begin=negate)
+
+
+def frozen(build):
+    """A linear model that is mostly right, and that training leaves alone."""
+    model = build(optimizer=optimizers.SGD(0.0))
+    model.set_weights([np.eye(6, 2), np.zeros(2)])
+    return model
+
+
+BUILDS = pytest.mark.parametrize(
+    "build", [plain, lambda **options: kg.build_mlp(6, (), 2, **options)], ids=["plain", "GibbsMLP"]
+)
+
+
+@pytest.mark.core
+@BUILDS
+def test_the_last_bound_holds_for_restored_weights(build, capsys):
+    model = frozen(build)
+    model.set_weights([-weight for weight in model.get_weights()])
+    # It keeps the first and worse weights, as one that monitors another key may.
+    stopper = callbacks.EarlyStopping("val_error", mode="max", restore_best_weights=True)
+    logger = kg.BoundLogger(X, Y, validation_data=VALIDATION, val_delta=0.05)
+    listed = [logger, negating(model), stopper]
+    logs = model.fit(X, Y, batch_size=60, epochs=2, callbacks=listed, verbose=2).history
+    assert logs["val_error"][-1] < 0.2 < 0.8 < wrong_rows(model).mean()
+    assert logger.val_error_bound == pytest.approx(bound(wrong_rows(model)))
+    assert logs["val_error_bound"][-1] == logger.val_error_bound
+    assert "the model has now: an error of at most 9" in capsys.readouterr().out
+    with pytest.raises(PremiseError, match="best weights restored"):
+        fit(model)
+
+
+def test_weights_that_were_never_counted_get_no_bound():
+    model = kg.build_mlp(6, (), 2)
+    logger = kg.BoundLogger(val_delta=0.05)
+    double = callbacks.LambdaCallback(
+        on_train_end=lambda logs: model.set_weights([2 * weight for weight in model.get_weights()])
+    )
+    options = {"validation_data": VALIDATION, "callbacks": [logger, double], "verbose": 0}
+    assert np.isnan(model.fit(X, Y, 60, **options).history["val_error_bound"]).all()
+    with pytest.raises(ValueError, match="counted no `val_error_bound`"):
+        _ = logger.val_error_bound
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_a_plain_models_bounds_end_once_validation_changes_its_rate(place):
+    model = plain()
+    reducer = callbacks.ReduceLROnPlateau("val_loss", min_delta=9, patience=1)
+    logger = kg.BoundLogger(X, Y, validation_data=VALIDATION, val_delta=0.05)
+    listed = [reducer, logger] if place == "before" else [logger, reducer]
+    options = {"validation_data": VALIDATION, "callbacks": listed, "verbose": 0}
+    with pytest.warns(UserWarning, match="no `val_error_bound`"):
+        logs = model.fit(X, Y, 60, epochs=3, **options).history
+    assert logs["learning_rate"] == pytest.approx([0.01, 0.01, 0.001])
+    assert np.isnan(logs["val_error_bound"]).tolist() == [False, False, True]
+    with pytest.raises(PremiseError, match="ReduceLROnPlateau"):
+        fit(model)
+
+
+@pytest.mark.parametrize("is_callback", [True, False])
+def test_a_fixed_schedule_of_rates_keeps_the_guarantee(is_callback):
+    rate = 0.01 if is_callback else optimizers.schedules.ExponentialDecay(0.01, 1, 0.5)
+    model = plain(optimizer=optimizers.SGD(rate))
+    halving = [callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2)] * is_callback
+    logs = fit(model, *halving, epochs=2)
+    assert logs["val_error_bound"][-1] == pytest.approx(bound(wrong_rows(model), look=2))
+
+
+def test_a_plain_model_that_loads_a_checkpoint_was_picked_by_the_validation_rows(tmp_path):
+    model, path = frozen(plain), tmp_path / "best.weights.h5"
+    options = {"save_best_only": True, "save_weights_only": True, "mode": "min"}
+    fit(model, negating(model), callbacks.ModelCheckpoint(path, "val_error", **options), epochs=2)
+    model.load_weights(path)
+    with pytest.raises(kg.SeenDataError, match="picked"):
+        kg.certify_holdout(model, *VALIDATION)
+
+
+class Centred(layers.Layer):
+    def call(self, x):
+        return x - keras.ops.mean(x, axis=0)
+
+
+def test_a_model_that_scales_by_its_batch_is_refused():
+    with pytest.raises(ValueError, match="depend on the other rows of its batch"):
+        fit(plain(Centred(), layers.Dense(2, "softmax", kernel_initializer="identity")))
+
+
+def test_what_shows_only_after_training_costs_the_guarantee_and_not_the_model():
+    model = plain(Centred(), layers.Dense(2, "softmax", kernel_initializer="zeros"))
+    model.optimizer.learning_rate = 1.0
+    with pytest.warns(UserWarning, match="withdrawn.*other rows of its batch"):
+        logs = fit(model, epochs=2)
+    assert len(logs["loss"]) == 2
+    assert np.isnan(logs["val_error_bound"]).all()
 
 
 @pytest.mark.core
@@ -95,7 +188,7 @@ def test_a_plain_models_looks_last_across_fits_and_are_not_undercounted_after_lo
     assert fit(model)["val_error_bound"] == pytest.approx([bound(wrong_rows(model), look=3)])
     model.save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras")
-    with pytest.raises(ValueError, match="fitted on validation rows"):
+    with pytest.raises(ValueError, match="fitted on these rows"):
         fit(loaded, validation=(X, Y))
     assert fit(loaded)["val_error_bound"] == pytest.approx([bound(wrong_rows(loaded), look=4)])
 
@@ -103,31 +196,58 @@ def test_a_plain_models_looks_last_across_fits_and_are_not_undercounted_after_lo
 @pytest.mark.core
 def test_a_plain_model_is_refused_what_would_void_it():
     model = plain()
-    with pytest.raises(ValueError, match="ReduceLROnPlateau"):
-        fit(model, callbacks.ReduceLROnPlateau("val_error", mode="min"))
-    with pytest.raises(ValueError, match="fitted on validation rows"):
+    with pytest.raises(ValueError, match="fitted on these rows"):
         fit(model, validation=(X[:30], Y[:30]))
-    with pytest.raises(ValueError, match="same rows 3 times over"):
+    with pytest.raises(ValueError, match="copies of another"):
         fit(model, validation=tf.data.Dataset.from_tensor_slices(VALIDATION).repeat(3).batch(50))
-    fit(model, callbacks.EarlyStopping("val_error", mode="min", restore_best_weights=True))
-    with pytest.raises(ValueError, match="best weights restored"):
-        fit(model)
-    with pytest.raises(ValueError, match="a model inside this one"):
+    fit(model, callbacks.EarlyStopping("val_error", mode="min", min_delta=2), epochs=3)
+    with pytest.raises(ValueError, match="A model inside this one"):
         fit(plain(model))
 
 
-def test_copied_validation_rows_get_a_warning_and_coarse_columns_do_not():
+def test_copied_validation_rows_are_refused_and_coarse_columns_are_not():
+    model = plain()
     copies = np.random.default_rng(0).integers(0, 30, 300)
-    with pytest.warns(UserWarning, match="270 of the 300 validation rows repeat another"):
-        fit(plain(), validation=(X_VAL[copies], Y_VAL[copies]))
+    with pytest.raises(PremiseError, match="copies of another"):
+        fit(model, validation=(X_VAL[copies], Y_VAL[copies]))
+    logs = fit(model, validation=(X_VAL[copies], Y_VAL[copies]), assume="independent")
+    assert logs["val_error_bound"][0] <= 1
     coarse = np.random.default_rng(0).integers(0, 2, (300, 6)).astype("float32")
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        assert "val_error_bound" in fit(plain(), validation=(coarse, Y_VAL[copies]))
+    assert fit(model, validation=(coarse, Y_VAL[copies]))["val_error_bound"][0] <= 1
+
+
+def test_an_id_that_repeats_among_the_validation_rows_is_refused():
+    table = pd.DataFrame(X_VAL, columns=[*"abcde", "patient_id"])
+    with pytest.raises(PremiseError, match="'patient_id' repeats"):
+        fit(plain(), validation=(table.assign(patient_id=np.arange(100) % 25), Y_VAL))
+
+
+def test_validation_labels_that_may_be_renumbered_are_refused_unless_one_hot():
+    model = kg.build_mlp(6, (), 3)
+    with pytest.raises(ValueError, match="a file that lacks a class"):
+        fit(model)
+    logs = fit(model, validation=(X_VAL, np.eye(3)[Y_VAL]))
+    assert logs["val_error_bound"] == pytest.approx([bound(wrong_rows(model))])
+
+
+def test_validation_split_is_refused_on_sorted_rows():
+    model, (x, y) = kg.build_mlp(6, (), 2), blobs(400, classes=2)
+    options = {
+        "validation_split": 0.25,
+        "callbacks": [kg.BoundLogger(val_delta=0.05)],
+        "verbose": 0,
+    }
+    for order in (np.argsort(y, kind="stable"), np.argsort(x[:, 5])):
+        with pytest.raises(PremiseError, match="takes the last rows"):
+            model.fit(x[order], y[order], 300, **options)
+    logs = model.fit(x, y, 300, **options).history
+    wrong = model.predict(x[300:], verbose=0).argmax(axis=1) != y[300:]
+    assert logs["val_error_bound"] == pytest.approx([bound(wrong)])
 
 
 def test_a_split_that_is_shuffled_anew_at_each_epoch_is_refused():
     rows = tf.data.Dataset.from_tensor_slices(blobs(200)).shuffle(200, seed=0)
-    with pytest.raises(ValueError, match="fitted on validation rows"):
+    with pytest.raises(ValueError, match="fitted on these rows"):
         kg.build_mlp(6, (), 3).fit(
             rows.take(150).batch(50),
             validation_data=rows.skip(150).batch(50),

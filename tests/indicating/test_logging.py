@@ -180,7 +180,7 @@ def test_val_error_bound_refuses_what_would_void_it(model, data):
 
     with pytest.raises(ValueError, match="ReduceLROnPlateau"):
         fit(callbacks.ReduceLROnPlateau())
-    with pytest.raises(ValueError, match="fitted on validation rows"):
+    with pytest.raises(ValueError, match="fitted on these rows"):
         fit(validation=(data[0][:30], data[1][:30]))
     with pytest.raises(ValueError, match="needs validation data"):
         fit(validation=None)

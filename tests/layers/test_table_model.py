@@ -25,7 +25,7 @@ def model(tmp_path_factory):
     data = kg.datasets.load(
         spellings.save(spellings.true_table(400, 0), "csv", folder, 0), **READING
     )
-    kg.build_table_mlp(data.x_train, (), data.class_names, seed=0).save(folder / "m.keras")
+    kg.build_table_mlp(data.train, (), data.class_names, seed=0).save(folder / "m.keras")
     return keras.saving.load_model(folder / "m.keras")
 
 

@@ -156,3 +156,13 @@ def test_the_logger_follows_margin_risk_as_the_weights_change(model, data):
     logged = model.fit(*data, epochs=3, callbacks=[logger], verbose=0).history["margin_risk"]
     assert len(set(logged)) == 3
     assert logged[-1] == pytest.approx(numpy_margin_risk(model.get_weights(), *data), 1e-4)
+
+
+def test_the_margin_bound_is_no_guarantee_on_copied_rows():
+    x, y = (np.tile(part.T, 4).T for part in blobs(50))
+    model = kg.build_mlp(6, (4,), 3, seed=0)
+    options = {"measures": "margin_bound", "gamma": 1, "input_bound": 20}
+    assert "is a guarantee," in kg.measure(model, x[:50], y[:50], **options).name
+    with pytest.warns(UserWarning, match="NaN for margin_bound.*copies"):
+        assert kg.measure(model, x, y, **options).isna().all()
+    assert "as you declared" in kg.measure(model, x, y, assume="independent", **options).name

@@ -116,6 +116,26 @@ def test_metrics_on_probabilities_get_probabilities(tmp_path):
     assert found["recall"] == pytest.approx(expected["recall"])
 
 
+@pytest.mark.core
+def test_auc_from_logits_ranks_by_the_odds_of_class_1(tmp_path):
+    x, y = blobs(200, classes=2)
+    model = kg.build_mlp(6, (), 2)
+    model.set_weights([0.3 * np.eye(6, 2), np.zeros(2)])
+    listed = [
+        metrics.AUC(2000, from_logits=True, name="auc"),
+        metrics.BinaryCrossentropy(from_logits=True, name="log_loss"),
+    ]
+    model.compile(keras.optimizers.SGD(0.0), metrics=listed)
+    p = softmax(numpy_logits(model.get_weights(), x), axis=1)[:, 1]
+    logs = model.fit(x, y, batch_size=200, log_bounds=False, **QUIET).history
+    assert logs["auc"] == pytest.approx([reference.roc_auc_score(y, p)], abs=1e-3)
+    assert logs["log_loss"] == pytest.approx([reference.log_loss(y, p)], rel=1e-4)
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    found = loaded.evaluate(x, y, batch_size=200, verbose=0, return_dict=True)
+    assert found["auc"] == pytest.approx(logs["auc"][0])
+
+
 def test_a_dataframes_columns_are_matched_by_name(model, tmp_path):
     table = pd.DataFrame(X, columns=list("abcdef"))
     model.fit(table, Y, batch_size=80, log_bounds=False, verbose=0)
@@ -126,6 +146,9 @@ def test_a_dataframes_columns_are_matched_by_name(model, tmp_path):
         np.testing.assert_allclose(loaded.predict(same, 80, verbose=0), logits, atol=1e-5)
     with pytest.raises(ValueError, match=r"lacks \['a'\] and adds \['g'\]"):
         loaded.predict(table.drop(columns="a").assign(g=0))
+    for other in (list("uvwxyz"), list("aabcde")):
+        with pytest.raises(ValueError, match="does not have the 6 columns"):
+            loaded.predict(table.set_axis(other, axis=1))
 
 
 def test_a_backend_that_cannot_be_used_says_what_to_set(tmp_path):

@@ -2,15 +2,16 @@
 
 import io
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_gibbs.datasets import Dataset
-from keras_gibbs.measures.measuring import measure, sharpness_curve
+from keras_gibbs.measures.measuring import sharpness_curve, wanted_measures
+from keras_gibbs.measures.subject import Subject
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
+from keras_gibbs.networks.classifier import classifier_of
 from keras_gibbs.studies.engine import worker
 from keras_gibbs.studies.engine.models import initial_model
 from keras_gibbs.studies.engine.settings import CURVE, UNSEEN, Settings
@@ -33,13 +34,13 @@ def measure_run(
     with np.load(io.BytesIO(weights), allow_pickle=False) as stored:
         model.set_weights(list(stored.values()))
     x, y = (part[: len(part) - settings.confusion] for part in worker.training_set(settings, data))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the reasons go into the record
-        names = [name for name in wanted if name not in (CURVE, UNSEEN)]
-        series = measure(
-            model, x, y, measures=names, seed=settings.seed, initial_weights=initial, progress=False
-        )
-    values: dict[str, Any] = {name: _storable(value) for name, value in series.items()}
+    classifier = classifier_of(model)
+    subject = Subject(
+        classifier, classifier.examples(x, y), settings.seed, False, initial_weights=initial
+    )
+    names = [name for name in wanted if name not in (CURVE, UNSEEN)]
+    found, undefined = subject.values(wanted_measures(names, has_init=True))
+    values: dict[str, Any] = {name: _storable(float(value)) for name, value in found.items()}
     if CURVE in wanted:
         values[CURVE] = [
             {k: _storable(v) for k, v in row.items()}
@@ -51,7 +52,7 @@ def measure_run(
         values |= {k: _storable(v) for k, v in _unseen_errors(model, settings, data).items()}
     added = {
         "measures": record.get("measures", {}) | values,
-        "undefined": record.get("undefined", {}) | series.attrs["undefined"],
+        "undefined": record.get("undefined", {}) | undefined,
     }
     return worker.Leg(settings.epochs, record=record | added | {"message": None})
 
