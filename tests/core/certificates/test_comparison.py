@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import keras_gibbs_core as core
+
+NAMES = np.array(["common", "rare a", "rare b"])
+
+
+def three_classes(seed=0):
+    """The labels' numbers, and the answers of a good old model and of a slightly worse new one."""
+    generator = np.random.default_rng(seed)
+    y = generator.choice(3, 3000, p=[0.92, 0.04, 0.04])
+    return y, *(np.where(generator.random(3000) < error, (y + 1) % 3, y) for error in (0.02, 0.03))
+
+
+def test_an_old_models_numbers_are_not_taken_for_sorted_names():
+    y, old, new = three_classes()
+    with pytest.raises(ValueError, match="In `against`"):
+        core.certify_predictions(NAMES[y], NAMES[new], against=old)
+
+
+@pytest.mark.parametrize("classes", [None, list(NAMES)])
+def test_an_old_model_with_two_rare_classes_swapped_is_refused(classes):
+    y, old, new = three_classes()
+    labels = y if classes is None else NAMES[y]
+    with pytest.raises(ValueError, match="in another order"):
+        core.certify_predictions(labels, new, against=np.array([0, 2, 1])[old], classes=classes)
+    cert = core.certify_predictions(labels, new, against=old, classes=classes)
+    assert cert.statement("error_difference").events == np.sum(new != y) - np.sum(old != y)
+
+
+@pytest.mark.parametrize("classes", [2, 10, 77])
+def test_an_old_model_that_guesses_is_not_refused(classes):
+    for seed in range(10):
+        y, old = np.random.default_rng(seed).integers(classes, size=(2, 2000))
+        assert core.certify_predictions(y, y, against=old).bound("error_difference") < -0.4
+
+
+def test_the_sentence_names_the_rate_and_never_calls_a_model_better(rows):
+    cert = core.certify_predictions(
+        rows.labels, rows.score, positive="leave", threshold=0.7, rates=["recall"], against=rows.old
+    )
+    text = " ".join(repr(cert).split())
+    assert "has an error on new examples at" in text
+    assert "has a recall on new examples at most" in text
+    assert "is better" not in text

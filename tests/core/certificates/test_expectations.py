@@ -1,0 +1,41 @@
+import re
+
+import numpy as np
+import pytest
+
+import keras_gibbs_core as core
+
+
+def with_recall(rows, recall):
+    order = np.random.default_rng(0).permutation(2 * rows)
+    labels = np.repeat([1, 0], rows)
+    answers = np.where(np.arange(2 * rows) < round(recall * rows), 1, 0)
+    return core.certify_predictions(labels[order], answers[order], rates=["recall"])
+
+
+def test_only_the_guarantee_meets_an_expectation():
+    cert = with_recall(200, 0.85)
+    assert cert.meets("recall>=0.75", "error <= 0.2")
+    assert not cert.meets("recall>=0.75", "recall>=0.82")
+    assert "unlikely to help" in repr(cert.meets("recall>=0.9"))
+
+
+def test_the_rows_that_are_said_to_settle_it_do_and_half_as_many_do_not():
+    reason = " ".join(repr(with_recall(200, 0.85).meets("recall>=0.82")).split())
+    rows = int(re.search(r"About ([\d,]+) new rows", reason)[1].replace(",", ""))
+    assert with_recall(rows // 2, 0.85).meets("recall>=0.82")
+    assert not with_recall(rows // 4, 0.85).meets("recall>=0.82")
+
+
+@pytest.mark.parametrize(
+    ("expected", "cause"),
+    [
+        ("recal>=0.8", "recall"),
+        ("recall=0.8", "<= or >="),
+        ("recall<=0.9", "sides='both'"),
+        ("error<=5", "no percentage"),
+    ],
+)
+def test_a_mistaken_expectation_is_refused(expected, cause):
+    with pytest.raises(ValueError, match=cause):
+        with_recall(200, 0.85).meets(expected)
