@@ -1,5 +1,6 @@
 """The certificate that users hold: reading it, saving it and using its model."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -219,9 +220,7 @@ class Certificate:
             ValueError: if the certificate holds no model.
             VerificationError: if the model has changed since it was certified.
         """
-        model = self.unchanged_model()
-        with model.predictor.counting():
-            return model.answer_table(x)
+        return self._checked_model().answer_table(x)
 
     def save(self, path: files.PathLike, *, overwrite: bool = False) -> None:
         """Write a folder for `load_certificate` and `verify`.
@@ -260,6 +259,11 @@ class Certificate:
 
     def unchanged_model(self) -> Shipped:
         """Return `shipped`, once it has shown itself to be the model that was certified."""
+        with self.shipped.predictor.counting() if self.shipped else contextlib.nullcontext():
+            return self._checked_model()
+
+    def _checked_model(self) -> Shipped:
+        """Outside `counting`, the model may answer from what it compiled when it was certified."""
         if self.shipped is None:
             raise ValueError(
                 "This certificate holds no model. Run the model yourself, and apply `threshold` or "
@@ -267,8 +271,7 @@ class Certificate:
             )
         self.shipped.predictor.check_unchanged(self.record.model.weights_sha256)
         if self.probe is not None:
-            with self.shipped.predictor.counting():
-                self.probe.check_unchanged(self.shipped.call)
+            self.probe.check_unchanged(self.shipped.call)
         return self.shipped
 
     def cutoff_rows(self) -> seen.Seen:

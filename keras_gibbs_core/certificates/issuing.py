@@ -185,7 +185,7 @@ def _described(model: Shipped, outputs: Outputs) -> Model:
         weights_sha256=next(iter(model.predictor.weights_hashes()), None),
         is_recorded=model.is_recorded,
         columns=None if model.is_recorded or model.predictor.encoding else model.columns,
-        from_logits=model.from_logits,
+        from_logits=outputs.are_logits if outputs.has_one_score else model.from_logits,
         has_listed_classes=model.classes.is_declared,
         has_one_score=outputs.has_one_score,
     )
