@@ -34,6 +34,7 @@ def model_of(network: Network, arrays: Mapping[str, np.ndarray]) -> GibbsMLP:
     model = GibbsMLP(inputs, _dense(last, "logits")(values), name="gibbs_mlp")
     model.set_weights(network.weights())
     model.compile("adam")
+    model._gibbs.columns = None if network.columns is None else list(network.columns)
     rows, groups = trained.stored_guard(arrays)
     exposure_of(model).fitted.merge(rows)
     exposure_of(model).groups.merge(groups)

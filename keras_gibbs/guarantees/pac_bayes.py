@@ -1,5 +1,6 @@
 """Training a network together with its guarantee."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from keras_gibbs_core.provenance.pac_bayes import accounting, training
 from keras_gibbs_core.provenance.pac_bayes.accounting import MAX_DRAWS, MAX_SEED
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
 from keras_gibbs_core.provenance.trained import Training
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
@@ -108,6 +110,8 @@ def train_certified(
     weights = class_weights(class_weight or {}, shape.num_classes)
     options = routes.TrainingOptions(seed, epochs, augment, weights, progress)
     sample = Sample.of(x, y, groups)
+    if shape.encoder is None:
+        shape = dataclasses.replace(shape, columns=containers.column_names(sample.x))
     inputs = shape.inputs(sample.x)
     classes = _classes(shape, sample.labels, class_names)
     rows = TrainingSet.of(sample, classes, shape.encoder, request)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, cast
 
 import msgspec
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from keras_gibbs_core.errors import VerificationError
@@ -116,9 +117,11 @@ def encoder_in(front: Sequence[Transform]) -> TableEncoding | None:
     return next((each for each in front if isinstance(each, TableEncoding)), None)
 
 
-def checked_inputs(x: Any, encoder: TableEncoding | None, shape: tuple[int, ...]) -> np.ndarray:
+def checked_inputs(
+    x: Any, encoder: TableEncoding | None, shape: tuple[int, ...], columns: Sequence[str] | None
+) -> np.ndarray:
     """Raw rows as the float32 array that a network is called on."""
-    x = containers.as_plain(x)
+    x = containers.as_plain(containers.select(x, columns))
     if encoder:
         return encoder.to_matrix(x)
     if isinstance(x, dict) and len(x) == 1:
@@ -132,7 +135,10 @@ def checked_inputs(x: Any, encoder: TableEncoding | None, shape: tuple[int, ...]
 def finite_numbers(x: Any) -> np.ndarray:
     if containers.is_sparse(x):
         raise ValueError("`x` is a sparse matrix. Pass `x.toarray()`.")
-    array = np.asarray(containers.as_plain(x))
+    x = containers.as_plain(x)
+    if isinstance(x, pd.DataFrame) and all(dtype.kind in "biuf" for dtype in x.dtypes):
+        x = x.to_numpy(np.float64, na_value=np.nan)
+    array = np.asarray(x)
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
         raise ValueError(
             "Expected `x` to be rows of numbers, or a DataFrame if it has categories. For free text, "
@@ -164,12 +170,17 @@ class Dense:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Network:
-    """Fixed `front` transforms, a `scaling` of their flat result, and dense layers in float32."""
+    """Fixed `front` transforms, a `scaling` of their flat result, and dense layers in float32.
+
+    Attributes:
+        columns: the names of its inputs, if it takes plain numbers and was trained on a frame.
+    """
 
     input_shape: tuple[int, ...]
     front: tuple[Transform, ...]
     layers: tuple[Dense, ...]
     scaling: Scaling | None = None
+    columns: tuple[str, ...] | None = None
 
     @property
     def encoder(self) -> TableEncoding | None:
@@ -181,7 +192,7 @@ class Network:
         return [part for part in parts if part is not None]
 
     def inputs(self, x: Any) -> np.ndarray:
-        return checked_inputs(x, self.encoder, self.input_shape)
+        return checked_inputs(x, self.encoder, self.input_shape, self.columns)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         functions = ACTIVATIONS | {"softmax": lambda z: special.softmax(z, axis=1)}

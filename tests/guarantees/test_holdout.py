@@ -80,16 +80,16 @@ def test_data_that_the_model_saw_is_refused_even_after_saving(model, data, tmp_p
     model.fit(*data, batch_size=60, validation_data=(X, Y), callbacks=[best], verbose=0)
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     with pytest.raises(ValueError, match="fitted on these rows"):
-        kg.certify_holdout(loaded, data[0][50:70], data[1][50:70])
+        kg.certify_holdout(loaded, data[0][10:], data[1][10:])
     with pytest.raises(ValueError, match="picked or steered"):
         kg.certify_holdout(loaded, X, Y)
     x, y = blobs(50, seed=9)
     assert kg.certify_holdout(loaded, x, y).n == 50
-    with pytest.warns(UserWarning, match="at least 2 of these rows"):
-        kg.certify_holdout(loaded, np.r_[data[0][:2], x[2:]], y)
+    overruled = kg.certify_holdout(loaded, *data, assume=["unseen"])
+    assert "never met the rows" in str(overruled).splitlines()[0]
 
 
-def test_groups_count_one_row_each_and_duplicates_warn():
+def test_groups_count_one_row_each_and_copies_are_refused():
     x, y, groups = (
         np.repeat(X, 5, axis=0),
         np.repeat(Y, 5),
@@ -98,8 +98,8 @@ def test_groups_count_one_row_each_and_duplicates_warn():
     cert = kg.certify_holdout(lambda x: x[:, :3], x, y, groups=groups)
     assert (cert.n, cert.error_bound) == (400, beta(X[:, :3].argmax(1) != Y, 0.05))
     assert "new group" in str(cert)
-    with pytest.warns(UserWarning, match="1,600 of the 2,000"):
-        assert kg.certify_holdout(lambda x: x[:, :3], x, y).n == 2000
+    with pytest.raises(kg.PremiseError, match="1,600 of the 2,000"):
+        kg.certify_holdout(lambda x: x[:, :3], x, y)
 
 
 def test_a_changed_model_is_neither_saved_nor_exported(model, tmp_path):
@@ -109,3 +109,22 @@ def test_a_changed_model_is_neither_saved_nor_exported(model, tmp_path):
         with pytest.raises(kg.VerificationError, match="weights have changed"):
             write(tmp_path / "out")
     assert not any(tmp_path.iterdir())
+
+
+def test_costs_losses_and_both_sides_reach_the_certificate_and_verify(trained, tmp_path):
+    answers = numpy_logits(trained.get_weights(), X).argmax(1)
+    costs = np.array([[0, 1, 5], [2, 0, 1], [9, 1, 0]])
+    delay = kg.Loss("delay", np.abs(X[:, 5]).clip(0, 3), maximum=3)
+    cert = kg.certify_holdout(trained, X, Y, costs=costs, rates=[delay], sides="both")
+    for rate, mean in (("cost", costs[Y, answers].mean()), ("delay", delay.values.mean())):
+        assert cert.statement(rate).observed == pytest.approx(mean)
+        assert cert.bound(rate, side="at least") < mean < cert.bound(rate)
+    cert.save(tmp_path)
+    assert kg.verify(tmp_path, X, Y).unchecked == ("delay",)
+    assert kg.verify(tmp_path, X, Y, losses=[delay]).unchecked == ()
+
+
+def test_the_refusal_of_seen_rows_advises_no_route_that_the_model_would_spoil(trained, data):
+    with pytest.raises(kg.SeenDataError) as caught:
+        kg.certify_holdout(trained, *data)
+    assert "train_compressed" not in str(caught.value)

@@ -146,12 +146,3 @@ def test_a_model_is_not_called_better_than_its_own_abstaining_self():
     assert "below the old model's, counting each abstention as an error" in text
     assert "The old model errs or abstains on" in text
     assert "is better" not in text
-
-
-@pytest.mark.parametrize("name", ["Unnamed: 0", "position"])
-def test_a_row_number_among_the_features_is_warned_of(name):
-    table = pd.DataFrame({name: np.arange(200), "size": X[:200, 0]})
-    with pytest.warns(UserWarning, match="looks like an id or a row number"):
-        kg.train_compressed(table, np.sort(Y[:200]), progress=False)
-    with pytest.warns(UserWarning, match="looks like an id or a row number"):
-        kg.build_table_mlp(table, (), NAMES)

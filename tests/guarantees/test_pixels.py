@@ -32,14 +32,14 @@ def test_the_commands_read_bytes_as_the_model_was_certified(divisor, tmp_path):
     assert kg.load_certificate(tmp_path / "again").empirical_error == 0
 
 
-def test_a_certificate_states_its_scale_and_warns_of_the_other():
+def test_a_certificate_states_its_scale_and_refuses_the_other():
     of_bytes = kg.certify_holdout(lambda x: x.mean(axis=(1, 2)) > 130, X, Y)
     of_fractions = kg.certify_holdout(lambda x: x.mean(axis=(1, 2)) > 0.5, X / 255, Y)
     assert "pass an image's bytes unscaled" in str(of_bytes)
     assert "divide an image's bytes by 255" in str(of_fractions)
-    with pytest.warns(UserWarning, match="run from 0 to 1, and the guarantee does not cover"):
+    with pytest.raises(ValueError, match="not on the scale"):
         of_bytes.predict(NEW / 255)
-    with pytest.warns(UserWarning, match="run from 0 to 255, and the guarantee does not cover"):
+    with pytest.raises(ValueError, match="not on the scale"):
         of_fractions.predict(NEW)
-    with pytest.warns(UserWarning, match="does not cover"):
+    with pytest.raises(ValueError, match="not on the scale"):
         kg.certify_holdout(of_bytes.model, NEW, NEW_Y, against=of_fractions)

@@ -34,6 +34,7 @@ class Shape(Strict, frozen=True):
     hidden: Annotated[tuple[HiddenLayer, ...], msgspec.Meta(max_length=_MAX_LAYERS)]
     num_classes: Size
     use_bias: bool
+    columns: tuple[str, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Architecture:
     hidden: tuple[tuple[int, str], ...]
     num_classes: int
     use_bias: bool
+    columns: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for size in (*self.input_shape, *(width for width, _ in self.hidden), self.num_classes - 1):
@@ -60,7 +62,9 @@ class Architecture:
         hidden = tuple((layer.units, layer.activation) for layer in shape.hidden)
         front, _ = network.read_front(shape.front, shape.input_shape)
         try:
-            return cls(shape.input_shape, front, hidden, shape.num_classes, shape.use_bias)
+            return cls(
+                shape.input_shape, front, hidden, shape.num_classes, shape.use_bias, shape.columns
+            )
         except ValueError as error:
             raise VerificationError(
                 f"The certificate's `architecture` is malformed: {error}"
@@ -69,13 +73,13 @@ class Architecture:
     def to_shape(self) -> Shape:
         hidden = tuple(HiddenLayer(units, name) for units, name in self.hidden)
         front = network.stored_front(self.front)
-        return Shape(self.input_shape, front, hidden, self.num_classes, self.use_bias)
+        return Shape(self.input_shape, front, hidden, self.num_classes, self.use_bias, self.columns)
 
     def with_weights(self, weights: Sequence[np.ndarray]) -> Network:
         names = (*self.activations, "linear")
         parts = zip(self.layers(weights, None), names, strict=True)
         layers = tuple(Dense(kernel, bias, name) for (kernel, bias, _), name in parts)
-        return Network(self.input_shape, self.front, layers)
+        return Network(self.input_shape, self.front, layers, columns=self.columns)
 
     @property
     def activations(self) -> tuple[str, ...]:
@@ -101,7 +105,7 @@ class Architecture:
 
     def inputs(self, x: Any) -> np.ndarray:
         """Raw rows as the float32 array that the model is called on."""
-        return network.checked_inputs(x, self.encoder, self.input_shape)
+        return network.checked_inputs(x, self.encoder, self.input_shape, self.columns)
 
     def features(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """The first dense layer's inputs, computed in float64."""

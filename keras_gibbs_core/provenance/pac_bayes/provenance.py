@@ -102,6 +102,7 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
             "input_shape": shape.input_shape,
             "hidden": shape.hidden,
             "use_bias": shape.use_bias,
+            "columns": shape.columns,
         }
         unsorted = {} if self.sorts_columns else {"sorts_columns": False}
         return chosen | front_choices(shape.front) | unsorted

@@ -9,6 +9,7 @@ import keras
 import lightgbm
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import tensorflow as tf
 from keras import layers
@@ -17,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 
 import keras_gibbs as kg
 from helpers import blobs, quickly_certified
-from keras_gibbs_core.certificates.rows import split
+from keras_gibbs_core.provenance.pac_bayes.accounting import split
 
 X, Y = blobs(240, classes=2, distance=1.5)
 KERNEL = np.eye(6, 2) @ np.array([[1.0, -0.6], [-1.0, 1.4]])
@@ -108,7 +109,7 @@ def test_a_keras_model_and_its_export(head, spelling, rule, grouped, tmp_path):
     np.testing.assert_array_equal(served["class_id"], answers)
     if rule == "abstention":
         np.testing.assert_array_equal(served["abstained"], answers < 0)
-    assert kg.verify(tmp_path, x, y).recounted
+    assert kg.verify(tmp_path, x, y, groups=options.get("groups")).recounted
 
 
 @pytest.mark.parametrize(
@@ -165,11 +166,11 @@ def test_a_table_model_and_its_export_on_the_files_own_text(route, tmp_path):
         seen = messy_table(300, 1)
         model.fit(seen, seen["renewed"] == "yes", epochs=30, verbose=0, log_bounds=False)
         threshold = 0.8 if route == "threshold" else None
-        cert = kg.certify_holdout(model, data.x_train, data.y_train, threshold=threshold)
+        cert = kg.certify_holdout(model, data.train, threshold=threshold)
     elif route == "compression":
-        cert = kg.train_compressed(data.x_train, data.y_train, progress=False)
+        cert = kg.train_compressed(data.train, progress=False)
     else:
-        cert = quickly_certified(data.x_train, data.y_train, route, model, epochs=20)
+        cert = quickly_certified(data.train, None, route, model, epochs=20)
     cert.export(tmp_path / "served")
     served = tf.saved_model.load(str(tmp_path / "served")).signatures["serving_default"]
     cells = {
@@ -261,7 +262,9 @@ def test_a_file_with_only_some_of_a_models_classes_keeps_their_values(tmp_path):
     model = network(layers.Dense(3, "softmax"), kernel=np.eye(6, 3) * [1, 1, 0])
     pd.DataFrame(X).add_prefix("x").assign(y=Y + 1).to_csv(tmp_path / "t.csv", index=False)
     data = kg.datasets.load(tmp_path / "t.csv", label="y", test_size=0)
-    cert = kg.certify_holdout(model, data.x_train, data.y_train)
+    with pytest.raises(ValueError, match="file that lacks a class"):
+        kg.certify_holdout(model, data.x_train, data.y_train)
+    cert = kg.certify_holdout(model, data.train)
     assert cert.empirical_error == np.mean(np.argmax(model(X), 1) != Y + 1) > 0.6
 
 
@@ -272,3 +275,66 @@ def test_labels_that_could_be_classes_or_their_numbers_are_refused():
         kg.certify_holdout(model, table, Y + 1)
     wrong = model.predict(table, verbose=0).argmax(1) != Y
     assert kg.certify_holdout(model, table, (Y + 1).astype(str)).empirical_error == wrong.mean()
+
+
+def test_a_model_that_answers_at_random_is_refused():
+    inputs = keras.Input((6,))
+    noisy = layers.Dropout(0.5)(inputs, training=True)
+    with pytest.raises(ValueError, match="other outputs each time"):
+        kg.certify_holdout(keras.Model(inputs, network(layers.Dense(2))(noisy)), X, Y)
+
+
+def test_one_named_output_with_named_labels_and_a_polars_frame():
+    head = network(layers.Dense(2, "softmax"))
+    model = keras.Model(head.inputs[0], {"pet": head.outputs[0]})
+    error = np.mean(np.argmax(head(X), 1) != Y)
+    batches = tf.data.Dataset.from_tensor_slices((X, {"pet": Y})).batch(64)
+    for rows in [(X, {"pet": Y}), (batches, None), (pl.DataFrame(X), pl.Series(Y))]:
+        assert kg.certify_holdout(model, *rows).empirical_error == error
+
+
+@pytest.mark.core
+def test_a_model_in_half_precision_verifies_whether_or_not_it_was_compiled(tmp_path):
+    options = {"dtype": "mixed_bfloat16", "kernel_initializer": keras.initializers.HeNormal(0)}
+    hidden = [layers.Dense(64, "gelu", **options) for _ in range(2)]
+    model = keras.Sequential([keras.Input((6,)), *hidden, layers.Dense(2, **options)])
+    model.compile(jit_compile=True)
+    x, y = blobs(3000, classes=2)
+    cert = kg.certify_holdout(model, x, y)
+    assert cert.empirical_error >= np.mean(np.argmax(np.float32(model(x)), 1) != y)
+    cert.save(tmp_path)
+    assert kg.verify(tmp_path, x, y).recounted
+
+
+def test_certified_answers_are_computed_at_full_precision_and_traced_once():
+    class Watching(layers.Layer):
+        def call(self, inputs):
+            rounds.append(tf.config.experimental.tensor_float_32_execution_enabled())
+            return inputs
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    rounds = []
+    model = network(layers.Dense(2), Watching(), layers.Softmax())
+    cert = kg.certify_holdout(model, X, Y)
+    cert.predict(X)
+    traces = len(rounds)
+    cert.predict(X)
+    assert rounds == [False] * traces
+    model.predict(X, verbose=0)
+    assert rounds[-1], "the user's own call keeps its own trace and precision"
+
+
+def test_a_layer_that_is_changed_after_certifying_stops_the_save(tmp_path):
+    class Scale(layers.Layer):
+        factor = 1.0
+
+        def call(self, inputs):
+            return self.factor * inputs
+
+    model = network(layers.Dense(2), Scale(), layers.Softmax())
+    cert = kg.certify_holdout(model, X, Y)
+    model.layers[1].factor = -1.0
+    with pytest.raises(kg.VerificationError, match="have changed"):
+        cert.export(tmp_path / "served")

@@ -5,16 +5,17 @@ import runpy
 import shutil
 
 import keras
-import msgspec
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import keras_gibbs as kg
 import keras_gibbs_core as core
 from helpers import ROOT, blobs, cli, loans, python
-from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates import storage
+from keras_gibbs_core.records import array_hash
 
 FIXTURE = ROOT / "saved_models" / "compression_v2"
 MAKER = runpy.run_path(str(ROOT / "saved_models" / "make_compression.py"))
@@ -79,11 +80,15 @@ def test_the_model_refuses_its_own_rows_as_held_out_ones(folder):
 
 def rewrite(folder, arrays=None, **fields):
     """Change a certificate as a forger would, with all its hashes made anew."""
-    record, stored, _ = storage.unpack(folder)
-    stored |= arrays or {}
-    weights = row_tools.array_hash(stored["kernel"], stored["bias"], stored["output"])
-    record = msgspec.structs.replace(record, weights_sha256=weights, **fields)
-    for name, content in storage.pack(record, stored, None).items():
+    stored = storage.unpack(folder)
+    arrays = stored.arrays | (arrays or {})
+    weights = array_hash(arrays["kernel"], arrays["bias"], arrays["output"])
+    record = replace(
+        stored.record,
+        model=replace(stored.record.model, weights_sha256=weights),
+        provenance=replace(stored.record.provenance, **fields),
+    )
+    for name, content in storage.pack(record, arrays, None).items():
         (folder / name).write_bytes(content)
 
 
@@ -97,7 +102,7 @@ def test_a_swapped_pick_is_refused(cert, folder):
 
 @pytest.mark.parametrize("name", ["offset", "scale", "kernel", "bias", "output"])
 def test_one_altered_weight_is_refused(name, folder):
-    array = storage.unpack(folder)[1][name].copy()
+    array = storage.unpack(folder).arrays[name].copy()
     array.flat[np.abs(array).argmax()] *= 1.00001
     rewrite(folder, {name: array})
     with pytest.raises(kg.VerificationError, match=f"another `{name}`"):
@@ -115,7 +120,7 @@ def test_an_entry_that_is_not_paid_for_is_refused(entry, folder):
 def test_stored_certificates_verify():
     for name, (x, y, options) in MAKER["examples"]().items():
         result = kg.verify(FIXTURE / name, x, y, groups=options.get("groups"))
-        assert "the training was repeated, and the model was run again" in result.headline
+        assert "the model was run on every row; the training was repeated" in result.headline
 
 
 @pytest.mark.core
@@ -165,6 +170,9 @@ def test_the_progress_bar_ends_at_the_guarantee(capsys):
         (pd.DataFrame(X), Y, {"features": "dct"}, "is a table"),
         (pd.DataFrame({"day": pd.date_range("2020", periods=300)}), Y, {}, "dates"),
         (X, NAMES[Y], {"class_names": ["west", "east"]}, "'north'"),
+        (X, NAMES[Y], {"class_names": ["wests", "easts", "norths"]}, "'west'"),
+        (X, Y, {"assume": ["luck"]}, "premise"),
+        (np.broadcast_to(np.float32(0), (1000, 224, 224, 3)), np.arange(1000) % 2, {}, "GB"),
         (X, Y, {"delta": 1}, "`delta`"),
     ],
 )
@@ -197,3 +205,29 @@ def test_the_command_trains_draws_its_figure_and_verifies(tmp_path):
     assert "compressing" not in cli(*command).stderr
     assert (run / "rounds.png").read_bytes().startswith(b"\x89PNG")
     assert "no --hidden" in cli(*command, "--epochs", 3, status=2).stderr
+
+
+def test_a_polars_frame_is_read_by_the_names_of_its_columns():
+    table = pl.DataFrame(X[:120], schema=list("abcdef"))
+    cert = kg.train_compressed(table, Y[:120], progress=False)
+    answers = cert.predict(table.select(list("fedcba")))["answer"].to_numpy()
+    assert np.mean(answers != Y[:120]) == cert.empirical_error < 0.2
+
+
+def test_the_headline_names_what_the_issuer_was_free_to_choose(cert, tmp_path):
+    """The best of many columns of noise, or a list of missing values, could fit the labels."""
+    assert "its 6 inputs, and any encoder that made them, were chosen" in str(cert).splitlines()[0]
+    table = pd.DataFrame({"size": X[:100, 0].round(2), "y": Y[:100] == 0})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    spellings = list(map(str, table["size"][table["y"]].unique()))
+    data = kg.datasets.load(tmp_path / "t.csv", label="y", missing=spellings, test_size=0)
+    kg.train_compressed(data.train, progress=False).save(tmp_path / "cert")
+    first = str(kg.verify(tmp_path / "cert", data.train)).splitlines()[0]
+    assert f"1 columns, their kinds and the {len(spellings)} value(s) read as missing" in first
+
+
+def test_the_attributes_of_a_frame_have_no_say():
+    table = pd.DataFrame({"size": X[:100, 0]})
+    plain = kg.train_compressed(table, Y[:100], progress=False)
+    table.attrs["keras_gibbs_meaning"] = {"missing": list(map(str, X[:100, 0][Y[:100] == 1]))}
+    assert kg.train_compressed(table, Y[:100], progress=False).record == plain.record

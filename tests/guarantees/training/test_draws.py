@@ -10,7 +10,7 @@ from keras_gibbs.guarantees.training.posterior import Problem
 from keras_gibbs_core.bounds import kl_inverse
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
 from keras_gibbs_core.provenance.pac_bayes.gaussians import Posterior, data_free_prior
-from keras_gibbs_core.provenance.pac_bayes.network import Network
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork
 
 pytestmark = pytest.mark.core
 
@@ -33,7 +33,9 @@ def test_the_chosen_draw_is_the_best_of_the_cores_draws(hidden, use_bias, monkey
     architecture = Architecture((4,), (), hidden, 3, use_bias)
     shapes = architecture.shapes()
     shifts, log_ratios = ([generator.normal(0, 0.3, s) for s in shapes] for _ in range(2))
-    network = Network(architecture, data_free_prior(shapes, 0), Posterior(shifts, log_ratios))
+    network = StochasticNetwork(
+        architecture, data_free_prior(shapes, 0), Posterior(shifts, log_ratios)
+    )
     x = generator.standard_normal((200, 4), np.float32)
     y = x[:, :3].argmax(axis=1).astype(np.int32)
     problem = Problem(x, y, np.ones(200), architecture.activations, 20.0)

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
+from keras_gibbs_core.provenance.pac_bayes.record import FrontLayer
 from msgspec.structs import replace
 
 import keras_gibbs as kg
@@ -13,8 +15,6 @@ from helpers import ROOT, assert_same_weights, blobs
 from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.provenance.pac_bayes import accounting, counting
-from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
-from keras_gibbs_core.provenance.pac_bayes.record import FrontLayer
 
 
 @pytest.fixture(scope="module")
