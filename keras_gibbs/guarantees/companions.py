@@ -1,74 +1,145 @@
-"""Checking that the model files beside a certificate are the certified model."""
+"""Checking that the model files with a certificate give the certified answers.
 
+A file with another model fails the check. One that holds the certified model without the certified
+rule, as those of release 0.2.0 do, is named as giving other answers.
+"""
+
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 
-from keras_gibbs.guarantees.runner import KerasRunner, layer_settings
-from keras_gibbs.models.gibbs_mlp import load_model
-from keras_gibbs.networks.graph import chain
-from keras_gibbs.serving import saved_model
-from keras_gibbs_core.certificates import rows, storage
-from keras_gibbs_core.certificates.record import Record, VerificationError
-from keras_gibbs_core.predictors.predictor import Runner
+from keras_gibbs.guarantees.predictor import KerasPredictor
+from keras_gibbs.networks import archive
+from keras_gibbs.networks.archive import Archive
+from keras_gibbs.serving import model_file, saved_model
+from keras_gibbs_core.certificates import storage
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.provenance.evidence import Findings
+
+EXPORT = "saved_model"
 
 
-def check(path: Path, record: Record, runner: Runner | None) -> tuple[list[str], list[str]]:
-    """Check the export that `path` is, or the models in the output of `train`.
+def check(
+    path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
+) -> set[Path]:
+    """Check the models in a certificate's folder, an export or the output of `train`.
 
-    Return what was checked, and what is taken on trust.
+    `predictor` is the certified model and `x` some of its rows, where they exist. Return the files
+    that have been accounted for.
     """
-    checked = []
-    trusted = []
-    for folder in (path, path / "saved_model"):
-        if (folder / saved_model.GRAPH).exists():
-            _check_export(folder, record)
-            checked.append("The SavedModel's variables are the certified weights.")
-            trusted.append(
-                "The SavedModel's graph computes this network. It was not run; `cert.export` makes "
-                "a new one."
-            )
-            if record.format_version == 1 and runner is not None and runner.encoding is not None:
-                trusted.append(
-                    "The SavedModel reads cells as the certificate did. Those of release 0.1.0 took "
-                    "words such as NA for unknown and not for missing, so export it again."
-                )
-    folder = storage.locate(path)
-    if folder != path and folder.parent == path and (path / storage.MODEL).exists():
-        _check_model(path / storage.MODEL, record, runner)
-        checked.append(f"{storage.MODEL} has the certified layers and weights.")
-    return checked, trusted
-
-
-def _check_model(path: Path, record: Record, runner: Runner | None) -> None:
+    exports = [each for each in (path, path / EXPORT) if (each / saved_model.GRAPH).exists()]
+    folders = {storage.locate(path), path, *(each / storage.ASSETS for each in exports)}
+    models = sorted(each / storage.MODEL for each in folders if (each / storage.MODEL).exists())
+    certified = predictor if isinstance(predictor, KerasPredictor) else None
     try:
-        model = load_model(path)
-    except ValueError as error:
-        raise VerificationError(str(error)) from None
-    if KerasRunner(model).weights_sha256() != record.weights_sha256:
-        raise VerificationError(f"{path} does not hold the certified weights.")
-    if runner is None or not _have_the_same_layers(model, runner.model):
-        raise VerificationError(f"{path} does not have the certified model's layers.")
-
-
-def _have_the_same_layers(first: keras.Model, second: keras.Model) -> bool:
-    """`train` writes plain chains, so anything else is not its model."""
-    try:
-        steps = [[type(step) for step in chain(model)] for model in (first, second)]
-    except ValueError:
-        return False
-    return steps[0] == steps[1] and layer_settings(first) == layer_settings(second)
-
-
-def _check_export(folder: Path, record: Record) -> None:
-    if storage.unpack(folder / storage.ASSETS)[0] != record:
-        raise VerificationError(f"{folder} carries another certificate.")
-    try:
-        is_unchanged = saved_model.graph_is_unchanged(folder)
-        weights = saved_model.read_weights(folder)
+        known = {file for each in exports for file in _check_assets(each, record)}
+        for each in exports:
+            known |= _check_export(each, record, certified, findings)
+        if certified is None:
+            return known
+        for copies in _by_content(models):
+            names = " and ".join(each.relative_to(path).as_posix() for each in copies)
+            _check_model(copies[0], names, record, certified, x, findings)
     except (ValueError, FileNotFoundError) as error:
         raise VerificationError(str(error)) from None
-    if not is_unchanged:
+    return known | set(models)
+
+
+def _by_content(paths: list[Path]) -> list[list[Path]]:
+    copies: dict[str, list[Path]] = {}
+    for path in paths:
+        if not path.is_file():  # a pipe or a device may never end
+            raise VerificationError(f"{path} is not a regular file.")
+        copies.setdefault(storage.file_hash(path), []).append(path)
+    return list(copies.values())
+
+
+def _check_model(
+    path: Path, names: str, record: Record, certified: KerasPredictor, x: Any, findings: Findings
+) -> None:
+    loaded = archive.load_model(path)
+    if record.model.weights_sha256 not in archive.weights_hashes(loaded):
+        raise VerificationError(f"{path} does not hold the certified weights.")
+    stated = record.model
+    found = Archive.of(loaded).computation()
+    expected = model_file.with_rule(certified.model, record.plan, stated.from_logits, stated.pixels)
+    has_rule = expected is not None and found == expected.computation()
+    if not has_rule and found != Archive.of(certified.model).computation():
+        raise VerificationError(f"{path} does not have the certified model's layers and rule.")
+    if x is not None and not _gives_the_same(
+        model_file.original_model(loaded), certified, x, record
+    ):
+        raise VerificationError(f"{path} does not give the certified model's outputs.")
+    if has_rule:
+        findings.checked.append(f"The layers, weights and rule of {names} are the certified ones.")
+    else:
+        _note_missing_rule(f"The model in {names}", "`cert.save`", record, findings)
+
+
+def _gives_the_same(model: keras.Model, certified: KerasPredictor, x: Any, record: Record) -> bool:
+    found, expected = (
+        each.call(x, record.model.from_logits, True) for each in (KerasPredictor(model), certified)
+    )
+    assert found.scores is not None
+    assert expected.scores is not None
+    size = np.abs(np.nan_to_num(expected.scores, posinf=0, neginf=0)).max(initial=1)
+    room = expected.tolerance * size
+    return np.allclose(found.scores, expected.scores, rtol=0, atol=room, equal_nan=True)
+
+
+def _check_assets(folder: Path, record: Record) -> list[Path]:
+    if storage.unpack(folder / storage.ASSETS).record != record:
+        raise VerificationError(f"{folder} carries another certificate.")
+    return [folder / storage.ASSETS / name for name in (storage.RECORD, storage.ARRAYS)]
+
+
+def _check_export(
+    folder: Path, record: Record, certified: KerasPredictor | None, findings: Findings
+) -> set[Path]:
+    if not saved_model.graph_is_unchanged(folder):
         raise VerificationError(f"{folder / saved_model.GRAPH} has changed since it was exported.")
-    if rows.array_hash(*weights) != record.weights_sha256:
+    if record.model.weights_sha256 not in archive.hashes_of(saved_model.read_weights(folder)):
         raise VerificationError(f"The variables of {folder} are not the certified weights.")
+    findings.checked.append("The SavedModel's variables are the certified weights.")
+    if not saved_model.declares(folder, record.plan.rule, record.model.pixels):
+        _note_missing_rule("An endpoint of the SavedModel", "`cert.export`", record, findings)
+    elif certified is not None and _is_as_exported_here(folder, record, certified.model):
+        findings.checked.append("The SavedModel's graph is that of the certified model and rule.")
+        return saved_model.own_files(folder)
+    findings.trusted.append(
+        "The SavedModel's graph gives the certified answers. It is not the graph that is exported "
+        "here, and it was not run, since it may be anyone's code. `cert.export` makes one that "
+        "needs no trust."
+    )
+    return saved_model.own_files(folder)
+
+
+def _is_as_exported_here(folder: Path, record: Record, model: keras.Model) -> bool:
+    from keras_gibbs.serving import comparing  # not at the top: JAX must run without TensorFlow
+
+    stated = record.model
+    with tempfile.TemporaryDirectory() as own:
+        saved_model.export(
+            model, own, plan=record.plan, from_logits=stated.from_logits, pixels=stated.pixels
+        )
+        return comparing.are_the_same(folder, Path(own))
+
+
+def _note_missing_rule(subject: str, remedy: str, record: Record, findings: Findings) -> None:
+    rule = record.plan.rule
+    if isinstance(rule, CutOff):
+        findings.cautions.append(
+            f"{subject} lacks the cut-off of {rule.cut}, so its answers are not the certified ones. "
+            f"Write it again with {remedy}."
+        )
+    else:
+        findings.trusted.append(
+            f"{subject} is sent images that run from {record.model.pixels}, since it refuses no "
+            f"others. One from {remedy} does."
+        )

@@ -150,17 +150,19 @@ def within_limits(weights: int) -> Iterator[None]:
                 raise ValueError("its layers ask for more weights than it holds")
         return add_weight(layer, shape, *args, **kwargs)
 
-    def measured(operation: Any, *args: Any, **kwargs: Any) -> Any:
-        outputs = symbolic_call(operation, *args, **kwargs)
-        if threading.get_ident() == thread:
-            for output in keras.tree.flatten(outputs):
-                _check_row(getattr(output, "shape", ()))
-        return outputs
+    def measured(owner: type[keras.Operation]) -> Any:
+        symbolic_call = owner.symbolic_call
 
-    with _ONE_AT_A_TIME:
-        add_weight, symbolic_call = keras.Layer.add_weight, keras.Operation.symbolic_call
-        with (
-            mock.patch.object(keras.Layer, "add_weight", counted),
-            mock.patch.object(keras.Operation, "symbolic_call", measured),
-        ):
+        def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            outputs = symbolic_call(operation, *args, **kwargs)
+            if threading.get_ident() == thread:
+                for output in keras.tree.flatten(outputs):
+                    _check_row(getattr(output, "shape", ()))
+            return outputs
+
+        return mock.patch.object(owner, "symbolic_call", call)
+
+    with _ONE_AT_A_TIME, measured(keras.Layer), measured(keras.Operation):
+        add_weight = keras.Layer.add_weight
+        with mock.patch.object(keras.Layer, "add_weight", counted):
             yield

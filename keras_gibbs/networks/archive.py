@@ -82,6 +82,16 @@ class Archive:
                 archive.writestr(zipfile.ZipInfo(name), content)
         return buffer.getvalue()
 
+    def computation(self) -> tuple[Any, dict[str, bytes]]:
+        """All that decides the model's outputs beside its weights, in a form that can be compared."""
+        config = json.loads(json.dumps(self.config))
+        for entry in allowed.dicts_in(config):
+            if "output_layers" in entry:
+                _number_layers(entry)
+            if "class_name" in entry:
+                _drop_incidentals(entry)
+        return config, {name: data for name, data in self.members.items() if "/" in name}
+
     def load(self) -> keras.Model:
         """Check the content, and give Keras a file of nothing but what was checked."""
         allowed.check_config(self.config)
@@ -120,20 +130,22 @@ def load_model(path: files.PathLike) -> keras.Model:
         raise ValueError(f"{path} cannot be loaded safely: {_cause(error)}.") from None
 
 
-def archive_of(model: keras.Model) -> Archive | None:
-    """The model for inference alone. None if `load_model` would not give its weights back."""
+def safe_copy(model: keras.Model) -> keras.Model | None:
+    """What `load_model` gives for the model's file. None if that fails, or has other weights.
+
+    The copy has no optimizer, whose state would tell of the last rows that were trained on.
+    """
     try:
-        # The copy has no optimizer, whose state would tell of the last rows that were trained on.
         copy = Archive.of(model).load()
     except Exception:  # saving and loading run the user's own layers, which may raise anything
         return None
-    return Archive.of(copy) if weights_hash(copy) == weights_hash(model) else None
+    return copy if weights_hash(copy) == weights_hash(model) else None
 
 
 def model_bytes(model: keras.Model) -> bytes | None:
     """The model as a `.keras` file without an optimizer. None if that would not load again."""
-    archive = archive_of(model)
-    return archive and archive.to_bytes()
+    copy = safe_copy(model)
+    return None if copy is None else Archive.of(copy).to_bytes()
 
 
 def weights_hash(model: keras.Model) -> str:
@@ -143,7 +155,10 @@ def weights_hash(model: keras.Model) -> str:
 
 def weights_hashes(model: keras.Model) -> tuple[str, ...]:
     """`weights_hash`, and then what releases up to 0.2.0 gave for these weights on any backend."""
-    weights = model.get_weights()
+    return hashes_of(model.get_weights())
+
+
+def hashes_of(weights: list[np.ndarray]) -> tuple[str, ...]:
     hashes = [array_hash(*_recast(weights, np.int32, np.int64))]
     if any(weight.dtype in (np.int32, np.int64) for weight in weights):
         hashes += [array_hash(*weights), array_hash(*_recast(weights, np.int64, np.int32))]
@@ -171,6 +186,27 @@ def _drop_newer_arguments(entry: dict[str, Any]) -> None:
         for name, value in _NEWER_ARGUMENTS.items():
             if name in arguments and arguments[name] == value:
                 del arguments[name]
+
+
+def _number_layers(graph: dict[str, Any]) -> None:
+    """Refer to a functional model's layers by their places, and not by their names."""
+    places = {layer.pop("name"): place for place, layer in enumerate(graph["layers"])}
+    for tensor in allowed.tensors_in([layer["inbound_nodes"] for layer in graph["layers"]]):
+        name, *position = tensor["keras_history"]
+        tensor.clear()
+        tensor["source"] = [places[name], *position]
+    for ends in ("input_layers", "output_layers"):
+        graph[ends] = keras.tree.map_structure(lambda part: places.get(part, part), graph[ends])
+
+
+def _drop_incidentals(entry: dict[str, Any]) -> None:
+    for name in ("build_config", "shared_object_id"):
+        entry.pop(name, None)
+    if isinstance(arguments := entry.get("config"), dict) and "Policy" not in entry["class_name"]:
+        for name in list(arguments):
+            if name in ("name", "seed", "trainable") or name.endswith("_initializer"):
+                del arguments[name]
+        arguments.get("keras_gibbs", {}).pop("seed", None)
 
 
 def _check_weights(content: bytes) -> None:

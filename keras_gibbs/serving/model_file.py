@@ -10,11 +10,13 @@ import msgspec
 
 from keras_gibbs.layers.answers import CertifiedAnswers, Decision, PixelScale, ShippingLayer
 from keras_gibbs.networks import allowed
-from keras_gibbs.networks.archive import Archive, archive_of
+from keras_gibbs.networks.archive import Archive, safe_copy
+from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.heads import outputs_logits
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.samples.pixels import Scale
+from keras_gibbs_core.samples.seen import Seen
 
 _SHIPPING_LAYERS = [keras.saving.get_registered_name(c) for c in (PixelScale, CertifiedAnswers)]
 
@@ -27,19 +29,34 @@ def decision_of(model: keras.Model, plan: Plan | None, from_logits: bool | None)
 
 
 def shipped_bytes(
-    model: keras.Model, plan: Plan, from_logits: bool | None, pixels: Scale | None
+    model: keras.Model,
+    plan: Plan,
+    from_logits: bool | None,
+    pixels: Scale | None,
+    chosen_on: Seen | None = None,
 ) -> bytes | None:
     """A `.keras` file whose highest output is the certified answer.
 
-    It refuses images that are not on the scale `pixels`. None if no such file would load safely,
-    or if the model is a subclass, which has no graph to add the rule to.
+    It refuses images that are not on the scale `pixels`. A GibbsMLP in it knows the rows that its
+    cut-off was `chosen_on`. None if no such file would load safely, or if the model is a subclass,
+    which has no graph to add the rule to.
     """
-    archive = archive_of(model)
-    if archive is None:
+    copy = safe_copy(model)
+    if copy is None:
         return None
+    exposure_of(copy).chosen_on.merge(chosen_on or Seen())
+    archive = with_rule(copy, plan, from_logits, pixels)
+    return archive and archive.to_bytes()
+
+
+def with_rule(
+    model: keras.Model, plan: Plan, from_logits: bool | None, pixels: Scale | None
+) -> Archive | None:
+    """The model between the layers that it needs, if it has a graph to add them to."""
+    archive = Archive.of(model)
     has_cut_off = isinstance(plan.rule, CutOff)
     if not isinstance(model, keras.Function | keras.Sequential):
-        return None if has_cut_off or pixels else archive.to_bytes()
+        return None if has_cut_off or pixels else archive
     graph = archive.config["config"]
     for layer in _added(graph):
         layer["config"]["was_counted"] = True
@@ -48,7 +65,7 @@ def shipped_bytes(
     if has_cut_off:
         decision = msgspec.to_builtins(decision_of(model, plan, from_logits))
         _put_last(graph, CertifiedAnswers(decision, name=_free_name(graph, "certified_answers")))
-    return archive.to_bytes()
+    return archive
 
 
 def added_rule(loaded: keras.Model) -> tuple[Decision | None, Scale | None]:

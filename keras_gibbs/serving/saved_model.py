@@ -23,6 +23,7 @@ from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs_core import files
 from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.predictors.rules import Largest, Rule
 from keras_gibbs_core.records import Strict
 from keras_gibbs_core.samples.pixels import Scale
 
@@ -30,6 +31,8 @@ FORMAT_VERSION = 1
 ASSETS = "assets.extra"
 GRAPH = "saved_model.pb"
 FINGERPRINT = "fingerprint.pb"
+# The stored value that says which of the others each variable gets.
+OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 # The status with which the process that exports for JAX passes on a `NotPortableError`.
 REFUSED = 65
 MAX_GRAPH_BYTES = 1 << 30
@@ -37,13 +40,11 @@ MAX_INDEX_BYTES = 4 << 20  # of the variables' names and shapes, which is about 
 _ABOUT = "keras_gibbs.json"
 _INDEX = "variables/variables.index"
 _VALUES = "variables/variables.data-?????-of-?????"
+_PARTS = (GRAPH, FINGERPRINT, _INDEX, _VALUES, f"{ASSETS}/{_ABOUT}")
 # What an export holds if it does not list its files, as those of release 0.2.0 do not.
 _UNLISTED = (
-    GRAPH,
-    FINGERPRINT,
-    _INDEX,
-    _VALUES,
-    *(f"{ASSETS}/{name}" for name in (_ABOUT, "certificate.json", "arrays.npz", "model.keras")),
+    *_PARTS,
+    *(f"{ASSETS}/{name}" for name in ("certificate.json", "arrays.npz", "model.keras")),
 )
 _CHILD = "import sys; from keras_gibbs.serving import signatures; signatures.write_from_file(*sys.argv[1:])"
 
@@ -101,6 +102,7 @@ def export(
         about: dict[str, Any] = {
             "indicators": ["energy_bound", "elbo_bound"],
             "graph_sha256": _graph_hash(folder),
+            "rule": _rule(options.decision.rule, options.pixels),
             "files": [
                 *_file_names(folder),
                 *(f"{ASSETS}/{name}" for name in [_ABOUT, *(assets or {})]),
@@ -133,8 +135,33 @@ def graph_is_unchanged(folder: Path) -> bool:
     return about.get("graph_sha256") == _graph_hash(folder)
 
 
+def declares(folder: Path, rule: Rule, pixels: Scale | None) -> bool:
+    """Whether the export says that each of its endpoints applies this rule and this scale."""
+    about = files.read_json(folder / ASSETS / _ABOUT, newest=FORMAT_VERSION)
+    return about.get("rule", _rule(Largest(), None)) == _rule(rule, pixels)
+
+
+def own_files(folder: Path) -> set[Path]:
+    """The files that are a part of the SavedModel in `folder`."""
+    return {path for name in (*_PARTS, "assets/*") for path in folder.glob(name)}
+
+
+def _rule(rule: Rule, pixels: Scale | None) -> dict[str, Any]:
+    return {**msgspec.to_builtins(rule), "pixels": pixels}
+
+
 def read_weights(folder: Path) -> list[np.ndarray]:
-    """The stored weights. Loading the SavedModel would run its graph, which may be anyone's code."""
+    """The stored weights, in the model's order."""
+    variables = read_variables(folder)
+    count = sum(name.startswith("weights/") for name in variables)
+    names = [f"weights/{index}/.ATTRIBUTES/VARIABLE_VALUE" for index in range(count)]
+    if not all(name in variables for name in names):
+        raise ValueError(f"The variables of {folder} are damaged: a weight is missing.")
+    return [variables[name] for name in names]
+
+
+def read_variables(folder: Path) -> dict[str, Any]:
+    """Each stored value. Loading the SavedModel would run its graph, which may be anyone's code."""
     import tensorflow as tf
 
     _checked_size(folder / _INDEX, MAX_INDEX_BYTES)
@@ -143,14 +170,13 @@ def read_weights(folder: Path) -> list[np.ndarray]:
         # Unlike `load_checkpoint`, this follows no file that names a checkpoint elsewhere.
         reader = tf.compat.v1.train.NewCheckpointReader(str(folder / "variables" / "variables"))
         shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-        count = sum(name.startswith("weights/") for name in shapes)
-        names = [f"weights/{index}/.ATTRIBUTES/VARIABLE_VALUE" for index in range(count)]
-        if not all(dtypes[name].is_numeric or dtypes[name].is_bool for name in names):
+        numbers = [name for name in shapes if name != OBJECTS or shapes[name]]
+        if not all(dtypes[name].is_numeric or dtypes[name].is_bool for name in numbers):
             raise ValueError("they are not all numbers.")
-        declared = sum(math.prod(shapes[name]) * dtypes[name].size for name in names)
+        declared = sum(math.prod(shapes[name]) * dtypes[name].size for name in numbers)
         if declared > stored:
             raise ValueError(f"they declare {declared:,} bytes, and {stored:,} are stored.")
-        return [reader.get_tensor(name) for name in names]
+        return {name: reader.get_tensor(name) for name in shapes}
     except (tf.errors.OpError, RuntimeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The variables of {folder} are damaged: {error}") from None
 

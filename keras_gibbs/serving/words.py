@@ -20,13 +20,13 @@ class Words(tf.Module):
 
     TensorFlow lowers letters by the server's locale, where the `I` of Turkish becomes `ı`, and has
     no op that normalizes accents. So the graph holds Python's own table of letters, and compares
-    words fully decomposed (NFD). For a model in format 1 this is `released_word`.
+    words fully decomposed (NFD). The rules of a model in format 1 lower only ASCII letters.
     """
 
     def __init__(self, rules: CellRules, known: Iterable[str]) -> None:
         super().__init__()
-        self._spaces = f"[{rules.spaces}]+"
-        self._is_released = rules.meaning.version == 1
+        self._spaces = f"[{rules.SPACES}]+"
+        self._folds_unicode = rules.FOLDS_UNICODE
         # The space keeps the alphabet from being empty, which a table may not be.
         alphabet = {" ", *unicodedata.normalize("NFD", "".join(known))}
         # Any other letter leaves its word unknown, whether it is decomposed or not.
@@ -40,13 +40,13 @@ class Words(tf.Module):
 
     def table(self, codes: Mapping[str, int], default: int) -> Any:
         """A lookup table from what this object spells to the words' codes."""
-        if not self._is_released:
+        if self._folds_unicode:
             codes = {unicodedata.normalize("NFD", text): code for text, code in codes.items()}
         return _table(codes, default)
 
     def __call__(self, texts: Any) -> Any:
         texts = tf.strings.regex_replace(texts, f"^{self._spaces}|{self._spaces}$", "")
-        if self._is_released:
+        if not self._folds_unicode:
             return tf.strings.lower(texts)  # of ASCII letters alone
         texts = self._lowered(tf.strings.regex_replace(texts, self._spaces, " "))
         for pattern, replacement in RESPELLINGS:

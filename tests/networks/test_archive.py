@@ -65,9 +65,8 @@ def test_a_model_of_many_kinds_of_layers_comes_back_with_its_outputs(tmp_path):
     )
     content = archive.model_bytes(model)
     x = np.random.default_rng(0).random((2, 6, 6, 2), "float32")
-    np.testing.assert_array_equal(
-        archive.load_model(written(tmp_path, members_of(content)))(x), model(x)
-    )
+    loaded = archive.load_model(written(tmp_path, members_of(content)))
+    np.testing.assert_array_equal(loaded(x, training=False), model(x, training=False))
     for unknown_to_keras_3_13 in (b"input_axes", b"renorm", b"use_gate", b'"initial"'):
         assert unknown_to_keras_3_13 not in members_of(content)["config.json"]
 

@@ -96,7 +96,9 @@ def test_a_short_list_is_in_the_export_and_in_the_file(tmp_path):
     model, listing = passing(3, "softmax"), plan(ShortList(0.3), "abc")
     expected = [[c for c in np.argsort(-p) if p[c] >= 0.3 or c == p.argmax()] for p in P3]
     assert {len(each) for each in expected} == {1, 2, 3}
-    answers = exported(tmp_path, model, plan=listing).signatures["serving_default"](x=tf.constant(X))
+    answers = exported(tmp_path, model, plan=listing).signatures["serving_default"](
+        x=tf.constant(X)
+    )
     assert [[c for c in row if c >= 0] for row in answers["class_ids"].numpy()] == expected
     names = [b"".join(row).decode() for row in answers["class_names"].numpy()]
     assert names == ["".join("abc"[c] for c in row) for row in expected]

@@ -10,8 +10,8 @@ import pytest
 import keras_gibbs as kg
 from helpers import python
 from keras_gibbs.serving.words import Words
-from keras_gibbs_core.tables.rules import CellRules
 from keras_gibbs_core.tables.meaning import Meaning, word
+from keras_gibbs_core.tables.rules import CellRules
 
 tf = pytest.importorskip("tensorflow")
 CITIES = ["INDIA", "İZMİR", "ıspanak", "ispanak", "ÌJ́Į̃", "ΟΔΟΣ", "Việt", "서울", "007"]
