@@ -96,19 +96,6 @@ def chance_of_at_most(events: Any, trials: Any, rate: float) -> Any:
     return np.where(np.less(events, trials), special.betaincc(np.add(events, 1), rest, rate), 1.0)
 
 
-def error_difference(only_new_wrong: int, only_old_wrong: int, n: int, *, delta: float) -> float:
-    """An upper bound on a new model's true error minus an old one's, from the same n rows.
-
-    The difference is π (2θ − 1), where π is the chance that just one of them is wrong, and θ the
-    chance that this one is the new. θ gets nine tenths of δ, and each side of π a twentieth.
-    """
-    differing = only_new_wrong + only_old_wrong
-    theta = clopper_pearson(only_new_wrong, differing, delta=0.9 * delta) if differing else 1.0
-    most = clopper_pearson(differing, n, delta=0.05 * delta)
-    least = 1 - clopper_pearson(n - differing, n, delta=0.05 * delta)
-    return max(most * (2 * theta - 1), least * (2 * theta - 1))
-
-
 def look_share(delta: float, look: int) -> float:
     """δ / (t (t + 1)) for the t-th look at the same data. Over all t these sum to δ."""
     return delta / (checks.count(look, "look") * (look + 1))

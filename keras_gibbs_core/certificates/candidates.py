@@ -6,6 +6,7 @@ from typing import Any
 
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
 from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.recorded import Recorded
@@ -20,17 +21,22 @@ from keras_gibbs_core.samples.seen import Seen
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """A model to count, and the guard that knows the rows on which its cut-off was chosen."""
+    """A model to count, and the earlier certificate whose cut-off it keeps."""
 
     shipped: Shipped
-    cutoff_rows: Seen = dataclasses.field(default_factory=Seen)
+    earlier: Certificate | None = None
 
-    def refuse_rows_that_chose_its_cutoff(self, sample: Sample, subject: str) -> None:
-        if (
-            self.cutoff_rows
-            and sample.hashes is not None
-            and self.cutoff_rows.overlaps(sample.hashes)
-        ):
+    @property
+    def cutoff_rows(self) -> Seen:
+        return Seen() if self.earlier is None else self.earlier.cutoff_rows()
+
+    def refuse_rows_that_chose_its_cutoff(
+        self, sample: Sample, outcomes: Outcomes, subject: str
+    ) -> None:
+        if self.earlier is None or not self.cutoff_rows:
+            return
+        hashes = self.earlier.conventions.cutoff_hashes(self.earlier.record, sample, outcomes)
+        if hashes is not None and self.cutoff_rows.overlaps(hashes):
             raise refusal(
                 "unseen",
                 f"{subject} got its cut-off from these rows, or many of them.",
@@ -47,11 +53,11 @@ def new_model(
     from_logits: bool | None,
 ) -> tuple[Candidate, Request]:
     """A certificate's model keeps its columns and classes, and its cut-off unless a new one is asked."""
-    cutoff_rows = Seen()
+    earlier = None
     if isinstance(model, Certificate):
         known = model.unchanged_model()
         if isinstance(request.rule, Largest):
-            cutoff_rows = model.cutoff_rows()
+            earlier = model
         request = _with_its_cutoff(model, request)
     else:
         known = Shipped(framework.predictor(model))
@@ -65,7 +71,7 @@ def new_model(
         positive=request.positive,
         needs_scores="scores" in request.needs(),
     )
-    return Candidate(shipped, cutoff_rows), request
+    return Candidate(shipped, earlier), request
 
 
 def _with_its_cutoff(earlier: Certificate, request: Request) -> Request:
@@ -98,7 +104,7 @@ def old_model(
     if isinstance(against, str | os.PathLike):
         against = read_certificate(framework, against)
     if isinstance(against, Certificate):
-        return Candidate(against.unchanged_model(), against.cutoff_rows())
+        return Candidate(against.unchanged_model(), against)
     if isinstance(against, Predictor):
         predictor = against
     else:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,22 @@ from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Risk
 from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.sample import Sample
+
+# The prefix of the arrays by which a model knows the rows that chose its cut-off.
+CUTOFF_ROWS = "cutoff_rows"
+
+
+@dataclasses.dataclass(frozen=True)
+class Hashed:
+    """What a fingerprint is made from. `digests` are those that `Conventions.digests` gave."""
+
+    sample: Sample
+    labels: np.ndarray
+    encoding: TableEncoding | None
+    digests: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,10 +38,26 @@ class Conventions:
 
     row_arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
-    def fingerprint(
-        self, record: Record, sample: Sample, labels: np.ndarray, encoding: TableEncoding | None
-    ) -> hashing.Fingerprint:
-        return hashing.fingerprint(sample.hashes, labels, record.rows.is_ordered)
+    def as_read(self, record: Record, sample: Sample) -> Sample:
+        """The verifier's sample, with its names spelt as the issuer read them."""
+        return sample
+
+    def digests(
+        self, record: Record, x: Any, rows: int, encoding: TableEncoding | None
+    ) -> np.ndarray | None:
+        """What the fingerprint needs of each of some rows, since a dataset is read only once."""
+        return None
+
+    def fingerprint(self, record: Record, rows: Hashed) -> hashing.Fingerprint:
+        return hashing.fingerprint(rows.sample.hashes, rows.labels, record.rows.is_ordered)
+
+    def as_counted(self, found: Outcomes, findings: Findings) -> Outcomes:
+        """The verifier's outcomes, with their doubts settled as the issuer settled them."""
+        return found
+
+    def cutoff_hashes(self, record: Record, sample: Sample, found: Outcomes) -> np.ndarray | None:
+        """The hashes by which the certificate would know rows that chose its cut-off."""
+        return sample.hashes
 
     def risks(self, record: Record) -> Mapping[str, Risk]:
         return record.plan.risks()

@@ -7,7 +7,7 @@
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from keras_gibbs_core.claims.risks.kinds import Risk
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.migrations import sketches
 from keras_gibbs_core.predictors.observing import Reply, observe
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
@@ -91,7 +92,11 @@ def source_of(x: Any, y: Any, groups: Any = None, by: Any = None) -> Any:
 
 
 def examine(
-    model: Shipped, source: Any, old: Shipped | None = None, columns: Sequence[str] | None = None
+    model: Shipped,
+    source: Any,
+    old: Shipped | None = None,
+    columns: Sequence[str] | None = None,
+    each_chunk: Callable[[Any, int], None] = lambda x, rows: None,
 ) -> Examined:
     """Run the models. The rows are hashed by `columns`, which by default are the first model's."""
     if old is not None and old.is_recorded and not isinstance(source, Sample):
@@ -100,7 +105,9 @@ def examine(
             "them. Pass arrays."
         )
     models = [model] if old is None else [model, old]
-    observed = observe(models, source, columns or model.columns, model.predictor.encoding)
+    observed = observe(
+        models, source, columns or model.columns, model.predictor.encoding, each_chunk
+    )
     labels = observed.sample.labels
     models[0] = model.with_classes(observed.replies[0].outputs, labels)
     classes = models[0].classes
@@ -122,6 +129,7 @@ def unseen_rows(examined: Examined, assumed: Sequence[str]) -> np.ndarray | None
         history = model.predictor.history()
         if reply.guard_hashes is not None:
             unseen.check_rows(history, reply.guard_hashes, subject)
+            sketches.check_whole_set(model.predictor, examined.sample, examined.labels, subject)
         flags.append(unseen.new_rows(history, examined.sample.groups, subject))
     known = [each for each in flags if each is not None]
     return np.logical_and.reduce(known) if known else None

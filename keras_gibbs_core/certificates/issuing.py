@@ -85,14 +85,16 @@ def certify_held_out(
         examined.classes.refuse_ambiguous(sample.labels)
         examined.classes.refuse_renumbered(sample.labels)
     plan = request.plan(examined.classes, sample.by, has_old=old is not None)
+    outcomes = examined.outcomes(plan, request.losses)
     if "unseen" not in assumed:
-        new.refuse_rows_that_chose_its_cutoff(sample, "The model")
-        if old is not None:
-            old.refuse_rows_that_chose_its_cutoff(sample, "The model in `against`")
+        new.refuse_rows_that_chose_its_cutoff(sample, outcomes, "The model")
+        if old is not None and outcomes.old is not None:
+            old.refuse_rows_that_chose_its_cutoff(
+                sample, outcomes.old.own, "The model in `against`"
+            )
     is_new = counting.unseen_rows(examined, assumed)
     provenance = Declared()
     count = counting.restricted(provenance.count(sample), is_new)
-    outcomes = examined.outcomes(plan, request.losses)
     _refuse_broken_scores(outcomes, plan, examined.models[0].is_recorded)
     counting.check_labelling(examined.with_rule(plan), assumed)
     plan = with_chosen_rule(plan, outcomes.take(count.rows), provenance.delta(plan))

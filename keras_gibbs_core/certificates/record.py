@@ -7,7 +7,7 @@ import msgspec
 
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement
-from keras_gibbs_core.predictors.rules import AnyRule, Largest
+from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest
 from keras_gibbs_core.provenance.kinds import AnyProvenance
 from keras_gibbs_core.records import Count, Probability, Size, Strict, array_hash
 from keras_gibbs_core.samples import premises
@@ -50,12 +50,21 @@ class Model(Strict, frozen=True, kw_only=True):
 
 
 class OldModel(Strict, frozen=True, kw_only=True):
-    """The model that `against=` named, with its own classes and rule."""
+    """The model that `against=` named, with its own classes and rule.
+
+    Attributes:
+        has_unknown_abstention: it abstains below a confidence that was not recorded.
+    """
 
     model: Model
     classes: tuple[str, ...]
     rule: AnyRule = msgspec.field(default_factory=Largest)
     positive: str | None = None
+    has_unknown_abstention: bool = False
+
+    @property
+    def abstains(self) -> bool:
+        return self.has_unknown_abstention or isinstance(self.rule, Abstain)
 
 
 class Grouping(Strict, frozen=True):

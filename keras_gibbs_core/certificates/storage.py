@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates.conventions import Conventions
+from keras_gibbs_core.certificates.conventions import CUTOFF_ROWS, Conventions
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.migrations import certificates as migrations
@@ -28,8 +28,6 @@ MODEL = "model.keras"
 FILES = (RECORD, ARRAYS, MODEL)
 # Where an export keeps them.
 ASSETS = "assets.extra"
-# The prefix of the arrays by which a model knows the rows that chose its cut-off.
-CUTOFF_ROWS = "cutoff_rows"
 
 
 @dataclasses.dataclass(frozen=True)

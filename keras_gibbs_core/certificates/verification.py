@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import candidates, counting, recount, storage
@@ -15,6 +16,7 @@ from keras_gibbs_core.certificates.certificate import (
     read_certificate,
     stated_classes,
 )
+from keras_gibbs_core.certificates.conventions import Hashed
 from keras_gibbs_core.certificates.counting import Examined
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import Grouping, Record
@@ -114,6 +116,7 @@ def check(
         source = (
             dataclasses.replace(source, is_recorded=True) if record.model.is_recorded else source
         )
+        source = certificate.conventions.as_read(record, source)
     new = _new_model(certificate, model, source, findings)
     old = _old_model(certificate, against)
     try:
@@ -198,19 +201,28 @@ def _examined(
     findings: Findings,
 ) -> Examined:
     """The verifier's rows, once they have shown themselves to be the certificate's."""
-    record = certificate.record
+    record, conventions = certificate.record, certificate.conventions
+    encoding = new.predictor.encoding if new else None
+    digests = []
+
+    def digest(x: Any, rows: int) -> None:
+        if (found := conventions.digests(record, x, rows, encoding)) is not None:
+            digests.append(found)
+
     if new is None:
-        observed = observe([], source, record.model.columns, None)
+        observed = observe([], source, record.model.columns, None, digest)
         classes = stated_classes(record.plan.classes, record.model)
         labels = observed.sample.labels
         positions = (classes or Classes.of_labels(labels)).positions(labels)
         examined = Examined(observed.sample, positions, (), (), observed.pixels)
     else:
-        examined = counting.examine(new, source, old)
+        examined = counting.examine(new, source, old, each_chunk=digest)
     _check_size(record, len(examined.sample))
     stated = record.rows.fingerprint
-    encoding = new.predictor.encoding if new else None
-    found = certificate.conventions.fingerprint(record, examined.sample, examined.labels, encoding)
+    joined = np.concatenate(digests) if digests else None
+    found = conventions.fingerprint(
+        record, Hashed(examined.sample, examined.labels, encoding, joined)
+    )
     if found != stated:
         is_reordered = found.unordered_sha256 == stated.unordered_sha256
         problem = "in another order" if is_reordered else "with other values or labels"
@@ -221,7 +233,7 @@ def _examined(
         )
     kind = "labels" if record.model.is_recorded else "rows and labels"
     findings.checked.append(f"The {kind} are those that the certificate names.")
-    sample = certificate.conventions.completed(record, examined.sample, findings.trusted)
+    sample = conventions.completed(record, examined.sample, findings.trusted)
     if record.provenance.TRAINS:
         sample = premises.before_training(sample, record.assumed)
     return dataclasses.replace(examined, sample=sample)
@@ -258,7 +270,7 @@ def _recount(
         raise VerificationError("The certificate has no subgroups.")
     if not _has_its_groups(record, sample, findings):
         return set()
-    outcomes = _outcomes(certificate, examined, losses)
+    outcomes = _outcomes(certificate, examined, losses, findings)
     evidence = Evidence(plan, certificate.arrays, sample, examined.labels, record.rows.fingerprint)
     count = _unseen(record, examined, provenance.recount(evidence, findings))
     if not provenance.TRAINS:
@@ -282,11 +294,11 @@ def _recount(
 
 
 def _outcomes(
-    certificate: Certificate, examined: Examined, losses: Sequence[Loss]
+    certificate: Certificate, examined: Examined, losses: Sequence[Loss], findings: Findings
 ) -> Outcomes | None:
     record = certificate.record
     if examined.models:
-        return examined.outcomes(record.plan, losses)
+        return certificate.conventions.as_counted(examined.outcomes(record.plan, losses), findings)
     return certificate.conventions.stored_outcomes(record, examined.sample, examined.labels)
 
 

@@ -96,7 +96,7 @@ def _predicate(record: Record, statement: Statement) -> str:
     if statement.rate == "error" and abstains:
         return phrase.replace("errs", "errs or abstains", 1)
     if statement.rate == "error_difference" and record.old:
-        abstains = abstains or isinstance(record.old.rule, Abstain)
+        abstains = abstains or record.old.abstains
         return f"{phrase}, counting each abstention as an error" if abstains else phrase
     return phrase
 
@@ -249,7 +249,7 @@ def old_model_notes(record: Record) -> list[str]:
     old, error = record.old, record.indicators.old_error
     if old is None or error is None:
         return []
-    abstains = isinstance(old.rule, Abstain)
+    abstains = old.abstains
     note = f"The old model {'errs or abstains' if abstains else 'errs'} on {error:.2%} of the counted rows"
     rule = old.rule.phrase(_class_name(old.positive))
     if not rule and old.model.has_one_score and old.classes:

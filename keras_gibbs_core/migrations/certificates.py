@@ -7,13 +7,24 @@ import numpy as np
 
 from keras_gibbs_core.certificates.conventions import Conventions
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
+from keras_gibbs_core.migrations import arrays as old_arrays
+from keras_gibbs_core.migrations import records
+from keras_gibbs_core.migrations.conventions import FirstConventions, SecondConventions
+
+_CONVENTIONS = {None: Conventions, 1: FirstConventions, 2: SecondConventions}
 
 
 def read(
     fields: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> tuple[Record, dict[str, np.ndarray], Conventions]:
     """The record, the arrays that today's format keeps, and the conventions of its first format."""
-    version = fields.pop("format_version")
-    if version != FORMAT_VERSION:
-        raise ValueError(f"Format {version} cannot be read.")
-    return msgspec.convert(fields, Record), arrays, Conventions()
+    row_arrays: dict[str, np.ndarray] = {}
+    if fields["format_version"] == FORMAT_VERSION:
+        del fields["format_version"]
+        record = msgspec.convert(fields, Record)
+    else:
+        record = records.upgraded(fields, arrays)
+        arrays, row_arrays = old_arrays.upgraded(record, arrays)
+    if record.issued_as not in _CONVENTIONS:
+        raise ValueError(f"`issued_as` is {record.issued_as}, which is no earlier format.")
+    return record, arrays, _CONVENTIONS[record.issued_as](row_arrays)

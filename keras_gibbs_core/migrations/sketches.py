@@ -1,4 +1,4 @@
-"""The record of seen rows in the models of releases 0.1.0 and 0.2.0.
+"""The record of seen rows in the models and certificates of releases 0.1.0 and 0.2.0.
 
 They stored the smallest row hashes themselves. The hash is the one that is still in use.
 """
@@ -7,6 +7,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from keras_gibbs_core.migrations import digests
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.hashing import Fingerprint
+from keras_gibbs_core.samples.premises import unseen
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Seen
 
 _MOST_HASHES = 4096
@@ -27,3 +33,20 @@ def seen_of(arrays: Mapping[str, np.ndarray], prefix: str) -> Seen:
         seen.ceiling = hashes.max() >> np.uint64(40) << np.uint64(40)
     seen.merge(Seen(hashes, counts, sets=sets))
     return seen
+
+
+def whole_set(fingerprint: Fingerprint) -> np.ndarray:
+    """All that a trained certificate in format 1 knows of its rows: a hash of the whole set."""
+    return np.frombuffer(fingerprint.unordered_sha256.encode().ljust(8)[:8], "<u8")
+
+
+def check_whole_set(model: Predictor, sample: Sample, labels: np.ndarray, subject: str) -> None:
+    """Raise if the model of such a certificate was trained on exactly these rows."""
+    known = model.history().rows
+    only_sets = [(use, seen) for use, seen in known if not (seen.filters or len(seen.hashes))]
+    if not only_sets:
+        return
+    x = model.encoding.to_matrix(sample.x) if model.encoding else containers.as_plain(sample.x)
+    if np.asarray(x).dtype.kind in "biuf":
+        found = whole_set(digests.labelled_fingerprint(np.asarray(x), labels))
+        unseen.check_rows(unseen.History(only_sets), found, subject)

@@ -89,8 +89,10 @@ class Shipped:
 
     def answer_table(self, x: Any) -> pd.DataFrame:
         """The answers for new rows, by the rule that was counted."""
-        assert self.classes is not None
         outputs = self.outputs(x, containers.count_rows(x))
+        if self.classes is None:  # a certificate may know them only by number
+            count = 2 if outputs.scores is None else outputs.width
+            return dataclasses.replace(self, classes=Classes.numbered(count)).answer_table(x)
         index = x.index if isinstance(x, pd.DataFrame | pd.Series) else None
         if outputs.scores is None and not self._renames(outputs):
             return pd.DataFrame(

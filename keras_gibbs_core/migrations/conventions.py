@@ -1,0 +1,196 @@
+"""How releases 0.1.0 and 0.2.0 read, hashed and counted a certificate's rows."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_gibbs_core.certificates.conventions import Conventions, Hashed
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.risks.kinds import Risk
+from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.migrations import arrays, digests, outcomes
+from keras_gibbs_core.migrations.records import DIFFERENCE
+from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.provenance.declared import Declared
+from keras_gibbs_core.provenance.evidence import Findings
+from keras_gibbs_core.provenance.network import finite_numbers
+from keras_gibbs_core.provenance.pac_bayes.provenance import PacBayes
+from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.hashing import Fingerprint
+from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables.meaning import word
+from keras_gibbs_core.tables.options import key
+
+
+class _Released(Conventions):
+    """What both formats share."""
+
+    def as_read(self, record: Record, sample: Sample) -> Sample:
+        """The releases took `042` for `42`, and `a_b` for `a b`, in labels, answers and subgroups."""
+        classes = record.plan.classes
+        x = sample.x
+        if sample.is_recorded and isinstance(x, pd.Series) and x.dtype.kind not in "biuf":
+            x = x.astype(object).map(_spellings(x.unique().tolist(), classes))
+        by = sample.by
+        if by is not None and len(by.columns) == len(record.plan.by):
+            planned = {each.column: each.values for each in record.plan.by}
+            columns = [
+                _respelt(column, planned.get(name, record.plan.by[0].values))
+                for name, column in zip(by.names, by.columns, strict=True)
+            ]
+            by = dataclasses.replace(by, columns=tuple(columns))
+        groups = _merged_groups(record, sample.groups)
+        labels = _respelt(sample.labels, classes)
+        return dataclasses.replace(sample, x=x, labels=labels, by=by, groups=groups)
+
+    def fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
+        found = self._fingerprint(record, rows)
+        model = record.model
+        may_be_table_model = model.weights_sha256 and not (
+            model.columns or record.provenance.TRAINS
+        )
+        is_raw = isinstance(rows.sample.x, pd.DataFrame) and rows.encoding is None
+        if found != record.rows.fingerprint and may_be_table_model and is_raw:
+            raise VerificationError(
+                "The data differ from the certificate's, or it knows its rows as its table model "
+                "encodes them. That takes `keras_gibbs.verify`, which loads the model."
+            )
+        return found
+
+    def _fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
+        raise NotImplementedError
+
+    def completed(self, record: Record, sample: Sample, trusted: list[str]) -> Sample:
+        groups, by = sample.groups, sample.by
+        if groups is None and record.rows.groups and "groups" in self.row_arrays:
+            groups = arrays.stored_groups(self.row_arrays, len(sample), None)
+            groups = dataclasses.replace(groups, by=record.rows.groups.by)
+            trusted.append("The stored groups are the real ones. Pass `groups=` to check them.")
+        if by is None and record.plan.by and "subgroups" in self.row_arrays:
+            pairs = zip(record.plan.by, self.row_arrays["subgroups"].T, strict=True)
+            columns = tuple(Labels("`by`", codes, each.values) for each, codes in pairs)
+            names = tuple(each.column for each in record.plan.by)
+            by = Subgroups(names, columns, (False,) * len(names))
+            trusted.append("The stored subgroups are the real ones. Pass `by=` to check them.")
+        return sample.regrouped(groups, by=by)
+
+    def as_counted(self, found: Outcomes, findings: Findings) -> Outcomes:
+        counted = outcomes.as_counted(found)
+        if doubtful := np.count_nonzero(found.wrong & ~counted.wrong):
+            findings.cautions.append(
+                f"The scores are rounded, and {doubtful:,} row(s) that count as right lie within that "
+                "rounding of the cut-off. The guarantee holds only if the scores are rounded in the "
+                "same way before the cut-off is applied."
+            )
+        return counted
+
+
+class FirstConventions(_Released):
+    def _fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
+        x, labels = rows.sample.x, rows.labels
+        if not record.plan.classes:
+            labels = _class_numbers(rows.sample.labels, labels)
+        if rows.encoding is not None:
+            return digests.labelled_fingerprint(rows.encoding.to_matrix(x), labels)
+        is_numeric = np.asarray(x).dtype.kind in "biuf"
+        if isinstance(x, pd.DataFrame) and not (record.model.weights_sha256 and is_numeric):
+            found = list(digests.frame_fingerprints(x, labels))
+            return record.rows.fingerprint if record.rows.fingerprint in found else found[0]
+        return digests.labelled_fingerprint(np.asarray(x), labels)
+
+    def stored_outcomes(
+        self, record: Record, sample: Sample, labels: np.ndarray
+    ) -> Outcomes | None:
+        """Only the counted rows' errors were stored."""
+        if "wrong" not in self.row_arrays:
+            return None
+        counted = Declared().count(sample).rows
+        if len(counted) != len(self.row_arrays["wrong"]):
+            raise VerificationError("The array `wrong` does not fit the counted rows.")
+        wrong = np.zeros(len(labels), bool)
+        wrong[counted] = self.row_arrays["wrong"]
+        return Outcomes.of_errors(labels, wrong, len(record.plan.classes) or int(labels.max()) + 1)
+
+
+class SecondConventions(_Released):
+    def digests(
+        self, record: Record, x: Any, rows: int, encoding: TableEncoding | None
+    ) -> np.ndarray | None:
+        if record.model.is_recorded or isinstance(record.provenance, PacBayes):
+            return None
+        if record.provenance.TRAINS and encoding is not None:
+            x = pd.DataFrame(dict(sorted(encoding.cells(x).items())))
+        elif encoding is not None:
+            x = encoding.to_matrix(x)
+        return digests.row_digests(x, rows)
+
+    def _fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
+        if isinstance(record.provenance, PacBayes):
+            x = rows.sample.x
+            inputs = finite_numbers(x) if rows.encoding is None else rows.encoding.to_matrix(x)
+            return digests.labelled_fingerprint(inputs, rows.labels)
+        return digests.fingerprint(rows.digests, rows.labels, record.rows.is_ordered)
+
+    def risks(self, record: Record) -> Mapping[str, Risk]:
+        risks = record.plan.risks()
+        if DIFFERENCE in risks:
+            risks[DIFFERENCE] = outcomes.with_second_bound(risks[DIFFERENCE])
+        return risks
+
+    def stored_outcomes(
+        self, record: Record, sample: Sample, labels: np.ndarray
+    ) -> Outcomes | None:
+        if "answers" not in self.row_arrays:
+            return None
+        return outcomes.stored(record, self.row_arrays, labels, sample.by)
+
+    def cutoff_hashes(self, record: Record, sample: Sample, found: Outcomes) -> np.ndarray | None:
+        plan = record.plan
+        assert isinstance(plan.rule, CutOff)
+        p = found.predictions.needed_scores("A cut-off").probabilities(slice(None))
+        return arrays.score_hashes(plan.rule.value(p, plan.positive_position, np))
+
+
+def _class_numbers(labels: Labels, positions: np.ndarray) -> np.ndarray:
+    """Format 1 took class numbers, of which some may have no row."""
+    if not all(isinstance(value, int) and 0 <= value < 1 << 31 for value in labels.values):
+        return positions
+    return np.array(labels.values, np.int64)[labels.codes]
+
+
+def _merged(value: Any) -> str:
+    return key(word(value))
+
+
+def _spellings(values: Sequence[Any], names: Sequence[str]) -> dict[Any, Any]:
+    """For each value itself, or the one name that only the releases matched it with."""
+    lacking = set(Classes(tuple(names)).lacks(values))
+    sizes = collections.Counter(map(_merged, names))
+    merged = {_merged(name): name for name in names if sizes[_merged(name)] == 1}
+    return {each: merged.get(_merged(each), each) if each in lacking else each for each in values}
+
+
+def _respelt(labels: Labels, names: Sequence[str]) -> Labels:
+    spellings = _spellings([each for each in labels.values if isinstance(each, str)], names)
+    values = tuple(spellings.get(each, each) for each in labels.values)
+    return dataclasses.replace(labels, values=values)
+
+
+def _merged_groups(record: Record, groups: Groups | None) -> Groups | None:
+    """The groups as a release merged their spellings, if that gives the certificate's."""
+    if groups is None or groups.names is None or record.rows.groups is None:
+        return groups
+    codes, names = pd.factorize(groups.names)
+    merged = pd.factorize(np.array([_merged(name) for name in names], object))[0]
+    found = dataclasses.replace(groups, codes=merged[codes].astype(np.int64))
+    return found if array_hash(found.codes) == record.rows.groups.sha256 else groups
