@@ -1,1 +1,1 @@
-"""One self-contained HTML page about a model."""
+"""A certificate and its data as one page for a reviewer. `writing.write_report` is the way in."""

@@ -1,66 +1,71 @@
-"""What a report says about the inside of a Keras model. All of it is indicators."""
+"""What a report says about the inside of a Keras model and its training. All of it is indicators."""
 
-import dataclasses
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import pandas as pd
-from scipy import special
 
 from keras_gibbs.indicating.distributions import mean_probabilities
 from keras_gibbs.measures.measuring import measure
-from keras_gibbs.networks.classifier import Classifier, classifier_of
-from keras_gibbs.networks.inputs import Examples
-from keras_gibbs.networks.mistakes import logits_and_labels
-from keras_gibbs_core.provenance.trained import margins
+from keras_gibbs.networks.classifier import classifier_of
+from keras_gibbs.plotting import review
+from keras_gibbs.report.answers import Answers
+from keras_gibbs.report.blocks import Chart, Section, Table, note
+from keras_gibbs_core.samples import containers
 
 
-@dataclasses.dataclass(frozen=True)
-class Inside:
-    """The margins and layers are of the last split, and the measures of the first.
-
-    Attributes:
-        losses: each example's, indexed by split and position.
-        measures: those that are defined for the model.
-    """
-
-    margins: np.ndarray
-    losses: pd.Series
-    layers: dict[str, pd.DataFrame]
-    measures: pd.Series
-
-
-def look_inside(
-    model: keras.Model, from_logits: bool | None, splits: Mapping[str, tuple[Any, np.ndarray]]
-) -> Inside | None:
-    """`splits` holds features and class numbers. None where the model's logits cannot be read."""
+def inside(shown: Answers, train: Answers | None) -> list[Section]:
+    """The layers on the `shown` rows, and the measures on the training rows if they are known."""
+    model, from_logits = shown.model.predictor.model, shown.model.from_logits
+    if not isinstance(model, keras.Model):
+        return []
     try:
         classifier = classifier_of(model, from_logits)
-        checked = {split: classifier.examples(*rows) for split, rows in splits.items()}
-    except ValueError:
-        return None
-    scored = {split: _by_example(classifier, data) for split, data in checked.items()}
-    first, *_, last = [*splits, *splits]
+        examples = classifier.examples(*_rows(shown))
+    except ValueError:  # the model's logits cannot be read
+        return []
+    charts = [
+        Chart(
+            functools.partial(review.probability_map, frame.rename(index=shown.name)),
+            f"The layer {name!r} as a distribution over its likeliest units: the mean in each of "
+            "the commonest classes.",
+        )
+        for name, frame in mean_probabilities(classifier, [examples]).items()
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about measures that the page leaves out
-        held_out = None if first == last else splits[last]
-        measures = measure(model, *splits[first], held_out, from_logits=from_logits)
-    return Inside(
-        scored[last]["margin"].to_numpy(),
-        pd.concat(scored)["loss"],
-        mean_probabilities(classifier, [checked[last]]),
-        measures.dropna(),
+        measures = measure(model, *_rows(train or shown), from_logits=from_logits).dropna()
+    scope = "the training rows" if train else "the same rows"
+    return [Section("Gibbs probabilities (indicators)", charts), _measures(measures, scope)]
+
+
+def training(history: pd.DataFrame | Mapping[str, Any] | None) -> Section:
+    """`history` has a row for each epoch."""
+    errors = pd.DataFrame(history).reset_index(drop=True).filter(regex="error$").dropna(how="all")
+    draw = functools.partial(review.by_epoch, errors)
+    charts = (
+        [] if errors.empty else [Chart(draw, "The error at each epoch, from the run's own log.")]
     )
+    return Section("Training (indicators)", charts)
 
 
-def _by_example(classifier: Classifier, data: Examples) -> pd.DataFrame:
-    parts = []
-    for logits, y in classifier.map(logits_and_labels, data):
-        log_q = special.log_softmax(logits.astype(np.float64), axis=1)
-        parts.append(
-            pd.DataFrame({"margin": margins(logits, y), "loss": -log_q[np.arange(len(y)), y]})
-        )
-    return pd.concat(parts, ignore_index=True)
+def _rows(answers: Answers) -> tuple[Any, Any]:
+    x = answers.model.select(answers.x)
+    return containers.take(x, answers.rows, containers.count_rows(x)), answers.labels
+
+
+def _measures(measures: pd.Series, scope: str) -> Section:
+    """`train_error` knows neither the cut-off nor near ties, so it would be a second count."""
+    rows = [
+        [name, f"{value:,.0f}" if 1e3 <= value < 1e7 else f"{value:.4g}"]
+        for name, value in measures.items()
+        if name != "train_error"
+    ]
+    text = f"On {scope}. They are for comparing models that were trained on the same data."
+    if "margin_bound" in measures:
+        text += " A margin_bound of 1 or more is vacuous."
+    table = Table(["Measure", "Value (indicator)"], rows, numeric=(1,))
+    return Section("Measures (indicators)", [note(text), table])

@@ -1,0 +1,112 @@
+"""What a model answered on the rows of a report, by the count that the issuer and `verify` use."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.certificates import counting
+from keras_gibbs_core.certificates.certificate import Certificate, as_certified
+from keras_gibbs_core.certificates.counting import Examined
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.predictors.predictions import ABSTAINS
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.evidence import Evidence, Findings
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.sample import Sample
+
+NEAR_TIE = -3
+NO_SCORE = -4
+_NOT_CLASSES = {ABSTAINS: "(abstains)", NEAR_TIE: "(near tie)", NO_SCORE: "(no score)"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """Some rows and the model's answers, which differ from the label just where an error counts.
+
+    Attributes:
+        x: all rows of the sample, with only the columns that the model takes.
+        rows: the positions in `x` of the rows that these answers are for.
+        given: a position in `names` for each of them, or one of the negative codes.
+    """
+
+    model: Shipped
+    x: Any
+    rows: np.ndarray
+    outcomes: Outcomes
+    given: np.ndarray
+
+    @classmethod
+    def of(
+        cls, examined: Examined, rows: np.ndarray, outcomes: Outcomes, wrong: np.ndarray
+    ) -> "Answers":
+        """`outcomes` and `wrong` are those of `rows`."""
+        labels = outcomes.labels
+        may_be_right = np.any([each == labels for each in outcomes.possible], axis=0)
+        given = np.where(may_be_right, NEAR_TIE, outcomes.possible[0].astype(np.int64))
+        given[outcomes.predictions.not_finite()] = NO_SCORE
+        given = np.where(wrong, given, labels.astype(np.int64))
+        return cls(examined.models[0], examined.sample.x, rows, outcomes, given)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        assert self.model.classes is not None
+        return self.model.classes.names
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.outcomes.labels.astype(np.int64)
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.given != self.labels
+
+    def name(self, position: int) -> str:
+        return _NOT_CLASSES[position] if position < 0 else self.names[position]
+
+
+def on_all_rows(model: Shipped, sample: Sample) -> Answers:
+    """For rows that no certificate counts."""
+    examined = counting.examine(model, sample)
+    position = examined.models[0].positive_position
+    names = examined.classes.names
+    positive = None if position is None else names[position]
+    plan = Plan(delta=0.05, classes=names, positive=positive, rule=model.rule)  # type: ignore[arg-type]
+    outcomes = examined.outcomes(plan)
+    return Answers.of(examined, np.arange(len(sample)), outcomes, outcomes.wrong)
+
+
+def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
+    """None if the certificate's count cannot be repeated without its model or its groups.
+
+    Raises:
+        ValueError: if these are not the certificate's rows.
+    """
+    record = certificate.record
+    model = certificate.shipped and certificate.unchanged_model()
+    if record.model.is_recorded and sample.x is not None:
+        model = as_certified(Recorded(sample.x), record)
+        sample = dataclasses.replace(sample, is_recorded=True)
+    if model is None:
+        return None
+    examined = counting.examine(model, sample)
+    conventions, encoding = certificate.conventions, model.predictor.encoding
+    fingerprint = conventions.fingerprint(record, examined.sample, examined.labels, encoding)
+    if fingerprint != record.rows.fingerprint:
+        raise ValueError("These are not the rows that the certificate is about.")
+    sample = conventions.completed(record, examined.sample, [])
+    if record.provenance.TRAINS:
+        sample = premises.before_training(sample, record.assumed)
+    if record.rows.groups and sample.groups is None:
+        return None
+    evidence = Evidence(record.plan, certificate.arrays, sample, examined.labels, fingerprint)
+    count = record.provenance.recount(evidence, Findings())
+    if record.rows.groups and record.rows.groups.only_new:
+        count = counting.restricted(count, counting.unseen_rows(examined, record.assumed))
+    if len(count.rows) != record.error.trials:  # an old model that is not here ruled groups out
+        return None
+    outcomes = examined.outcomes(record.plan)
+    wrong = counting.counted(outcomes, count).wrong
+    return Answers.of(examined, count.rows, outcomes.take(count.rows), wrong)
