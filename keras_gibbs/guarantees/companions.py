@@ -4,6 +4,7 @@ A file with another model fails the check. One that holds the certified model wi
 rule, as those of release 0.2.0 do, is named as giving other answers.
 """
 
+import importlib.util
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.evidence import Findings
 
 EXPORT = "saved_model"
@@ -39,15 +41,20 @@ def check(
     certified = predictor if isinstance(predictor, KerasPredictor) else None
     try:
         known = {file for each in exports for file in _check_assets(each, record)}
-        for each in exports:
+        # Without TensorFlow, an export is left among the files that were not checked.
+        for each in exports if importlib.util.find_spec("tensorflow") else ():
             known |= _check_export(each, record, certified, findings)
         if certified is None:
             return known
+        has_rule: dict[Path, bool] = {}
         for copies in _by_content(models):
-            names = " and ".join(each.relative_to(path).as_posix() for each in copies)
-            _check_model(copies[0], names, record, certified, x, findings)
+            has_rule |= dict.fromkeys(copies, _has_rule(copies[0], record, certified, x))
     except (ValueError, FileNotFoundError) as error:
         raise VerificationError(str(error)) from None
+    if names := quoted(each.relative_to(path).as_posix() for each in models if has_rule[each]):
+        findings.checked.append(f"The certified layers, weights and rule are in {names}.")
+    if names := quoted(each.relative_to(path).as_posix() for each in models if not has_rule[each]):
+        _note_missing_rule(f"The model in {names}", "`cert.save`", record, findings)
     return known | set(models)
 
 
@@ -60,9 +67,8 @@ def _by_content(paths: list[Path]) -> list[list[Path]]:
     return list(copies.values())
 
 
-def _check_model(
-    path: Path, names: str, record: Record, certified: KerasPredictor, x: Any, findings: Findings
-) -> None:
+def _has_rule(path: Path, record: Record, certified: KerasPredictor, x: Any) -> bool:
+    """Whether the file applies the certified rule. Raises unless it holds the certified model."""
     loaded = archive.load_model(path)
     if record.model.weights_sha256 not in archive.weights_hashes(loaded):
         raise VerificationError(f"{path} does not hold the certified weights.")
@@ -72,14 +78,10 @@ def _check_model(
     has_rule = expected is not None and found == expected.computation()
     if not has_rule and found != Archive.of(certified.model).computation():
         raise VerificationError(f"{path} does not have the certified model's layers and rule.")
-    if x is not None and not _gives_the_same(
-        model_file.original_model(loaded), certified, x, record
-    ):
+    original = model_file.original_model(loaded)
+    if x is not None and not _gives_the_same(original, certified, x, record):
         raise VerificationError(f"{path} does not give the certified model's outputs.")
-    if has_rule:
-        findings.checked.append(f"The layers, weights and rule of {names} are the certified ones.")
-    else:
-        _note_missing_rule(f"The model in {names}", "`cert.save`", record, findings)
+    return has_rule
 
 
 def _gives_the_same(model: keras.Model, certified: KerasPredictor, x: Any, record: Record) -> bool:
@@ -107,28 +109,40 @@ def _check_export(
     if record.model.weights_sha256 not in archive.hashes_of(saved_model.read_weights(folder)):
         raise VerificationError(f"The variables of {folder} are not the certified weights.")
     findings.checked.append("The SavedModel's variables are the certified weights.")
-    if not saved_model.declares(folder, record.plan.rule, record.model.pixels):
+    has_rule = saved_model.declares(folder, record.plan.rule, record.model.pixels)
+    if not has_rule:
         _note_missing_rule("An endpoint of the SavedModel", "`cert.export`", record, findings)
-    elif certified is not None and _is_as_exported_here(folder, record, certified.model):
+    if has_rule and certified and _has_the_certified_graph(folder, record, certified.model):
         findings.checked.append("The SavedModel's graph is that of the certified model and rule.")
-        return saved_model.own_files(folder)
-    findings.trusted.append(
-        "The SavedModel's graph gives the certified answers. It is not the graph that is exported "
-        "here, and it was not run, since it may be anyone's code. `cert.export` makes one that "
-        "needs no trust."
-    )
+    else:
+        findings.cautions.append(
+            "The SavedModel's graph could not be compared with one that is exported here, so nothing "
+            "shows that it gives the certified answers. It was not run, since it may be anyone's "
+            "code. `cert.export` makes a new one."
+        )
     return saved_model.own_files(folder)
 
 
-def _is_as_exported_here(folder: Path, record: Record, model: keras.Model) -> bool:
+def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -> bool:
+    """Export the model again, and compare. False if other tools may explain a difference."""
     from keras_gibbs.serving import comparing  # not at the top: JAX must run without TensorFlow
 
+    if saved_model.written_by(folder) is None:
+        return False
     stated = record.model
-    with tempfile.TemporaryDirectory() as own:
-        saved_model.export(
-            model, own, plan=record.plan, from_logits=stated.from_logits, pixels=stated.pixels
-        )
-        return comparing.are_the_same(folder, Path(own))
+    with tempfile.TemporaryDirectory() as scratch:
+        own = Path(scratch)
+        try:
+            saved_model.export(
+                model, own, plan=record.plan, from_logits=stated.from_logits, pixels=stated.pixels
+            )
+        except RuntimeError:  # under JAX, the model has custom code
+            return False
+        if comparing.are_the_same(folder, own):
+            return True
+        if comparing.have_the_same_writer(folder, own):
+            raise VerificationError(f"The graph of {folder} is not the certified model and rule.")
+    return False
 
 
 def _note_missing_rule(subject: str, remedy: str, record: Record, findings: Findings) -> None:

@@ -202,9 +202,11 @@ def _number_layers(graph: dict[str, Any]) -> None:
 def _drop_incidentals(entry: dict[str, Any]) -> None:
     for name in ("build_config", "shared_object_id"):
         entry.pop(name, None)
-    if isinstance(arguments := entry.get("config"), dict) and "Policy" not in entry["class_name"]:
+    arguments = entry.get("config")
+    # The name of an input says which array it gets, and that of a policy which type is used.
+    if isinstance(arguments, dict) and not re.search("InputLayer|Policy", str(entry["class_name"])):
         for name in list(arguments):
-            if name in ("name", "seed", "trainable") or name.endswith("_initializer"):
+            if name in ("name", "seed") or name.endswith("_initializer"):
                 del arguments[name]
         arguments.get("keras_gibbs", {}).pop("seed", None)
 

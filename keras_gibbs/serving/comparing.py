@@ -30,8 +30,25 @@ def are_the_same(stranger: Path, own: Path) -> bool:
         return False
 
 
+def have_the_same_writer(stranger: Path, own: Path) -> bool:
+    """Whether both say that the same tools wrote them, which give one model one graph."""
+    writers = [
+        (saved_model.written_by(folder), _graph(folder).meta_info_def.tensorflow_version)
+        for folder in (stranger, own)
+    ]
+    return writers[0] == writers[1]
+
+
+def _graph(folder: Path) -> Any:
+    try:
+        (graph,) = SavedModel.FromString((folder / saved_model.GRAPH).read_bytes()).meta_graphs
+    except (DecodeError, ValueError):
+        raise ValueError(f"{folder / saved_model.GRAPH} does not hold one graph.") from None
+    return graph
+
+
 def _description(folder: Path) -> list[Any]:
-    (graph,) = SavedModel.FromString((folder / saved_model.GRAPH).read_bytes()).meta_graphs
+    graph = _graph(folder)
     digests = _Digests(graph.graph_def)
     variables = saved_model.read_variables(folder)
     objects = TrackableObjectGraph.FromString(variables.pop(saved_model.OBJECTS))

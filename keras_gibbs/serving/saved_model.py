@@ -1,11 +1,13 @@
 """Writing a SavedModel with bound heads."""
 
 import hashlib
+import importlib.metadata
 import math
 import os
 import subprocess
 import sys
 import tempfile
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ import numpy as np
 
 from keras_gibbs.layers.answers import Decision
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.archive import safe_copy
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.heads import outputs_logits
 from keras_gibbs.networks.inputs import declared_inputs
@@ -26,6 +29,7 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.rules import Largest, Rule
 from keras_gibbs_core.records import Strict
 from keras_gibbs_core.samples.pixels import Scale
+from keras_gibbs_ops.backends import backend
 
 FORMAT_VERSION = 1
 ASSETS = "assets.extra"
@@ -103,6 +107,7 @@ def export(
             "indicators": ["energy_bound", "elbo_bound"],
             "graph_sha256": _graph_hash(folder),
             "rule": _rule(options.decision.rule, options.pixels),
+            "written_by": _tools(),
             "files": [
                 *_file_names(folder),
                 *(f"{ASSETS}/{name}" for name in [_ABOUT, *(assets or {})]),
@@ -119,7 +124,10 @@ def _with_options(
     model: keras.Model, plan: Plan | None, from_logits: bool | None, pixels: Scale | None
 ) -> tuple[keras.Model, Options]:
     decision = None
-    if plan is None:
+    if plan is not None:
+        # A verifier exports the model that a certificate's file gives, and compares the graphs.
+        model = safe_copy(model) or model
+    else:
         decision, added_scale = model_file.added_rule(model)
         model, pixels = model_file.original_model(model), pixels or added_scale
     if decision is not None and from_logits is None and outputs_logits(model) is None:
@@ -131,19 +139,38 @@ def _with_options(
 
 
 def graph_is_unchanged(folder: Path) -> bool:
-    about = files.read_json(folder / ASSETS / _ABOUT, newest=FORMAT_VERSION)
-    return about.get("graph_sha256") == _graph_hash(folder)
+    return _about(folder).get("graph_sha256") == _graph_hash(folder)
 
 
 def declares(folder: Path, rule: Rule, pixels: Scale | None) -> bool:
     """Whether the export says that each of its endpoints applies this rule and this scale."""
-    about = files.read_json(folder / ASSETS / _ABOUT, newest=FORMAT_VERSION)
-    return about.get("rule", _rule(Largest(), None)) == _rule(rule, pixels)
+    return _about(folder).get("rule", _rule(Largest(), None)) == _rule(rule, pixels)
+
+
+def written_by(folder: Path) -> Any:
+    """What the export says has written it. None for those of releases up to 0.2.0."""
+    return _about(folder).get("written_by")
 
 
 def own_files(folder: Path) -> set[Path]:
     """The files that are a part of the SavedModel in `folder`."""
     return {path for name in (*_PARTS, "assets/*") for path in folder.glob(name)}
+
+
+def _about(folder: Path) -> dict[str, Any]:
+    return files.read_json(folder / ASSETS / _ABOUT, newest=FORMAT_VERSION)
+
+
+def _tools() -> dict[str, Any]:
+    """All that may change the graph of one model, but for TensorFlow's version, which it holds."""
+    return {
+        "keras_gibbs": importlib.metadata.version("keras-gibbs"),
+        "keras": keras.version(),
+        "backend": keras.backend.backend(),
+        "floatx": keras.config.floatx(),
+        "has_accelerator": bool(backend.accelerator()),
+        "unicode": unicodedata.unidata_version,
+    }
 
 
 def _rule(rule: Rule, pixels: Scale | None) -> dict[str, Any]:
@@ -203,8 +230,7 @@ def _file_names(folder: Path) -> list[str]:
 
 def _refuse_other_files(folder: Path) -> None:
     """Raise if replacing the export in `folder` would delete a file that it did not write."""
-    about = folder / ASSETS / _ABOUT
-    own = files.read_json(about, newest=FORMAT_VERSION).get("files") if about.exists() else None
+    own = _about(folder).get("files") if (folder / ASSETS / _ABOUT).exists() else None
     if not isinstance(own, list):
         own = [
             path.relative_to(folder).as_posix() for name in _UNLISTED for path in folder.glob(name)
