@@ -10,11 +10,16 @@ from typing import Any
 
 import click
 
-from keras_gibbs_cli import certificates, predicting, studies, training
-
-
-class _Mistake(click.ClickException):
-    exit_code = 2
+from keras_gibbs_cli import (
+    certify,
+    certify_predictions,
+    predict,
+    report,
+    studies,
+    train,
+    verify,
+)
+from keras_gibbs_cli.output import NOT_SHOWN, REFUSED, escaped, note
 
 
 def _is_our_message(error: Exception) -> bool:
@@ -28,10 +33,16 @@ def _is_our_message(error: Exception) -> bool:
     return is_ours and dis.opname[step.tb_frame.f_code.co_code[step.tb_lasti]] == "RAISE_VARARGS"
 
 
+def _status_of(error: Exception) -> int:
+    from keras_gibbs_core.errors import RequirementError
+
+    return NOT_SHOWN if isinstance(error, RequirementError) else REFUSED
+
+
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+        warnings.formatwarning = lambda message, *_, **__: f"Warning: {escaped(message)}\n"
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a narrow code page must not lose the result
                 stream.reconfigure(errors="backslashreplace")
@@ -41,9 +52,11 @@ class _Commands(click.Group):
             raise
         except Exception as error:
             if isinstance(error, OSError | ImportError) or _is_our_message(error):
-                raise _Mistake(str(error)) from error
-            traceback.print_exc()
-            click.echo("This error was not foreseen, and may be a fault in keras-gibbs.", err=True)
+                note(f"Error: {error}")
+                context.exit(_status_of(error))
+            for line in traceback.format_exc().splitlines():
+                note(line)
+            note("This error was not foreseen, and may be a fault in keras-gibbs.")
             context.exit(3)
         except KeyboardInterrupt:
             click.echo(
@@ -62,14 +75,14 @@ def main() -> None:
 
 
 for command in (
-    training.demo,
-    training.train,
-    predicting.predict,
+    train.demo,
+    train.train,
+    predict.predict,
     studies.reproduce,
     studies.sweep,
-    certificates.certify,
-    certificates.certify_predictions,
-    certificates.verify,
-    certificates.report,
+    certify.certify,
+    certify_predictions.certify_predictions,
+    verify.verify,
+    report.report,
 ):
     main.add_command(command)

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from keras_gibbs_cli.common import FOLDER, data_options, json_option, out_option, show
+from keras_gibbs_cli.common import FOLDER, Command, data_options, json_option, out_option
+from keras_gibbs_cli.output import note, show
 
 _workers = click.option(
     "--workers", type=click.IntRange(1), help="Runs at once. [default: one a core]"
@@ -21,14 +22,14 @@ def _finish(results: Any, as_json: bool) -> None:
         "runs": runs["status"].value_counts().to_dict(),
         "verdicts": results.verdicts.to_dict("records"),
     }
-    show(summary, results, as_json)
+    show(summary, str(results).split("\n"), as_json)
     for run in failed.itertuples():
-        click.echo(f"Failed: {run.study}, {run.arm}, seed {run.seed}: {run.message}", err=True)
+        note(f"Failed: {run.study}, {run.arm}, seed {run.seed}: {run.message}")
     if len(failed):
         raise SystemExit(1)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("study", nargs=-1)
 @click.option("--out", type=FOLDER, help="A new or empty folder, or one to resume.")
 @click.option(
@@ -86,7 +87,7 @@ def reproduce(
         )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("spec_file", metavar="SPEC.toml", type=click.Path(exists=True, dir_okay=False))
 @out_option
 @_workers

@@ -32,6 +32,7 @@ class Verification:
         choices: each of the issuer's choices, by name and value. Judge whether they are fair.
         cautions: choices that could make the guarantee misleading.
         unchecked: the rates of which some statement was not counted again, for lack of its input.
+        recounted_statements: how many statements were counted again, from a model or its answers.
     """
 
     error_bound: float
@@ -47,6 +48,7 @@ class Verification:
     choices: tuple[str, ...]
     cautions: tuple[str, ...]
     unchecked: tuple[str, ...] = ()
+    recounted_statements: int = 0
 
     def __repr__(self) -> str:
         lines = [
@@ -110,6 +112,7 @@ def verification_of(
         choices=tuple(choices(record)),
         cautions=(*findings.cautions, *cautions(record)),
         unchecked=tuple(dict.fromkeys(each.rate for each in left)),
+        recounted_statements=len(covered),
     )
 
 

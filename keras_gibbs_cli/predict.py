@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from keras_gibbs_cli.common import data_options, json_option, show
+from keras_gibbs_cli.common import Command, data_options, json_option
+from keras_gibbs_cli.output import note, show
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("run", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("data")
 @click.option(
@@ -25,10 +26,11 @@ def predict(run: Path, data: str, out: Path, as_json: bool, reading: dict[str, A
     RUN is a folder from `train` or `certify`. DATA is a table or an .npz file, and needs no
     labels. Its columns that the model does not take, such as ids, are kept beside the answers.
     """
-    from keras_gibbs_cli.jobs import predict as job
+    from keras_gibbs import runs
 
-    summary = job.predict(run, data, out, reading)
+    summary = runs.predict(run, data, out, reading, note=note)
     counts = [f"{name} ({count:,})" for name, count in summary["answers"].items()]
     if summary["abstained"]:
         counts.append(f"no answer ({summary['abstained']:,})")
-    show(summary, f"{summary['rows']:,} rows: {', '.join(counts)}.\nWritten to {out}", as_json)
+    lines = [f"{summary['rows']:,} rows: {', '.join(counts)}.", f"Written to {out}"]
+    show(summary, lines, as_json)

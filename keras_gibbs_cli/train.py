@@ -1,19 +1,24 @@
 """The `demo` and `train` commands."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from keras_gibbs_cli.common import (
     FRACTION,
+    Command,
     data_options,
-    delta_option,
     json_option,
     out_option,
-    show,
     statement_options,
+    take,
 )
+from keras_gibbs_cli.output import note, show
+
+if TYPE_CHECKING:
+    from keras_gibbs.runs import Run
 
 
 def _widths(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, ...]:
@@ -23,26 +28,27 @@ def _widths(context: click.Context, parameter: click.Parameter, value: str) -> t
         raise click.BadParameter("give widths with commas between them, such as 64,32") from None
 
 
-def _show(summary: dict[str, Any], out: Path, as_json: bool) -> None:
-    lines = [summary["statement"], "Indicators (none is a guarantee):"]
+def _show(run: "Run", expect: Sequence[str], as_json: bool) -> None:
+    from keras_gibbs_core.commands.gate import judge
+
+    summary = run.summary
+    lines = [*summary["statement"].split("\n"), "Indicators (none is a guarantee):"]
     lines += [f"  {name:<22}{value:.6g}" for name, value in summary["indicators"].items()]
-    lines += [f"Written to {out}: {', '.join(summary['files'])}"]
-    show(summary, "\n".join(lines), as_json)
+    lines += [f"Written to {run.folder}: {', '.join(summary['files'])}"]
+    show(summary, lines, as_json, judge(run.certificate, expect))
 
 
-@click.command()
+@click.command(cls=Command)
 @out_option
 @json_option
 def demo(out: Path, as_json: bool) -> None:
     """Train on a sample of MNIST, plot the bound, certify the model, export it and reload it."""
-    from keras_gibbs_cli.jobs import train as job
+    from keras_gibbs.runs.demo import demo
 
-    summary = job.train("mnist_sample", out, job.Options(), {})
-    summary["indicators"]["reloaded_energy_bound"] = job.reloaded_bound(out, "mnist_sample")
-    _show(summary, out, as_json)
+    _show(demo(out, note=note), (), as_json)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("data")
 @out_option
 @click.option(
@@ -79,7 +85,6 @@ def demo(out: Path, as_json: bool) -> None:
     type=click.Choice(["compression", "data_free", "learned"]),
     help="Certify on the training rows: by compression, or by PAC-Bayes with this prior.",
 )
-@delta_option
 @statement_options
 @data_options
 @json_option
@@ -93,9 +98,10 @@ def train(
 ) -> None:
     """Train, certify and export a model. The same command resumes.
 
-    DATA is a .csv, .tsv, .xlsx, .parquet or .npz file, a set's name, or a folder of IDX files.
+    DATA is a table, an .npz file, a folder of images, a set's name, or a folder of IDX files.
     """
-    from keras_gibbs_cli.jobs import train as job
+    from keras_gibbs import runs
 
     reading |= {"test_size": test_size} if test_size else {}
-    _show(job.train(data, out, job.Options(**options), reading), out, as_json)
+    settings, terms = take(runs.Settings, options), take(runs.Terms, options)
+    _show(runs.train(data, out, settings, terms, reading, note=note), terms.expect, as_json)

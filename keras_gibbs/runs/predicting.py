@@ -1,47 +1,60 @@
 """Answering for the rows of a file, a stretch at a time."""
 
 import collections
-import sys
+import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from keras_gibbs import load_certificate
-from keras_gibbs.layers.table import encoder_of
-from keras_gibbs_cli.jobs import sources
+from keras_gibbs.runs.certifying import certificate_with_model
+from keras_gibbs.runs.data import for_models
 from keras_gibbs_core import files
-from keras_gibbs_core.samples.dataset import unit_features
-from keras_gibbs_core.samples.pixels import Scale, on_scale
+from keras_gibbs_core.commands import sources
+from keras_gibbs_core.samples.pixels import Scale, on_scale, unit_features
 from keras_gibbs_core.tables import writing
 from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
 
 
-def predict(run: Path, name: str, out: Path, reading: Mapping[str, Any]) -> dict[str, Any]:
-    """Write the answers to `out`, and return their counts."""
-    writing.check_destination(out)
-    certificate = load_certificate(run)
-    if certificate.model is None:
-        raise ValueError(f"{run} holds a model's predictions, and no model that can be run.")
-    options = sources.remembered(certificate._record, name, reading)
-    if encoder := encoder_of(certificate.model):
-        options |= encoder.reading()
-    elif columns := getattr(certificate._record, "columns", None):
-        options |= {"columns": columns, "numeric": columns}
+def predict(
+    run: files.PathLike,
+    data: str | Path,
+    out: files.PathLike,
+    reading: sources.Given | None = None,
+    *,
+    note: sources.Note = sources.unheard,
+) -> dict[str, Any]:
+    """Write the certified answers for the rows of a file to `out`, and return their counts.
+
+    Args:
+        run: a folder from `train` or `certify`.
+        data: a table or an .npz file. It needs no labels.
+        out: a new .csv, .tsv or .parquet file.
+        reading: the options of `datasets.load`. By default they are the run's.
+        note: is told what was inferred about the file.
+    """
+    writing.check_destination(Path(out))
+    certificate = certificate_with_model(Path(run))
+    record = certificate.record
+    options = for_models(sources.remembered(record, data, reading or {}, note), [certificate])
     counts: collections.Counter[str | None] = collections.Counter()
 
     def answered() -> Iterator[pd.DataFrame]:
-        for x, others in _parts(name, options, certificate._record.pixels):
+        for x, others in _parts(sources.path_of(data), options, record.model.pixels, note):
             answers = certificate.predict(x)
             for answer, count in answers["answer"].value_counts(dropna=False).items():
                 counts[None if pd.isna(answer) else str(answer)] += count
+            if "answers" in answers:
+                answers["answers"] = [
+                    json.dumps(each, ensure_ascii=False) for each in answers.answers
+                ]
             yield _beside(others, answers)
 
     with warnings.catch_warnings(record=True) as caught:
-        writing.write_parts(out, answered())
+        writing.write_parts(Path(out), answered())
     # Each stretch of rows repeats a warning, with its own examples after the colon.
     for message in {str(w.message).partition(":")[0]: w.message for w in caught[::-1]}.values():
         warnings.warn(message, stacklevel=1)
@@ -50,14 +63,9 @@ def predict(run: Path, name: str, out: Path, reading: Mapping[str, Any]) -> dict
 
 
 def _parts(
-    name: str, options: Mapping[str, Any], scale: Scale | None
+    path: Path, options: Options, scale: Scale | None, note: sources.Note
 ) -> Iterator[tuple[Any, pd.DataFrame]]:
     """What the model takes, and the columns to keep beside its answers."""
-    path = Path(name).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if not sources.is_file(name):
-        raise ValueError(f"{path} is not a table or an .npz file. Save it as one.")
     if path.suffix.lower() == ".npz":
         arrays = {key(name): array for name, array in files.read_arrays(path).items()}
         if "x" not in arrays and "x_test" not in arrays:
@@ -66,8 +74,9 @@ def _parts(
         yield on_scale(scale, x), pd.DataFrame()
     else:
         notes: list[str] = []
-        yield from read_new_rows(path, Options(**options), notes)
-        print(*notes, sep="\n", file=sys.stderr)
+        yield from read_new_rows(path, options, notes)
+        for line in notes:
+            note(line)
 
 
 def _beside(others: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:

@@ -6,12 +6,15 @@ import msgspec
 
 from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.claims.plan import CLASS_ERROR
 
 
 def summary(certificate: Certificate) -> dict[str, Any]:
-    record = certificate._record
+    record = certificate.record
     by_class = {
-        each.subgroup: each.bound for each in record.statements if each.rate == "class_error"
+        each.subgroup: each.bound
+        for each in record.statements
+        if (each.rate, each.side) == (CLASS_ERROR, "at most")
     }
     return {
         "guarantees": {
@@ -22,12 +25,13 @@ def summary(certificate: Certificate) -> dict[str, Any]:
             "class_error_bounds": by_class,
             "threshold": certificate.threshold,
             "min_confidence": certificate.min_confidence,
+            "assumed": list(record.assumed),
             "statements": [msgspec.to_builtins(each) for each in record.statements],
         },
         "indicators": {
             "counted_error": certificate.empirical_error,
-            "majority_error": record.majority_error,
+            "majority_error": record.indicators.majority_error,
         },
         "assumptions": wording.assumptions(record),
-        "statement": str(certificate),
+        "statement": wording.text(record),
     }

@@ -1,0 +1,128 @@
+"""A held-out certificate from a model's file or folder, and rows that it never saw."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_gibbs.guarantees.checking import load_certificate
+from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs.networks import archive
+from keras_gibbs.runs import data as loading
+from keras_gibbs.runs.folder import CERTIFICATE
+from keras_gibbs.serving.model_file import original_model
+from keras_gibbs_core import files
+from keras_gibbs_core.certificates import storage
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.issuing import certify_model
+from keras_gibbs_core.commands import sources
+from keras_gibbs_core.commands.terms import Terms, with_losses
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.dataset import Dataset
+from keras_gibbs_core.samples.files import Reading, Source
+from keras_gibbs_core.samples.sample import Sample
+
+
+@dataclasses.dataclass(frozen=True)
+class NewRows:
+    """All rows of a file, or the test split of a set that has one."""
+
+    data: Dataset
+    sample: Sample
+    source: Source
+
+    @classmethod
+    def read(
+        cls,
+        name: str | Path,
+        models: Sequence[Any],
+        terms: Terms,
+        given: sources.Given,
+        note: sources.Note,
+    ) -> "NewRows":
+        """Read them for the `models`, as the first one's rows were read if it is a certificate."""
+        record = models[0].record if isinstance(models[0], Certificate) else None
+        options = sources.remembered(record, name, given, note)
+        if not loading.has_own_split(name):
+            options = options.updated(
+                test_size=0, drop=dict.fromkeys([*options.drop, *terms.losses])
+            )
+        data = loading.load(
+            name, Reading(options, terms.by, premises.assumed(terms.assume)), models
+        )
+        loading.describe(data, note)
+        is_split = len(data.y_test) > 0
+        sample = loading.on_scale(data.test if is_split else data.train, models[0])
+        return cls(data, sample, Source(options, "test" if is_split else "all"))
+
+
+def certify(
+    model: files.PathLike,
+    data: str | Path,
+    out: files.PathLike,
+    terms: Terms | None = None,
+    reading: sources.Given | None = None,
+    *,
+    against: files.PathLike | None = None,
+    classes: Sequence[str] = (),
+    from_logits: bool | None = None,
+    note: sources.Note = sources.unheard,
+) -> Certificate:
+    """Certify a `.keras` file, or a run with its cut-off, and save the certificate in `out`.
+
+    Args:
+        model: a `.keras` file, or a folder from `train` or `certify`.
+        data: a file or a folder of images, of which all rows are used, or a set's name.
+        out: a new or empty folder.
+        terms: what the certificate states.
+        reading: the options of `datasets.load`. By default they are the run's.
+        against: an old model's file or folder, to bound the differences from it.
+        classes: what the model's outputs stand for, if it knows them only by number.
+        from_logits: whether the model outputs logits, where that cannot be seen.
+        note: is told what was inferred about the data.
+    """
+    terms = terms or Terms()
+    request = terms.request()
+    files.refuse_existing(Path(out))
+    new = open_model(Path(model), note)
+    old = None if against is None else open_model(Path(against), note)
+    has_cutoff = isinstance(new, Certificate) and new.record.plan.rule.CHANGES_ANSWERS
+    if has_cutoff and terms.threshold is None and terms.require is None:
+        note("The run's cut-off is part of its model, and is kept.")
+    rows = NewRows.read(data, [new] if old is None else [new, old], terms, reading or {}, note)
+    sample, losses = sources.take_losses(rows.sample, terms.losses, rows.source.options)
+    certificate = certify_model(
+        KERAS,
+        new,
+        sample,
+        None,
+        with_losses(request, losses),
+        classes=classes or None,
+        from_logits=from_logits,
+        against=old,
+    ).with_source(rows.source)
+    certificate.save(out)
+    return certificate
+
+
+def open_model(path: Path, note: sources.Note) -> Any:
+    """The model in a `.keras` file, or a folder's certificate, which stands for its model."""
+    if not path.is_dir():
+        return archive.load_model(path)
+    if (path / storage.MODEL).exists() and not (path / storage.RECORD).exists():
+        model = archive.load_model(path / storage.MODEL)
+        if not (path / CERTIFICATE).exists():
+            return model
+        run = certificate_with_model(path)
+        if archive.weights_hash(original_model(model)) == archive.weights_hash(run.model):
+            return run
+        note(f"{path / storage.MODEL} is not the run's certified model, and is used as it is.")
+        return model
+    return certificate_with_model(path)
+
+
+def certificate_with_model(path: Path) -> Certificate:
+    certificate = load_certificate(path)
+    if certificate.model is None:
+        raise ValueError(f"{path} holds a certificate, and no model that can be run.")
+    return certificate

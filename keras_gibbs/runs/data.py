@@ -1,0 +1,84 @@
+"""Loading a file, a folder of images or a named set as a model takes it."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from keras_gibbs import datasets
+from keras_gibbs.datasets import images
+from keras_gibbs.layers.table import encoder_of
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.commands.sources import Note, path_of
+from keras_gibbs_core.samples import files, pixels
+from keras_gibbs_core.samples.dataset import Dataset
+from keras_gibbs_core.samples.files import Reading
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables import grids
+from keras_gibbs_core.tables.options import Options, key
+
+
+def has_own_split(name: str | Path) -> bool:
+    """Whether `name` is a named set, which comes with its test rows."""
+    return not (files.is_file(path_of(name)) or images.holds_images(path_of(name)))
+
+
+def load(name: str | Path, reading: Reading, models: Sequence[Any] = ()) -> Dataset:
+    """`models` are Keras models or certificates, whose columns or size of image are read."""
+    path = path_of(name)
+    if files.is_file(path):
+        options = for_models(reading.options, models) if grids.is_table(path) else reading.options
+        return files.load_file(path, dataclasses.replace(reading, options=options))
+    if reading.by:
+        raise ValueError(f"{name} is not a table, so it has no columns to choose by name.")
+    given = msgspec.to_builtins(reading.options)
+    if images.holds_images(path) and set(given) <= {"test_size", "seed"}:
+        inputs = getattr(_model(models[0]), "inputs", None) if models else None
+        return images.load_folder(path, reading, tuple(inputs[0].shape[1:3]) if inputs else None)
+    return datasets.load(name, **given)
+
+
+def _model(model: Any) -> Any:
+    return model.model if isinstance(model, Certificate) else model
+
+
+def for_models(options: Options, models: Sequence[Any]) -> Options:
+    """The options with the first model's columns and classes, and any more columns of the others."""
+    readings = [_reading(model) for model in models]
+    if not (readings and readings[0]):
+        return options
+    merged = readings[0]
+    for other in readings[1:]:
+        known = set(map(key, merged["columns"]))
+        for kind in ("columns", "categorical", "numeric"):
+            more = [column for column in other.get(kind, ()) if key(column) not in known]
+            merged[kind] = [*merged.get(kind, ()), *more]
+    return options.updated(**merged)
+
+
+def _reading(model: Any) -> dict[str, Any]:
+    if encoder := encoder_of(_model(model)):
+        return encoder.reading()
+    columns = model.record.model.columns if isinstance(model, Certificate) else None
+    if not columns:
+        return {}
+    return {"columns": columns} | ({} if model.model is None else {"numeric": columns})
+
+
+def on_scale(sample: Sample, model: Any) -> Sample:
+    """Images as a certificate's model takes them, which may be as bytes."""
+    scale = model.record.model.pixels if isinstance(model, Certificate) else None
+    x = pixels.on_scale(scale, sample.x)
+    return sample if x is sample.x else dataclasses.replace(sample, x=x)
+
+
+def describe(data: Dataset, note: Note) -> None:
+    for line in repr(data).split("\n"):
+        note(line)
+
+
+def assumed_by_split(assumed: Sequence[str], finds_groups: bool) -> tuple[str, ...]:
+    """A split that has found groups keeps them, even if independence was assumed after training."""
+    return tuple(name for name in assumed if not (finds_groups and name == "independent"))

@@ -1,0 +1,49 @@
+"""A certificate from a table of labels and a model's recorded predictions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_gibbs_core import files
+from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.recorded import certify_sample
+from keras_gibbs_core.commands import sources
+from keras_gibbs_core.commands.terms import Terms, with_losses
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.samples.files import Source, read_predictions
+from keras_gibbs_core.tables.options import Options
+
+
+def certify_file(
+    name: str | Path,
+    out: Path,
+    terms: Terms,
+    given: sources.Given,
+    *,
+    answer: str | None = None,
+    score: str | None = None,
+    scores: str | None = None,
+    against: str | None = None,
+    classes: Sequence[str] = (),
+    from_logits: bool | None = None,
+    model_file: Path | None = None,
+) -> Certificate:
+    """Certify the predictions in the columns that are named, and save the certificate in `out`."""
+    if [answer, score, scores].count(None) != 2:
+        raise ValueError("Give one of --answer COLUMN, --score COLUMN and --scores PATTERN.")
+    request = terms.request()
+    files.refuse_existing(out)
+    options = Options.of(**given)
+    source = Source(options, "all", answer=answer, score=score, scores=scores, against=against)
+    sample, old = read_predictions(sources.path_of(name), source, terms.by)
+    sample, losses = sources.take_losses(sample, terms.losses, options)
+    certificate = certify_sample(
+        sample,
+        with_losses(request, losses),
+        kind="scores" if answer is None else "answers",
+        classes=classes or None,
+        from_logits=from_logits,
+        against=None if old is None else Recorded(old, "answers"),
+        model_file=model_file,
+    ).with_source(source)
+    certificate.save(out)
+    return certificate

@@ -1,0 +1,77 @@
+"""Reading a file as a certificate's rows were read."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import files
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables import columns, formats
+from keras_gibbs_core.tables.cells import Cells
+from keras_gibbs_core.tables.options import Options, key
+
+# Keyword arguments of `Options`, of which a user gave these and no others.
+Given = Mapping[str, Any]
+# Takes a line that tells a user what was inferred.
+Note = Callable[[str], None]
+
+_NOT_FOR = {"text": ("sheet",), "Excel": ("separator", "encoding")}
+_NOT_FOR_OTHERS = ("separator", "encoding", "sheet", "header")
+_OF_THE_SPLIT = ("test_size", "seed")
+
+
+def unheard(line: str) -> None:
+    """The `Note` of a caller who wants none."""
+
+
+def path_of(name: str | Path) -> Path:
+    return Path(name).expanduser()
+
+
+def stored_options(record: Record, name: str | Path) -> dict[str, Any]:
+    """The options that the rows were read with, without those that the format of `name` lacks."""
+    if record.rows.source is None:
+        return {}
+    unfit = _NOT_FOR.get(formats.TableFile(path_of(name)).kind, _NOT_FOR_OTHERS)
+    stored = msgspec.to_builtins(record.rows.source.options)
+    return {option: value for option, value in stored.items() if option not in unfit}
+
+
+def remembered(record: Record | None, name: str | Path, given: Given, note: Note) -> Options:
+    """The options for new rows in `name`: a run's own, unless the user gives others."""
+    stored = stored_options(record, name) if record and files.is_file(path_of(name)) else {}
+    kept = {k: v for k, v in stored.items() if k not in (*_OF_THE_SPLIT, "id", *given)}
+    if kept:
+        note(f"Reading {name} as the run's data were read: {spelt(kept)}.")
+    return Options.of(**kept, **given)
+
+
+def spelt(options: Given) -> str:
+    return ", ".join(f"{option}={value!r}" for option, value in options.items())
+
+
+def take_losses(
+    sample: Sample, maxima: Mapping[str, float], options: Options
+) -> tuple[Sample, list[Loss]]:
+    """The sample without the columns that hold losses, and those losses."""
+    losses = []
+    for name, maximum in maxima.items():
+        others = [] if sample.others is None else list(sample.others.columns)
+        found = [column for column in others if key(column) == key(name)]
+        if sample.others is None or not found:
+            raise ValueError(
+                f"The loss {name!r} needs a column of that name that has no other role. The free "
+                f"columns are: {quoted(others) or 'none'}."
+            )
+        column = sample.others[found[0]]
+        cells = Cells.of(name, column.index, column.to_numpy(object, na_value=None))
+        losses.append(Loss(name, columns.numbers_of(cells, options, False), maximum=maximum))
+        # A loss goes with the errors by design, so it must not pass for an id that ties them.
+        sample = dataclasses.replace(sample, others=sample.others.drop(columns=found))
+    return sample, losses
