@@ -95,7 +95,7 @@ def unpack(folder: Path) -> Stored:
         model_file = _model_file(
             folder, msgspec.convert(fields.pop("model_file_sha256", 0), str | None)
         )
-        record, arrays, conventions = migrations.read(fields, _arrays(folder, listed))
+        record, arrays, conventions = migrations.read(fields, _arrays(folder, listed, fields))
     except msgspec.ValidationError as error:
         raise VerificationError(f"The certificate is malformed: {error}.") from None
     except ValueError as error:
@@ -108,13 +108,16 @@ def unpack(folder: Path) -> Stored:
     return Stored(record, arrays, model_file, conventions)
 
 
-def _arrays(folder: Path, listed: Mapping[str, str]) -> dict[str, np.ndarray]:
+def _arrays(
+    folder: Path, listed: Mapping[str, str], fields: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
     if not listed:
         _refuse_unlisted(folder, ARRAYS)
         return {}
     path = _member(folder, ARRAYS)
-    # No release compresses its arrays, so they take no more memory than their file takes room.
-    arrays = files.read_arrays(path, listed, max_bytes=path.stat().st_size)
+    arrays = files.read_arrays(
+        path, listed, max_bytes=migrations.array_room(fields, path.stat().st_size)
+    )
     for name, expected in listed.items():
         if name not in arrays or array_hash(arrays[name]) != expected:
             raise VerificationError(f"The array `{name}` differs from the one that {RECORD} lists.")

@@ -22,7 +22,7 @@ _OF_ROWS = {
 }
 _SKETCH = ("seen_hashes", "seen_counts", "seen_sets")
 # The array that each kind of cut-off was applied to.
-CUT_ARRAYS = {Threshold: "scores", Abstain: "confidence"}
+CUT_ARRAYS: dict[type, str] = {Threshold: "scores", Abstain: "confidence"}
 
 
 def upgraded(record: Record, arrays: Arrays) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:

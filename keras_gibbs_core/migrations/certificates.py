@@ -1,5 +1,6 @@
 """A certificate of any released format, as today's record."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -12,6 +13,11 @@ from keras_gibbs_core.migrations import records
 from keras_gibbs_core.migrations.conventions import FirstConventions, SecondConventions
 
 _CONVENTIONS = {None: Conventions, 1: FirstConventions, 2: SecondConventions}
+
+
+def array_room(fields: Mapping[str, Any], file_size: int) -> int:
+    """The most bytes that a certificate's arrays may unpack to. Only format 1 compressed them."""
+    return 16 * file_size + (1 << 28) if fields["format_version"] == 1 else file_size
 
 
 def read(

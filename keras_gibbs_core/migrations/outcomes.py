@@ -35,7 +35,7 @@ class _Predictions(Predictions):
 
     def possible(self, labels: np.ndarray, positive: int | None) -> list[np.ndarray]:
         unsure = self.is_unsure if self.unsure is None else self.unsure
-        kinds = [SOME_OTHER, labels, *([] if positive is None else [positive])]
+        kinds: list[Any] = [SOME_OTHER, labels, *([] if positive is None else [positive])]
         return [np.where(unsure, kind, self.answers) for kind in kinds]
 
 

@@ -40,7 +40,7 @@ _OneScore = Literal["logit", "probability"]
 
 def upgraded(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Record:
     old: _Record = msgspec.convert(fields, _Holdout | _Compression | _DataFree | _Learned)
-    source = old.source and old.source.upgraded(old.unlabelled)
+    source = old.source.upgraded(old.unlabelled) if old.source else None
     column = source.options.group if source else None
     groups = stored_groups(arrays, old.data.rows, column) if old.grouped else None
     return Record(
