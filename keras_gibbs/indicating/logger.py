@@ -235,10 +235,9 @@ class BoundLogger(keras.callbacks.Callback):
             return
         # By now BackupAndRestore has put back the optimizer of an interrupted run.
         looks.assume_earlier_looks(self.model)
-        exposure = exposure_of(self.model)
-        was_steered = exposure.steered
         self._effects.begin_epoch()
-        if self._looks and exposure.steered and not was_steered:
+        if self._looks and not self._looks.is_steered and exposure_of(self.model).steered:
+            self._looks.is_steered = True
             warnings.warn(
                 "From this epoch on there is no `val_error_bound`, and NaN is logged: the learning "
                 "rate changed after validation, so the results may steer the weights. For a fixed "

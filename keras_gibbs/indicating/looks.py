@@ -46,6 +46,7 @@ class Looks:
     Attributes:
         bounds: the guarantee for each set of weights that was counted, under its checksum.
         is_void: whether a look has shown that a premise never held.
+        is_steered: whether validation results may have changed the weights of the coming epochs.
     """
 
     def __init__(self, classifier: Classifier, validation: ValidationRows, delta: float) -> None:
@@ -54,6 +55,7 @@ class Looks:
         self._delta = delta
         self.bounds: dict[int, float] = {}
         self.is_void = False
+        self.is_steered = False
 
     def check(self) -> None:
         """Raise a ValueError if it is known before training that the looks would promise nothing."""
@@ -82,7 +84,7 @@ class Looks:
             self.is_void = True
             self.bounds.clear()
         bound = math.nan
-        if not (self.is_void or exposure.steered):
+        if not (self.is_void or self.is_steered):
             share = look_share(self._delta, exposure.looks)
             bound = clopper_pearson(count.errors_and_ties, count.rows, delta=share)
             self.bounds[weights_checksum(model)] = bound
