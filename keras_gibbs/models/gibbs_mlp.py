@@ -22,7 +22,7 @@ from keras_gibbs_core import files
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators
 from keras_gibbs_ops.backends import Tensor, backend
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @keras.saving.register_keras_serializable(package="keras_gibbs")

@@ -42,9 +42,9 @@ def test_a_saved_model_knows_its_sets_of_rows_and_no_single_row(model, tmp_path)
     stopper = keras.callbacks.EarlyStopping()
     model.fit(x, y, 600, validation_data=validation, callbacks=[stopper], **QUIET)
     loaded = reloaded(reloaded(model, tmp_path), tmp_path)
-    assert uses(loaded, x[:40]) == ["fitted on"]
-    assert uses(loaded, np.concatenate([x[:200], fresh[:400]])) == ["fitted on"]
-    assert uses(loaded, validation[0][:40]) == ["stopped, picked or steered by"]
+    assert uses(loaded, x[:150]) == ["fitted on"]
+    assert uses(loaded, np.concatenate([x[:300], fresh[:300]])) == ["fitted on"]
+    assert uses(loaded, validation[0][:150]) == ["stopped, picked or steered by"]
     assert uses(loaded, fresh) == []
     assert_holds_no_hash_of(tmp_path / "m.keras", np.concatenate([x, validation[0]]))
     (stored,) = history_of(loaded).rows[0][1].filters
@@ -55,7 +55,7 @@ def test_a_model_of_the_first_release_knows_its_rows_and_hides_them_when_saved(t
     data = kg.datasets.load("mnist_sample")
     old = keras.saving.load_model(STORED / "mlp_v1" / "model.keras")
     for model in (old, reloaded(old, tmp_path)):
-        assert uses(model, data.x_train[:100]) == ["fitted on"]
+        assert uses(model, data.x_train[:200]) == ["fitted on"]
         assert uses(model, data.x_test) == []
     assert_holds_no_hash_of(tmp_path / "m.keras", data.x_train)
 
