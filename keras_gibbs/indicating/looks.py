@@ -94,7 +94,9 @@ class Looks:
         """None if the model has diverged."""
         if self._classifier.has_diverged():
             return None
-        errors, errors_and_ties, parts = [], 0, []
+        errors: list[np.ndarray] = []
+        errors_and_ties = 0
+        parts = []
         refusal: ValueError | None = None
         for block in self._validation.source:
             scores = predicted_scores(self._classifier, block.x)

@@ -12,7 +12,8 @@ from keras_gibbs.networks.exposure import CHOSEN, exposure_of, history_of, sourc
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.sources import Source, named_sample
 from keras_gibbs_core.errors import LabelError, PremiseError
-from keras_gibbs_core.samples import batches, premises
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import batches, containers, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.premises import serials, unseen
@@ -36,12 +37,13 @@ class ValidationRows:
         self._assumed = assumed
         self._whole: Sample | None = None  # a dataset is not held in memory
         x, y = given[:2] if isinstance(given, tuple | list) else (given, None)
+        containers.refuse_misaligned(x=x, y=y)
         if isinstance(source, list):
             self._whole = named_sample(self._model, x, source[0])
         if isinstance(x, Sample):
             _refuse_groups(x)
         elif np.shape(y)[1:] in ((), (1,)):
-            _refuse_renumbered(classifier, source)
+            _refuse_renumbered(classifier, source, getattr(x, "class_names", None))
 
     def check_unseen(self) -> None:
         if "unseen" in self._assumed:
@@ -112,8 +114,14 @@ def _refuse_groups(sample: Sample) -> None:
         )
 
 
-def _refuse_renumbered(classifier: Classifier, source: Source) -> None:
+def _refuse_renumbered(classifier: Classifier, source: Source, names: Sequence[str] | None) -> None:
+    """`names` are those of a dataset that Keras read from a folder."""
     count = classifier.num_classes(next(iter(source)).x)
+    if names is not None and len(names) != count:
+        raise LabelError(
+            f"The validation folder has the classes {quoted(names)}, and the model has {count}, so "
+            "its numbers may stand for other classes. Give it a subfolder for each class."
+        )
     labels = Labels.of(np.concatenate([block.y for block in source]))
     try:
         Classes.numbered(count).refuse_renumbered(labels)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs.networks import inputs, rows
+from keras_gibbs.networks import columns, inputs, rows
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs_core.bounds import checks
 
@@ -39,6 +39,7 @@ def checked(
     model = classifier.model
     x = classifier.cast(inputs.model_inputs(model, x, f"{prefix}x"))
     classes = classifier.num_classes(x)
+    y = columns.in_class_order(model, y)
     given = None if y is None else inputs.to_numpy(y, f"{prefix}y")
     if given is not None and given.shape == (len(x), classes):
         targets = inputs.check_features(given, None, f"{prefix}y").astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from keras import activations, ops
 
 from keras_gibbs.layers.dense import two_logits
-from keras_gibbs.networks import rows
+from keras_gibbs.networks import columns, rows
 from keras_gibbs.networks.heads import Head, check_width, find_head
 from keras_gibbs.networks.inputs import Examples, check_labels, model_inputs
 from keras_gibbs.networks.network import Network
@@ -67,6 +67,7 @@ class Classifier(Network):
     def examples(self, x: Any, y: Any, prefix: str = "") -> Examples:
         """Check features and labels against the model. A soft label counts as its likeliest class."""
         x = model_inputs(self.model, x, f"{prefix}x")
+        y = columns.in_class_order(self.model, y)
         labels = check_labels(
             y, rows.row_count(x), self.num_classes(x), f"{prefix}y", soft=self.takes_soft_labels
         )

@@ -1,10 +1,15 @@
-"""The columns of the frame that a GibbsMLP was first fitted on."""
+"""Matching a frame's columns by name: to those that a GibbsMLP was fitted on, or to its classes."""
 
 from typing import Any
 
 import keras
+import numpy as np
 
+from keras_gibbs.layers.table import encoder_of
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes, without_affixes
 
 
 def names_of(x: Any) -> list[str] | None:
@@ -26,3 +31,22 @@ def as_fitted(model: keras.Model, x: Any, name: str) -> Any:
             f"{sorted(set(given) - set(fitted))}. Rename them, or pass an array to match by position."
         )
     return containers.select(x, fitted)
+
+
+def in_class_order(model: keras.Model, y: Any) -> Any:
+    """The labels, with a frame of one column a class in the order of a table model's classes."""
+    if isinstance(y, dict) and len(y) == 1:
+        (y,) = y.values()
+    headers = containers.column_names(y) or ()
+    encoder = encoder_of(model)
+    if encoder is None or len(headers) < 2:
+        return y
+    classes = Classes.named(encoder.class_names)
+    for names in (headers, without_affixes(headers)):
+        places = [classes.find(name) for name in names]
+        if sorted(places) == list(range(len(classes))):
+            return containers.as_plain(y).iloc[:, np.argsort(places)]
+    raise LabelError(
+        f"The labels have the columns {quoted(headers)}, and the model's classes are "
+        f"{quoted(classes.values)}. Rename them, or pass an array to match by position."
+    )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import columns
+from keras_gibbs_core.samples import containers
 from keras_gibbs_ops.labels import NUMBERING_ADVICE, check_indices
 
 _VALUES_AT_ONCE = 1 << 20
@@ -130,7 +131,7 @@ def model_inputs(model: keras.Model, x: Any, name: str = "x", *, finite: bool = 
     subclassed model gets its list or dict as it was given.
     """
     if encoder := encoder_of(model):
-        return encoder.checked_matrix(x)
+        return encoder.checked_matrix(containers.as_plain(x))
     inputs = declared_inputs(model)
     if not inputs:
         return _same_length(_undeclared(x, name, finite), name)

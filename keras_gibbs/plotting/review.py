@@ -43,7 +43,7 @@ def _bounds(axis: Any, frame: pd.DataFrame, unit: str) -> None:
     blue, orange = sns.color_palette(style.PALETTE)[0:4:3]
     join = axis.hlines if is_named else axis.vlines
     join(places, frame.min(axis=1), frame.max(axis=1), color="0.7", linewidth=1)
-    bar, size = ("|", 10) if is_named else ("_", 4)
+    bar, size = ("|", 10.0) if is_named else ("_", 4.0)
     marks = {
         "observed": ("observed (indicator)", "o", size / 2.2, "black"),
         "at least": ("at least (guarantee)", bar, size, blue),

@@ -230,6 +230,20 @@ def test_validation_labels_that_may_be_renumbered_are_refused_unless_one_hot():
     assert logs["val_error_bound"] == pytest.approx([bound(wrong_rows(model))])
 
 
+def test_a_validation_folder_that_lacks_a_class_is_refused(tmp_path):
+    (tmp_path / "dog").mkdir()
+    keras.utils.save_img(tmp_path / "dog" / "a.png", np.zeros((2, 2, 3)), scale=False)
+    folder = keras.utils.image_dataset_from_directory(tmp_path, image_size=(2, 2))
+    options = {"validation_data": folder, "callbacks": [kg.BoundLogger(val_delta=0.05)]}
+    with pytest.raises(ValueError, match="has the classes .*dog"):
+        kg.build_mlp((2, 2, 3), (), 2).fit(np.ones((2, 2, 2, 3)), [0, 1], **options)
+
+
+def test_validation_labels_in_another_order_than_their_rows_are_refused():
+    with pytest.raises(PremiseError, match="same index in different orders"):
+        fit(plain(), validation=(pd.DataFrame(X_VAL), pd.Series(Y_VAL)[::-1]))
+
+
 def test_validation_split_is_refused_on_sorted_rows():
     model, (x, y) = kg.build_mlp(6, (), 2), blobs(400, classes=2)
     options = {

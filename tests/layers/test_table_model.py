@@ -5,6 +5,7 @@ import json
 import keras
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import keras_gibbs as kg
@@ -63,6 +64,16 @@ def test_a_new_export_of_a_model_in_format_1_keeps_its_meaning(tmp_path):
     model.export(tmp_path / "e")
     outputs = served(tmp_path / "e", table, encoder_of(model).is_category)
     np.testing.assert_allclose(outputs["logits"], expected, atol=1e-4)
+
+
+def test_one_hot_labels_and_arrow_tables_are_matched_by_their_headers():
+    table = pd.DataFrame({"age": np.arange(9.0), "size": np.arange(9.0) % 2})
+    model = kg.build_table_mlp(table, (), ["stays", "leaves"], seed=0)
+    answers = np.array(["stays", "leaves"])[model.predict(table, verbose=0).argmax(axis=1)]
+    labels = pd.DataFrame({"is_leaves": answers == "leaves", "is_stays": answers == "stays"})
+    assert model.indicators(pa.table(table[["size", "age"]]), labels).error == 0
+    with pytest.raises(ValueError, match="the model's classes are"):
+        model.fit(table, labels.set_axis(["yes", "no"], axis=1))
 
 
 def test_the_export_records_which_input_is_which_column(tmp_path):

@@ -62,7 +62,7 @@ def _as_arrays(data: Dataset) -> Dataset:
         return data
     train = data.train
     rules = CellRules(train.meaning)
-    groups = train.groups and train.groups.codes
+    groups = None if train.groups is None else train.groups.codes
     encoding = TableEncoding.fit(train.x, column_kinds(train.x), data.class_names, rules, groups)
 
     def encoded(table: pd.DataFrame) -> np.ndarray:
