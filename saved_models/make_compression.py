@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from keras_gibbs_core.certificates.compression import counting, settings
-from keras_gibbs_core.certificates.compression.inputs import Rows
-from keras_gibbs_core.certificates.compression.picking import Picker
 
 import keras_gibbs as kg
 from keras_gibbs_core import files
+from keras_gibbs_core.provenance.compression import counting, settings
+from keras_gibbs_core.provenance.compression.inputs import Rows
+from keras_gibbs_core.provenance.compression.picking import Picker
 
 LOANS = Path(__file__).parent / "table_v1" / "loans.csv"
 

@@ -1,21 +1,27 @@
 """Keras as the framework that builds, stores, runs and exports a certificate's model."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs.networks import archive
+from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
 from keras_gibbs_core.certificates.framework import Arrays, Framework
 from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.certificates.storage import CUTOFF_ROWS
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
+from keras_gibbs_core.samples.seen import Seen, array_names
 
 
 class KerasFramework(Framework):
@@ -25,19 +31,25 @@ class KerasFramework(Framework):
     def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:
         return KerasPredictor(model_of(network, arrays))
 
-    def load(self, model_file: Path, record: Record) -> Predictor | None:
+    def load(self, model_file: Path, record: Record, arrays: Arrays) -> Predictor | None:
         """A model with layers that this process lacks is left out, so the rest can still be read."""
         try:
-            return KerasPredictor(original_model(archive.load_model(model_file)))
+            model = original_model(archive.load_model(model_file))
         except ValueError as error:
             warnings.warn(f"The certificate is loaded without its model. {error}", stacklevel=4)
             return None
+        # The rows that chose the cut-off have no bearing on the model without it.
+        exposure = exposure_of(model)
+        exposure.chosen_on = _without(exposure.chosen_on, _cutoff_rows(arrays))
+        return KerasPredictor(model)
 
     def model_bytes(self, predictor: Predictor, record: Record, arrays: Arrays) -> bytes | None:
         if not isinstance(predictor, KerasPredictor):
             return None
         stated = record.model
-        content = shipped_bytes(predictor.model, record.plan, stated.from_logits, stated.pixels)
+        content = shipped_bytes(
+            predictor.model, record.plan, stated.from_logits, stated.pixels, _cutoff_rows(arrays)
+        )
         if content is None:
             warnings.warn(
                 f"`{predictor.model.name}` cannot be stored in a file that loads safely and gives "
@@ -71,6 +83,17 @@ class KerasFramework(Framework):
         self, path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
     ) -> set[Path]:
         return companions.check(path, record, predictor, x, findings)
+
+
+def _cutoff_rows(arrays: Arrays) -> Seen:
+    is_stored = array_names(CUTOFF_ROWS)[0] in arrays
+    return Seen.from_arrays(arrays, CUTOFF_ROWS) if is_stored else Seen()
+
+
+def _without(seen: Seen, part: Seen) -> Seen:
+    dropped = {each.bits.tobytes() for each in part.filters}
+    filters = tuple(each for each in seen.filters if each.bits.tobytes() not in dropped)
+    return dataclasses.replace(seen, sets=np.setdiff1d(seen.sets, part.sets), filters=filters)
 
 
 KERAS = KerasFramework()

@@ -18,6 +18,7 @@ from keras_gibbs_core.bounds import checks, pac_bayes
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.observing import refuse_other_meaning
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.pac_bayes import accounting, training
 from keras_gibbs_core.provenance.pac_bayes.accounting import MAX_DRAWS, MAX_SEED
@@ -112,6 +113,8 @@ def train_certified(
     sample = Sample.of(x, y, groups)
     if shape.encoder is None:
         shape = dataclasses.replace(shape, columns=containers.column_names(sample.x))
+    else:
+        refuse_other_meaning(shape.encoder, sample)
     inputs = shape.inputs(sample.x)
     classes = _classes(shape, sample.labels, class_names)
     rows = TrainingSet.of(sample, classes, shape.encoder, request)

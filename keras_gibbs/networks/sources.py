@@ -12,7 +12,7 @@ from keras_gibbs.networks import rows, streams
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.inputs import Examples, is_array, model_inputs
 from keras_gibbs_core.errors import LabelError
-from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.predictors.observing import as_read, refuse_other_meaning
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
@@ -40,11 +40,7 @@ def unpacked(classifier: Classifier, x: Any, y: Any) -> tuple[Any, Any]:
         return x, y
     sample = Sample.of(x, y)
     if encoder := encoder_of(classifier.model):
-        if unknown := set(sample.meaning.missing) - set(encoder.rules.meaning.missing):
-            raise ValueError(
-                f"In these rows {quoted(sorted(unknown))} was read as missing, and the model would "
-                "not read it so in new rows. Build the model on `data.train`, which tells it."
-            )
+        refuse_other_meaning(encoder, sample)
         return sample.x, Classes.named(encoder.class_names).positions(sample.labels).astype(
             np.int32
         )

@@ -323,7 +323,7 @@ def read_certificate(framework: Framework, path: files.PathLike) -> Certificate:
     if network := record.provenance.network(record.plan, arrays):
         predictor = framework.network_predictor(network, arrays)
     elif stored.model_file is not None:
-        predictor = framework.load(stored.model_file, record)
+        predictor = framework.load(stored.model_file, record, arrays)
     shipped = as_certified(predictor, record) if predictor else None
     return Certificate(record, arrays, shipped, framework, stored.conventions)
 

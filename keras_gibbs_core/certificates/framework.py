@@ -26,7 +26,7 @@ class Framework:
         """The model of a method that trains. It knows its rows from the guard in `arrays`."""
         return NetworkPredictor(network, arrays)
 
-    def load(self, model_file: Path, record: Record) -> Predictor | None:
+    def load(self, model_file: Path, record: Record, arrays: Arrays) -> Predictor | None:
         """The model in a certificate's file, before the plan's rule. Raises VerificationError."""
         return None
 

@@ -25,7 +25,7 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.claims.statements import with_chosen_rule
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.predictors.observing import as_read, refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import Count
@@ -81,6 +81,9 @@ def certify_held_out(
         raise ValueError("A dataset may shuffle its rows, so a loss cannot be paired with them.")
     examined = counting.examine(new.shipped, source, old.shipped if old else None)
     sample, assumed = examined.sample, request.assumed
+    for model in examined.models:
+        if model.predictor.encoding is not None:
+            refuse_other_meaning(model.predictor.encoding, sample)
     if not is_read:
         examined.classes.refuse_ambiguous(sample.labels)
         examined.classes.refuse_renumbered(sample.labels)

@@ -30,6 +30,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
+from keras_gibbs_core.provenance.trained import NetworkPredictor
 from keras_gibbs_core.samples import containers, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.sample import Sample
@@ -166,6 +167,10 @@ def _new_model(
         shipped = as_certified(certificate.framework.predictor(model), record)
     if shipped is None:
         return None
+    if isinstance(shipped.predictor, NetworkPredictor):
+        findings.trusted.append(
+            "The float32 model that ships answers as its float64 twin, which was run here, does."
+        )
     hashes = shipped.predictor.weights_hashes()
     if hashes and record.model.weights_sha256 in hashes:
         findings.checked.append("The model has the certified weights.")

@@ -12,6 +12,7 @@ from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.predictors import probes
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import batches, containers, hashing, pixels
 from keras_gibbs_core.samples.sample import Sample
 
@@ -78,6 +79,15 @@ def as_read(
         sample = dataclasses.replace(sample, x=table, known_hashes=hashes)
         columns = sorted(encoding.names)
     return sample.with_features(columns)
+
+
+def refuse_other_meaning(encoding: TableEncoding, sample: Sample) -> None:
+    """Raise if a table model would read new rows otherwise than this sample's file was read."""
+    if unknown := set(sample.meaning.missing) - set(encoding.rules.meaning.missing):
+        raise ValueError(
+            f"In these rows {quoted(sorted(unknown))} was read as missing, and the model would "
+            "not read it so in new rows. Build the model on `data.train`, which tells it."
+        )
 
 
 def _copy(model: Shipped, x: Any) -> Any:

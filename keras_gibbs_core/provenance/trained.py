@@ -12,6 +12,7 @@ from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.provenance.base import Count, Provenance
+from keras_gibbs_core.provenance.evidence import Evidence, Findings
 from keras_gibbs_core.provenance.network import Network
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples import hashing, seen
@@ -54,8 +55,21 @@ def guard_arrays(rows: seen.Seen, groups: seen.Seen) -> dict[str, np.ndarray]:
 
 def guard_of(sample: Sample, network: Network) -> dict[str, np.ndarray]:
     """The arrays by which the model knows this sample after loading."""
-    hashes = hashing.row_hashes([hashing.Block(network.inputs(sample.x))], len(sample))
-    return guard_arrays(seen.Seen.of(hashes), seen.Seen.of_groups(sample.groups))
+    return guard_arrays(seen.Seen.of(_hashes(sample, network)), seen.Seen.of_groups(sample.groups))
+
+
+def check_guard(evidence: Evidence, network: Network, findings: Findings) -> None:
+    """The guard has no part in the claim. It protects those who certify the model again."""
+    rows, _ = stored_guard(evidence.arrays)
+    if not rows.overlaps(_hashes(evidence.sample, network)):
+        findings.cautions.append(
+            "The model does not recognize these rows, so `certify_holdout` cannot refuse them as "
+            "held-out ones."
+        )
+
+
+def _hashes(sample: Sample, network: Network) -> np.ndarray:
+    return hashing.row_hashes([hashing.Block(network.inputs(sample.x))], len(sample))
 
 
 def stored_guard(arrays: Mapping[str, np.ndarray]) -> tuple[seen.Seen, seen.Seen]:

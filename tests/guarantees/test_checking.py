@@ -1,20 +1,24 @@
 import json
 import shutil
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from keras_gibbs_core.provenance.pac_bayes.network import Network, Setup, named
+from keras_gibbs_core.provenance.pac_bayes.network import named
 from keras_gibbs_core.provenance.pac_bayes.record import FrontLayer
 from msgspec.structs import replace
 
 import keras_gibbs as kg
 import keras_gibbs_core
 from helpers import ROOT, assert_same_weights, blobs
-from keras_gibbs_core.certificates import rows as row_tools
 from keras_gibbs_core.certificates import storage
-from keras_gibbs_core.provenance.pac_bayes import accounting, counting
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.provenance.network import FrontLayer
+from keras_gibbs_core.provenance.pac_bayes import accounting, gaussians
+from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork, named
+from keras_gibbs_core.records import array_hash
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +30,7 @@ def forge(folder, record, arrays):
     """Write a certificate whose own hashes are all in order, as a forger would."""
     folder.mkdir(exist_ok=True)
     weights = [array for name, array in arrays.items() if name.startswith("weights_")]
-    record = replace(record, weights_sha256=row_tools.array_hash(*weights))
+    record = replace(record, model=replace(record.model, weights_sha256=array_hash(*weights)))
     for name, content in storage.pack(record, arrays, None).items():
         (folder / name).write_bytes(content)
     return folder
@@ -83,7 +87,7 @@ def test_careless_edits_and_damage_are_named(data_free, rows, tmp_path):
         ("certificate.json", lambda b: b[:100], "damaged"),
         (
             "certificate.json",
-            lambda b: b.replace(b'"format_version": 2', b'"format_version": 3'),
+            lambda b: b.replace(b'"format_version": 3', b'"format_version": 4'),
             "Upgrade",
         ),
         ("arrays.npz", lambda b: b[:100], "cut short"),
@@ -107,8 +111,8 @@ def test_other_data_fails(data_free, rows, tmp_path):
     data_free.save(tmp_path)
     x, y = rows
     for other, message in [
-        ((x, np.r_[(y[0] + 1) % 3, y[1:]]), "some feature or label"),
-        ((np.nextafter(x, np.float32(9)), y), "some feature or label"),
+        ((x, np.r_[(y[0] + 1) % 3, y[1:]]), "other values or labels"),
+        ((np.nextafter(x, np.float32(9)), y), "other values or labels"),
         ((x[::-1], y[::-1]), "another order"),
         ((x[1:], y[1:]), "500 rows"),
     ]:
@@ -116,76 +120,65 @@ def test_other_data_fails(data_free, rows, tmp_path):
             kg.verify(tmp_path, *other)
 
 
-def with_honest_arithmetic(cert, network, record, weights, rows):
+def with_honest_arithmetic(cert, network, setup, weights, rows):
     """A forgery whose counts and bounds follow from its weights, at no cost for drawing them."""
+    record = cert.record
     counted = accounting.Counted(network.architecture.features(rows[0]), rows[1])
-    setup = Setup.of(record)
-    masks = {"wrong": counting.slack(network.architecture, weights, counted.features, rows[1]) <= 1}
-    options = {"draw": record.draw, "delta": record.delta, "compared": 1}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(network.posterior), "draw", lambda *_: (weights, 0.0))
-        key = network.key(setup, None)
-        fields = accounting.compute_fields(network, setup, key, counted, masks, **options)
-    record = replace(record, **fields)
-    arrays = cert._arrays | network.arrays() | named("weights", weights) | masks
-    return replace(record, statements=accounting.statements(record)), arrays
+    key = setup.key("data_free", network, record.rows.fingerprint, None)
+    figures = replace(accounting.figures(network, key, 0, counted), nats=0.0)
+    provenance = replace(record.provenance, setup=setup, draw=0, figures=figures)
+    outcomes = Outcomes.of_errors(rows[1], counted.slack(network.architecture, weights) <= 1, 3)
+    statements = provenance.statements(record.plan, outcomes, {})
+    assert statements[0].bound < cert.error_bound, "the forgery must be worth making"
+    arrays = cert.arrays | network.arrays() | named("weights", weights)
+    return replace(record, provenance=provenance, statements=statements), arrays
 
 
 def test_the_posteriors_mean_cannot_pose_as_the_draw(data_free, rows, tmp_path):
-    network = Network.from_stored(data_free._record, data_free._arrays)
+    provenance = data_free.record.provenance
+    network = provenance.stochastic_network(data_free.arrays)
     mean = [part.astype("float32") for part, _ in network.posterior.moments(network.prior)]
+    forge(tmp_path, *with_honest_arithmetic(data_free, network, provenance.setup, mean, rows))
     with pytest.raises(kg.VerificationError, match="not the draw"):
-        kg.verify(
-            forge(
-                tmp_path, *with_honest_arithmetic(data_free, network, data_free._record, mean, rows)
-            ),
-            *rows,
-        )
+        kg.verify(tmp_path, *rows)
 
 
 def test_trained_weights_cannot_pose_as_a_data_free_prior(data_free, rows, tmp_path):
-    honest, weights = (
-        Network.from_stored(data_free._record, data_free._arrays),
-        data_free.model.get_weights(),
-    )
+    provenance = data_free.record.provenance
+    architecture = provenance.stochastic_network(data_free.arrays).architecture
+    weights = data_free.model.get_weights()
     zeros = tuple(np.zeros_like(weight) for weight in weights)
-    prior = type(honest.prior)(tuple(weights), ()).on_grid([0] * 4)
-    network, record = (
-        Network(honest.architecture, prior, type(honest.posterior)(zeros, zeros)),
-        replace(data_free._record, prior_grid=(0,) * 4),
-    )
-    drawn = [
-        part.astype("float32")
-        for part in network.posterior.draw(prior, network.key(Setup.of(record), None), record.draw)[
-            0
-        ]
-    ]
-    record, arrays = with_honest_arithmetic(data_free, network, record, drawn, rows)
-    assert record.error_bound < data_free.error_bound
+    prior = gaussians.Prior(tuple(weights), ()).on_grid([0] * 4)
+    network = StochasticNetwork(architecture, prior, gaussians.Posterior(zeros, zeros))
+    setup = replace(provenance.setup, prior_grid=(0,) * 4)
+    key = setup.key("data_free", network, data_free.record.rows.fingerprint, None)
+    drawn = [part.astype("float32") for part in network.posterior.draw(prior, key, 0)[0]]
+    forge(tmp_path, *with_honest_arithmetic(data_free, network, setup, drawn, rows))
     with pytest.raises(kg.VerificationError, match="not the draw"):
-        kg.verify(forge(tmp_path, record, arrays), *rows)
+        kg.verify(tmp_path, *rows)
 
 
 def test_trained_values_cannot_hide_in_the_input_scaling(data_free, rows, tmp_path):
     front = FrontLayer("Standardize", {"offset": [0.0] * 6, "scale": [1, 1, 1, 99, 99, 99]})
-    record = replace(
-        data_free._record, architecture=replace(data_free._record.architecture, front=(front,))
-    )
+    provenance = data_free.record.provenance
+    shape = replace(provenance.setup.architecture, front=(front,))
+    provenance = replace(provenance, setup=replace(provenance.setup, architecture=shape))
+    forge(tmp_path, replace(data_free.record, provenance=provenance), data_free.arrays)
     with pytest.raises(kg.VerificationError, match="input scaling"):
-        kg.verify(forge(tmp_path, record, data_free._arrays), *rows)
+        kg.verify(tmp_path, *rows)
 
 
 def test_a_held_out_models_errors_are_recounted(trained, holdout, rows, tmp_path):
     x, y = blobs(200, seed=4)
     cert = kg.certify_holdout(trained, x, y)
     cert.save(tmp_path / "keras")
-    assert "The model's errors were counted again." in kg.verify(tmp_path / "keras", x, y).checked
-    with pytest.raises(kg.VerificationError, match="weights_sha256"):
+    assert kg.verify(tmp_path / "keras", x, y).recounted
+    with pytest.raises(kg.VerificationError, match="weights differ"):
         kg.verify(tmp_path / "keras", x, y, model=kg.build_mlp(6, (8, 5), 3))
     holdout.save(tmp_path / "callable")
-    assert any("not stored" in line for line in kg.verify(tmp_path / "callable", *rows).trusted)
+    assert not kg.verify(tmp_path / "callable", *rows).recounted
     kg.verify(tmp_path / "callable", *rows, model=lambda x: x[:, :3] + 1e-6 * x[:, 3:])
-    with pytest.raises(kg.VerificationError, match="errors differ"):
+    with pytest.raises(kg.VerificationError, match="`error` differs"):
         kg.verify(tmp_path / "callable", *rows, model=lambda x: x[:, 3:])
 
 
@@ -198,12 +191,13 @@ def test_the_first_line_says_how_much_was_checked(holdout, data_free, rows, tmp_
         kg.verify(tmp_path / "trained", *rows),
         keras_gibbs_core.verify(tmp_path / "trained", *rows),
     ]
+    in_float64 = [any("float32" in line for line in each.trusted) for each in results[2:]]
+    assert in_float64 == [False, True]
     assert [str(result).split(":")[0] for result in results] == [
-        "Verified from recorded answers only (holdout; no model was run)",
-        "Verified guarantee (holdout; the model was run again on the rows)",
-        "Verified guarantee (data_free; the model was run again on the rows)",
-        "Verified guarantee (data_free; the errors were counted again in float64; the float32 "
-        "model was not run)",
+        "Not recounted (holdout; only its rows and its arithmetic were checked)",
+        "Verified guarantee (holdout; the model was run on every row)",
+        "Verified guarantee (data_free; the model was run on every row)",
+        "Verified guarantee (data_free; the model was run on every row)",
     ]
 
 
@@ -218,8 +212,18 @@ def test_a_table_verifies_when_its_whole_numbers_are_read_back_as_floats(tmp_pat
         assert result.recounted
 
 
-def test_a_certificate_in_format_1_is_saved_again_as_it_was(tmp_path):
-    for folder in ("certificates_v1/learned", "runs_v1/function"):
-        kg.load_certificate(ROOT / "saved_models" / folder).save(tmp_path / folder)
-        records = [root / folder / "certificate.json" for root in (ROOT / "saved_models", tmp_path)]
-        assert json.loads(records[0].read_text()) == json.loads(records[1].read_text())
+@pytest.mark.parametrize("route", ["data_free", "holdout"])
+def test_an_unlisted_model_file_beside_the_record_fails(route, request, rows, tmp_path):
+    request.getfixturevalue(route).save(tmp_path)
+    kg.build_mlp(6, (8,), 3).save(tmp_path / "model.keras")
+    with pytest.raises(kg.VerificationError, match="does not list it"):
+        kg.verify(tmp_path, *rows)
+
+
+def test_a_model_that_cannot_be_stored_safely_is_recounted_when_it_is_passed(rows, tmp_path):
+    own_code = keras.layers.Lambda(lambda x: x[:, :3])
+    model = keras.Sequential([keras.Input((6,)), own_code, keras.layers.Softmax()])
+    with pytest.warns(UserWarning, match="saved without it"):
+        kg.certify_holdout(model, *rows).save(tmp_path)
+    assert kg.verify(tmp_path, *rows).headline.startswith("Not recounted")
+    assert kg.verify(tmp_path, *rows, model=model).recounted

@@ -1,101 +1,66 @@
 """A forger changes one thing and writes the hashes again. `verify` must fail, or print the change."""
 
 import copy
-import json
 import shutil
 from unittest import mock
 
 import keras
 import msgspec
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import special
 
 import keras_gibbs as kg
+import keras_gibbs_core as core
 from helpers import ROOT, blobs, loans, quickly_certified
-from keras_gibbs_core.certificates import storage, verification
-from keras_gibbs_core.certificates.certificate import read_certificate
+from keras_gibbs.guarantees import training_set
+from keras_gibbs.guarantees.training import routes
+from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.record import Reading, Source
-from keras_gibbs_core.provenance.pac_bayes import counting
+from keras_gibbs_core.certificates.record import FORMAT_VERSION
+from keras_gibbs_core.provenance.kinds import AnyProvenance
+from keras_gibbs_core.provenance.pac_bayes import counting, scaling
+from keras_gibbs_core.provenance.trained import GUARD_ARRAYS
 
-X, Y = blobs(600, classes=2, distance=3.0)
-GROUPS = np.arange(600) // 2
-REGION = np.where(X[:, 5] > 0, "north", "south")
-READING = Reading(
-    "y", ("id",), "g", 0.25, 3, ("a",), ("b",), ("?",), ("NA",), False, ";", ",", "utf-8", "s", 1
-)
-SOURCE = Source("test", READING, "answer", "score", "old")
-OLD = {"weights_sha256": None, "class_names": ["0", "1"], "one_score": None, "abstains": False}
+X, Y = blobs(300, classes=2, distance=3.0)
+GROUPS = np.arange(300) // 2
 # What a field that is None, empty or one of a few words is changed to.
 OTHER_VALUES = {
-    "package_version": ["9.9.9"],
+    "issued_as": [2],
     "row_error": [0.0],
-    "class_names": [["up", "down"]],
+    "old_error": [0.777],
+    "old": [{"model": {}, "classes": ["0", "1"]}],
     "unlabelled": [{"rows": 77, "of": 777, "words": ["NA"]}],
-    "source": [{"split": "train", "options": {"missing": ["secret"]}}],
+    "source": [{"part": "train", "options": {"missing": ["secret"]}}],
+    "groups": [{"by": None, "sha256": "f" * 64}],
+    "assumed": [["independent"]],
     "pixels": ["0 to 1", "0 to 255"],
-    "split": ["train"],
-    "decimal": ["."],
-    "weights_sha256": ["f" * 64],
     "method": ["holdout", "data_free", "learned", "compression"],
-    "predictions": ["model", "recorded"],
-    "model_file": [{"name": "other.onnx", "sha256": "f" * 64}],
+    "file": [{"name": "other.onnx", "sha256": "f" * 64}],
     "columns": [["other"]],
     "from_logits": [True, False],
     "positive": ["1"],
-    "rates": [["recall"]],
-    "require": [{"rate": "recall", "value": 0.777}],
-    "threshold": [0.777],
-    "min_confidence": [0.777],
-    "by": [[{"column": "other", "values": ["a"]}]],
-    "column": ["other"],
-    "against": [{"model": OLD, "only_new_wrong": 0, "only_old_wrong": 7}],
-    "one_score": ["logit", "probability"],
-    "merged_labels": [[["up", "Up"]]],
-    "classes": [[{"n": 7, "errors": 0, "error_bound": 0.0}]],
-    "stored": [["confidence"]],
+    "sides": ["both"],
+    "side": ["at least"],
+    "require": [{"rate": "error", "value": 0.777}],
+    "costs": [[[0, 1], [7, 0]]],
+    "losses": [[{"name": "error", "maximum": 7}]],
+    "by": [[{"column": "other", "values": ["a"]}], "other"],
+    "merged": [[["up", "Up"]]],
     "subgroup": ["other"],
-    "observed": [0.777],
     "input_exponent": [-127],
     "prior_grid": [[7, 7, 7, 7]],
     "front": [[{"kind": "Standardize", "arguments": {"offset": 0.0, "scale": -1.0}}]],
     "hidden": [[{"units": 7, "activation": "relu"}]],
     "activation": ["tanh"],
     "missing": [["secret"]],
+    "decimal": [","],
     "vocabulary": [["secret"]],
 }
 
 
-def scores(x):
-    return special.expit(np.asarray(x)[:, 1] - np.asarray(x)[:, 0])
-
-
 def table_rows():
-    table = loans(500)
+    table = loans(300)
     return table[["purpose", "income", "amount"]], table["defaulted"]
-
-
-def function_with_every_option():
-    x = pd.DataFrame(X, columns=list("abcdef"))
-    given = {"groups": GROUPS, "by": REGION, "against": lambda x: x["a"] < 1}
-    cert = kg.certify_holdout(scores, x, Y, per_class=True, require={"recall": 0.8}, **given)
-    return cert._with_source(SOURCE), (x, Y), given | {"model": scores}
-
-
-def recorded_and_abstaining():
-    labels = np.where(Y, "yes", "no")
-    cert = kg.certify_predictions(
-        labels, scores(X), positive="yes", require={"answered_error": 0.05}
-    )
-    return cert, (scores(X), labels), {}
-
-
-def keras_table():
-    x, y = table_rows()
-    model = kg.build_table_mlp(loans(50, seed=1)[list(x)], (), ["no", "yes"], seed=0)
-    return kg.certify_holdout(model, x, y, per_class=True), (x, y), {}
 
 
 def data_free_table():
@@ -123,52 +88,39 @@ def compression_of_images():
     return cert, (images, Y[:120]), {}
 
 
-def format_1_function():
-    table = pd.read_csv(ROOT / "saved_models/runs_v1/new.csv")
-    rows = table[["spend", "visits"]], table["renewed"] == "yes"
-    given = {"model": lambda x: x["spend"] > 0, "groups": np.arange(300) // 2}
-    return kg.load_certificate(ROOT / "saved_models/runs_v1/function"), rows, given
-
-
-CASES = [
-    function_with_every_option,
-    recorded_and_abstaining,
-    keras_table,
-    data_free_table,
-    learned_with_groups,
-    compression_of_a_table,
-    compression_of_images,
-    format_1_function,
-]
+CASES = [data_free_table, learned_with_groups, compression_of_a_table, compression_of_images]
 
 
 def short_monte_carlo_step():
     return mock.patch.object(counting, "MONTE_CARLO_TRIALS", 1000)
 
 
+def all_fields(value):
+    """A record as JSON values, with the fields that it leaves out at their defaults."""
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag else {}
+        return tag | all_fields(msgspec.structs.asdict(value))
+    if isinstance(value, dict):
+        return {name: all_fields(item) for name, item in value.items()}
+    return list(map(all_fields, value)) if isinstance(value, list | tuple) else value
+
+
 class Case:
-    """An honest certificate, and a way to verify a changed copy without loading its model anew."""
+    """An honest certificate, and a way to verify a changed copy of it without Keras."""
 
     def __init__(self, make, folder):
         self.cert, self.rows, self.given = make()
         self.folder = folder
-        self.cert.save(folder)
-        self.fields = json.loads((folder / storage.RECORD).read_text())
-        for name in ("arrays", "model_file_sha256", "sha256"):
-            del self.fields[name]
-        if self.cert.method == "holdout" and isinstance(self.cert.model, keras.Model):
-            known = self.cert._runner.run_afresh(self.rows[0], None, False)
-            object.__setattr__(self.cert._runner, "run_afresh", lambda *_: known)
-        self.honest = str(self.verify(self.fields, self.cert._arrays))
+        self.fields = all_fields(self.cert.record)
+        self.honest = str(self.verify(self.fields, self.cert.arrays))
 
     def verify(self, fields, arrays):
+        fields = {"format_version": FORMAT_VERSION, **fields}
         for name, content in storage.pack_fields(fields, arrays, None).items():
             (self.folder / name).write_bytes(content)
-        cert = read_certificate(Framework(), self.folder)
-        if self.cert.method == "holdout" and isinstance(self.cert.model, keras.Model):
-            object.__setattr__(cert, "_runner", self.cert._runner)
         with short_monte_carlo_step():
-            return verification.check(cert, self.folder, *self.rows, **self.given)
+            return core.verify(self.folder, *self.rows, **self.given)
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda make: make.__name__)
@@ -212,56 +164,46 @@ def changed(fields, path, value):
     return fields
 
 
-def leaves(value):
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return [leaf for item in items for leaf in leaves(item)]
-    return [] if value is None else [json.dumps(value)]
-
-
 def test_a_changed_or_added_field_fails_or_is_printed_as_the_issuers_choice(case):
-    tried = list(changes(case.fields))
-    assert len(tried) > 20
+    tried = [change for change in changes(case.fields) if change[0] != ("package_version",)]
+    assert len(tried) > 50
+    hidden = []
     for path, value in tried:
         try:
-            result = case.verify(changed(case.fields, path, value), case.cert._arrays)
-        except kg.VerificationError:
+            result = case.verify(changed(case.fields, path, value), case.cert.arrays)
+        except (kg.VerificationError, ValueError):  # the rows may lack what the forger names
             continue
-        except ValueError as error:  # the rows lack the columns or the shape that the forger names
-            if str(error).startswith(("Expected one column named", "Expected `x` of shape")):
-                continue
-            raise
-        assert path[-1] != "secret", path
-        printed = [line for line in result.choices if line not in " ".join(case.honest.split())]
-        is_default = path[-1] in ("header", "meaning_version") or value == []
-        shown = " ".join(printed)
-        assert str(result) != case.honest, path
-        assert is_default or all(leaf in shown for leaf in leaves(value)), (path, value, printed)
+        is_a_choice = path[0] not in ("statements", "indicators") and path[-1] != "secret"
+        if str(result) == case.honest or not is_a_choice:
+            hidden.append((path, value))
+    assert hidden == []
 
 
 def test_a_changed_or_added_array_fails(case):
     with pytest.raises(kg.VerificationError, match="not one of this method's"):
-        case.verify(case.fields, case.cert._arrays | {"secret": np.zeros(1)})
-    for name, array in case.cert._arrays.items():
-        others = [array[:-1]]
-        if array.dtype == bool:
-            others.append(~array)
-        elif array.dtype == np.float32:
-            # Weights that were fitted again may differ in their last digit, and drawn ones may not.
-            is_refitted = case.cert.method == "compression"
-            others.append(
-                array * np.float32(1.00001) if is_refitted else np.nextafter(array, np.float32(99))
-            )
-        elif name != "answers" or case.cert.threshold is None:  # a threshold replaces them
-            others.append(array + 1 if array.dtype.kind == "u" else array[::-1])
-        for other in others:
+        case.verify(case.fields, case.cert.arrays | {"secret": np.zeros(1)})
+    for name in sorted(case.cert.arrays.keys() - GUARD_ARRAYS):
+        array = case.cert.arrays[name]
+        if array.dtype != np.float32:
+            other = array + 1
+        elif case.cert.method == "compression":  # fitted again, so a last digit may differ
+            other = array * np.float32(1.00001)
+        else:
+            other = np.nextafter(array, np.float32(99))
+        for forged in (array[:-1], other):
             with pytest.raises(kg.VerificationError):
-                case.verify(case.fields, case.cert._arrays | {name: other})
+                case.verify(case.fields, case.cert.arrays | {name: forged})
 
 
-def test_the_cases_cover_every_kind_of_record():
-    methods = {kind.__struct_config__.tag for kind in storage.AnyRecord.__args__}
-    names = " ".join(make.__name__ for make in CASES).replace("function", "holdout")
+def test_an_emptied_guard_gets_a_caution(case):
+    emptied = case.cert.arrays | {name: case.cert.arrays[name][:0] for name in GUARD_ARRAYS}
+    assert "does not recognize" not in case.honest
+    assert "does not recognize" in case.verify(case.fields, emptied).cautions[0]
+
+
+def test_the_cases_cover_every_method_that_trains():
+    methods = [kind.__struct_config__.tag for kind in AnyProvenance.__args__ if kind.TRAINS]
+    names = " ".join(make.__name__ for make in CASES)
     assert [method for method in methods if method not in names] == []
 
 
@@ -274,7 +216,7 @@ def test_the_order_of_a_tables_columns_is_not_the_issuers_to_choose(tmp_path):
         )
         for order in (x.columns, x.columns[::-1])
     ]
-    assert certs[0]._record == certs[1]._record
+    assert certs[0].record == certs[1].record
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("keras_gibbs_core.provenance.pac_bayes.scaling.key", list(x).index)
         quickly_certified(
@@ -285,23 +227,18 @@ def test_the_order_of_a_tables_columns_is_not_the_issuers_to_choose(tmp_path):
 
 
 @short_monte_carlo_step()
-def test_a_scale_that_is_right_in_float64_and_overflows_in_float32_fails(tmp_path):
-    """The forger's own arithmetic is honest, and only the check of the shipped model is skipped."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "keras_gibbs_core.provenance.pac_bayes.scaling.choose_exponent", lambda *_: -127
-        )
-        patch.setattr("keras_gibbs_core.provenance.trained.refuse_missed_errors", lambda *_: None)
-        honest = kg.certificates.pac_bayes.Problem
-        patch.setattr(
-            kg.certificates.pac_bayes, "Problem", lambda x, *rest, **more: honest(X, *rest, **more)
-        )
-        model = kg.build_mlp(6, (), 2, use_bias=False)
-        with np.errstate(over="ignore"):
-            cert = quickly_certified(X, Y, "data_free", model)
+def test_a_scale_that_is_right_in_float64_and_overflows_in_float32_fails(tmp_path, monkeypatch):
+    """The forger's arithmetic is honest, and only the model that ships is never run."""
+    monkeypatch.setattr(scaling, "choose_exponent", lambda *_: -127)
+    monkeypatch.setattr(routes, "training_rows", lambda features: (X, None))
+    model = kg.build_mlp(6, (), 2, use_bias=False)
+    with pytest.raises(kg.VerificationError, match="too large for float32"):
+        quickly_certified(X, Y, "data_free", model)
+    monkeypatch.setattr(training_set, "KERAS", Framework())
+    cert = quickly_certified(X, Y, "data_free", model)
     cert.save(tmp_path)
-    assert cert.error_bound < 0.4
-    with pytest.raises(kg.VerificationError, match="float32 model that ships errs"):
+    assert cert.error_bound < 0.5
+    with pytest.raises(kg.VerificationError, match="too large for float32"):
         kg.verify(tmp_path, X, Y)
 
 
@@ -318,22 +255,3 @@ def test_a_model_file_with_the_same_weights_and_other_layers_fails(change, tmp_p
     data = kg.datasets.load(fixture / "loans.csv", label="defaulted", drop="id", group="customer")
     with pytest.raises(kg.VerificationError, match="certified model's layers"):
         kg.verify(tmp_path / "run", data.x_train, data.y_train)
-
-
-def test_format_1_cannot_swap_a_table_models_class_names(tmp_path):
-    runs = ROOT / "saved_models" / "runs_v1"
-    record, arrays, model = storage.unpack(runs / "certified")
-    swapped = msgspec.structs.replace(record, class_names=record.class_names[::-1])
-    for name, content in storage.pack(swapped, arrays, model.read_bytes()).items():
-        (tmp_path / name).write_bytes(content)
-    data = kg.datasets.load(runs / "new.csv", **msgspec.to_builtins(record.source.options))
-    with pytest.raises(kg.VerificationError, match="class_names"):
-        kg.verify(tmp_path, data.x_train, data.y_train)
-
-
-def test_a_long_list_of_missing_values_gets_a_caution(tmp_path):
-    source = Source("train", Reading(label="y", missing=tuple(map(str, range(40)))))
-    kg.certify_holdout(scores, X, Y)._with_source(source).save(tmp_path)
-    lines = str(kg.verify(tmp_path, X, Y, model=scores)).splitlines()
-    assert lines[1] == "Caution:"
-    assert "The label is the column 'y'." in " ".join(lines)

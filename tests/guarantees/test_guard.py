@@ -47,3 +47,26 @@ def test_unknown_categories_and_coarse_columns_raise_no_false_alarm():
         y = generator.integers(2, size=len(table))
         model = kg.build_table_mlp(table[:seen], (), ["no", "yes"])
         assert kg.certify_holdout(model, table[seen:], y[seen:]).n == len(table) - seen
+
+
+def test_the_file_with_a_cut_off_knows_the_rows_that_chose_it(tmp_path):
+    model = kg.build_mlp(6, (), 2)
+    model.set_weights([np.eye(6, 2), np.zeros(2)])
+    x, y = blobs(400, classes=2)
+    kg.certify_holdout(model, x, y, require={"recall": 0.8}).save(tmp_path)
+    assert kg.verify(tmp_path, x, y).recounted
+    assert kg.certify_holdout(kg.load_certificate(tmp_path).model, x, y).n == 400
+    with pytest.raises(kg.SeenDataError):
+        kg.certify_holdout(keras.saving.load_model(tmp_path / "model.keras"), x, y)
+
+
+def test_a_table_model_must_read_missing_values_as_the_counted_rows_were_read(tmp_path):
+    x, y = blobs(200, classes=2)
+    table = pd.DataFrame({"size": np.where(y, -999, x[:, 0]), "y": y})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data = kg.datasets.load(tmp_path / "t.csv", label="y", missing=["-999"])
+    model = kg.build_table_mlp(data.x_train, (), data.class_names)
+    with pytest.raises(ValueError, match="'-999' was read as missing"):
+        kg.certify_holdout(model, data.test)
+    with pytest.raises(ValueError, match="'-999' was read as missing"):
+        kg.train_certified(model, data.train, prior="data_free")

@@ -1,4 +1,3 @@
-
 import keras
 import numpy as np
 import pandas as pd
@@ -123,7 +122,7 @@ def test_groups_weights_and_comparisons_are_paid_for(data_free, rows, tmp_path):
     cert = quickly_certified(x, y, "data_free", groups=groups, compared=10, class_weight={0: 0.0})
     cert.save(tmp_path)
     assert (cert.n, cert.statements["delta"][0]) == (500, pytest.approx(0.05 / 30))
-    assert cert.empirical_error > 0.25 > data_free.empirical_error
+    assert cert.stochastic.empirical_error > 1.5 * data_free.stochastic.empirical_error
     kg.verify(tmp_path, x, y, groups=groups + 7)
     with pytest.raises(kg.VerificationError, match="groups differ"):
         kg.verify(tmp_path, x, y, groups=np.arange(1000) // 4)

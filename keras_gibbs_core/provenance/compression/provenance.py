@@ -20,7 +20,7 @@ from keras_gibbs_core.provenance.compression.learner import Model
 from keras_gibbs_core.provenance.compression.picking import Picker
 from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
 from keras_gibbs_core.provenance.network import Network
-from keras_gibbs_core.provenance.trained import ErrorOnly, Training
+from keras_gibbs_core.provenance.trained import ErrorOnly, Training, check_guard
 from keras_gibbs_core.records import Size
 
 _LOST_WORDS = (
@@ -120,6 +120,7 @@ class Compression(ErrorOnly, frozen=True, kw_only=True, tag="compression"):
             )
         same("provenance", self, found.provenance)
         exemplars.check_same(evidence.arrays, found.arrays)
+        check_guard(evidence, stored, findings)
         findings.depth.append("the training was repeated")
         findings.checked.append(
             f"Training again with the setting {self.setting!r} for {self.rounds} rounds picks the "

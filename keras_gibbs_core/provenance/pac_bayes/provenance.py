@@ -21,7 +21,7 @@ from keras_gibbs_core.provenance.pac_bayes import accounting, counting, gaussian
 from keras_gibbs_core.provenance.pac_bayes.accounting import Counted, Figures, Setup, take
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
 from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticNetwork, read_arrays
-from keras_gibbs_core.provenance.trained import ErrorOnly
+from keras_gibbs_core.provenance.trained import ErrorOnly, check_guard
 
 
 class PacBayes(ErrorOnly, frozen=True, kw_only=True):
@@ -136,6 +136,7 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
         counted = Counted(architecture.feature_rows(take(inputs, rows)), evidence.labels[rows])
         same("figures", self.figures, accounting.figures(network, key, self.draw, counted))
         self._check_prior(network, counted, findings)
+        check_guard(evidence, architecture.with_weights(weights), findings)
         findings.checked.append(
             "The weights are the draw that the hash of the prior, posterior and data gives, and the "
             "Monte Carlo step was repeated."
