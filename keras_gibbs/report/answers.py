@@ -79,23 +79,21 @@ def on_all_rows(model: Shipped, sample: Sample) -> Answers:
 
 
 def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
-    """None if the certificate's count cannot be repeated without its model or its groups.
-
-    Raises:
-        ValueError: if these are not the certificate's rows.
-    """
-    record = certificate.record
+    """`sample` holds the certificate's rows. None if its count needs a model or groups that are absent."""
+    record, conventions = certificate.record, certificate.conventions
+    fingerprint = record.rows.fingerprint
+    if len(sample) != fingerprint.rows:
+        raise ValueError(
+            f"The certificate is about {fingerprint.rows:,} rows, and these are {len(sample):,}."
+        )
+    sample = dataclasses.replace(sample, is_recorded=record.model.is_recorded)
+    sample = conventions.as_read(record, sample)
     model = certificate.shipped and certificate.unchanged_model()
-    if record.model.is_recorded and sample.x is not None:
+    if sample.is_recorded and sample.x is not None:
         model = as_certified(Recorded(sample.x), record)
-        sample = dataclasses.replace(sample, is_recorded=True)
     if model is None:
         return None
     examined = counting.examine(model, sample)
-    conventions, encoding = certificate.conventions, model.predictor.encoding
-    fingerprint = conventions.fingerprint(record, examined.sample, examined.labels, encoding)
-    if fingerprint != record.rows.fingerprint:
-        raise ValueError("These are not the rows that the certificate is about.")
     sample = conventions.completed(record, examined.sample, [])
     if record.provenance.TRAINS:
         sample = premises.before_training(sample, record.assumed)
@@ -107,6 +105,6 @@ def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
         count = counting.restricted(count, counting.unseen_rows(examined, record.assumed))
     if len(count.rows) != record.error.trials:  # an old model that is not here ruled groups out
         return None
-    outcomes = examined.outcomes(record.plan)
+    outcomes = conventions.as_counted(examined.outcomes(record.plan), Findings())
     wrong = counting.counted(outcomes, count).wrong
     return Answers.of(examined, count.rows, outcomes.take(count.rows), wrong)
