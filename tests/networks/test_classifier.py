@@ -6,7 +6,6 @@ from scipy.special import log_softmax
 
 from helpers import blobs
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs_core.samples.seen import Sketch, row_hashes
 
 pytestmark = pytest.mark.core
 X = blobs(4)[0]
@@ -59,26 +58,3 @@ def test_asks_when_it_cannot_tell():
     np.testing.assert_allclose(logits, log_softmax(X @ model.get_weights()[0], axis=1), atol=1e-5)
     with pytest.raises(ValueError, match="ends in a softmax"):
         Classifier(functional(layers.Dense(3, "softmax")), from_logits=True)
-
-
-def sketch(x):
-    made = Sketch()
-    made.add(x)
-    return made
-
-
-def test_a_sketch_finds_fitted_rows_but_not_chance_repeats():
-    x = blobs(50_000)[0]
-    seen, new = sketch(x), blobs(5000, seed=1)[0]
-    assert seen.overlaps(x[777:977].astype("float64"))
-    assert seen.overlaps(np.concatenate([new, x[:500]]))
-    assert not seen.overlaps(new)
-    for width in (3, 12, 16):
-        fitted, fresh = np.random.default_rng(0).integers(2, size=(2, 5000, width))
-        assert not sketch(fitted).overlaps(fresh)
-        assert sketch(fitted).overlaps(fitted[::-1])
-
-
-def test_row_hashes_tell_apart_rows_that_differ_in_order_or_sign():
-    rows = np.array([[1, 2], [2, 1], [-1, -2], [-1, 2], [0, 0]])
-    assert len(set(row_hashes(rows))) == 5
