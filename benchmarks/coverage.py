@@ -12,7 +12,9 @@ from scipy import special
 
 import keras_gibbs as kg
 
-WIDTH, DISTANCE, DELTA = 10, 1.0, 0.5
+WIDTH, DISTANCE, DELTA = 10, 1.0, 0.1
+# A false premise. It must fail more often than δ, or the simulation could show no flaw.
+CONTROL = "control: groups of five, declared independent"
 
 
 def sample(generator, n):
@@ -47,6 +49,7 @@ def holdout(generator, fresh):
         "held out, with class bounds": min(margins),
         "held out, groups of five": certify(*copies, groups=np.arange(1000) // 5).error_bound
         - truth.mean(),
+        CONTROL: certify(*copies, assume=["independent"]).error_bound - truth.mean(),
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 import keras_gibbs as kg
-from keras_gibbs.guarantees.dense import architecture_of
+from keras_gibbs.guarantees.architecture import architecture_of
 from keras_gibbs_core.bounds import pac_bayes
 from keras_gibbs_core.provenance.pac_bayes import counting
 from keras_gibbs_ops.backends import backend

@@ -106,8 +106,8 @@ def train(name, tables, out):
         lambda: kg.train_compressed(x, y, features=FEATURES.get(name), progress=False)
     )
     cert.save(out / name, overwrite=True)
-    record = json.loads((out / name / "certificate.json").read_text())
-    result = {key: record[key] for key in ("n", "error_bound", "setting", "picks", "k")}
+    result = {"n": cert.n, "error_bound": cert.error_bound}
+    result |= {key: getattr(cert.record.provenance, key) for key in ("setting", "picks", "k")}
     if test is not None:
         answers = cert.predict(test[0])["answer"].to_numpy()
         result["test_error"] = float(np.mean(answers != np.asarray(test[1])))

@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from keras_gibbs_core.provenance.pac_bayes.network import named
-from keras_gibbs_core.provenance.pac_bayes.record import FrontLayer
 from msgspec.structs import replace
 
 import keras_gibbs as kg
