@@ -52,6 +52,7 @@ class Reading:
 
     Attributes:
         by: the columns of subgroups.
+        labels_file: a second table that holds the labels, which `options.id` matches to the rows.
         assumed: the premises that the split need not check.
         takes_any_column: whether ids, dates and free text may be features, as for a function.
     """
@@ -61,6 +62,7 @@ class Reading:
     assumed: tuple[str, ...] = ()
     finds_groups: bool = True
     takes_any_column: bool = False
+    labels_file: Path | None = None
 
 
 def is_file(name: str | Path) -> bool:
@@ -71,12 +73,12 @@ def load_file(path: Path, reading: Reading) -> Dataset:
     """A table or an .npz file, split unless `test_size` is 0."""
     notes: list[str] = []
     if path.suffix.lower() == ".npz":
-        if reading.by:
+        if reading.by or reading.labels_file:
             raise ValueError(f"{path} is not a table, so it has no columns to choose by name.")
         samples = npz.read_npz(path, reading.options, notes)
     else:
         with grids.naming(path):
-            table = Table.read(path, reading.options)
+            table = Table.read(path, reading.options, reading.labels_file)
             samples = [_with_features(table, reading)]
         notes = table.notes
     return as_dataset(path.name, "a file", samples, reading, notes)
@@ -136,7 +138,7 @@ def sample_of(table: Table, x: object, used: Sequence[str], by: Sequence[str]) -
     return Sample(
         x,
         Labels.of_cells(table.labels).take(table.has_label),
-        groups and Groups.of(groups.to_series()),
+        None if groups is None else Groups.of(groups.to_series()),
         Subgroups.of(table.frame(by)) if by else None,
         others if others.shape[1] else None,
         Unlabelled(left_out, len(table.has_label), table.missing_labels) if left_out else None,
@@ -178,11 +180,11 @@ def _as_they_are(table: Table, names: Sequence[str]) -> pd.DataFrame:
 
 
 def read_predictions(
-    path: Path, source: Source, by: Sequence[str]
+    path: Path, source: Source, by: Sequence[str], labels_file: Path | None = None
 ) -> tuple[Sample, pd.Series | None]:
     """A table of labels and predictions, and an old model's answers if `source` names them."""
     with grids.naming(path):
-        table = Table.read(path, source.options)
+        table = Table.read(path, source.options, labels_file)
         names = _prediction_columns(table, source)
         used = [*names.values(), *([] if source.against is None else [source.against])]
         if key(source.options.label) in map(key, used):

@@ -34,8 +34,8 @@ def find(rows: Sequence[Sequence[Any]], options: Options, notes: list[str]) -> i
 
 
 def known_names(rows: Sequence[Sequence[Any]], options: Options) -> list[int]:
-    """For each row, whether it names the label, and how many of a model's columns."""
-    given = filter(None, (options.label, *options.columns) if options.header else ())
+    """For each row, how many it names of the label, the id and a model's columns."""
+    given = filter(None, (options.label, options.id, *options.columns) if options.header else ())
     names = {key(name).strip("_#") for name in given} - {""}
     # One call a row, not one a cell, keeps a wide table quick.
     lines = (key("\0".join(map(str, row))) for row in rows)

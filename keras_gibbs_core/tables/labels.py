@@ -33,8 +33,6 @@ def labelled(column: Cells, options: Options, notes: list[str]) -> tuple[Cells, 
     words = column.texts.filter(is_missing).to_pylist()
     for text, size in zip(words, column.counts[is_missing], strict=True):
         notes.append(f"The label {text!r} of {size:,} row(s) is read as missing.")
-    if left_out := np.count_nonzero(cells.codes < 0):
-        notes.append(f"Left out {left_out:,} row(s) without a label.")
     blank = [""] if (column.codes < 0).any() else []
     return cells, tuple(sorted({*blank, *words}))
 

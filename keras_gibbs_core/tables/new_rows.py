@@ -52,8 +52,8 @@ def read_new_rows(
 
 
 def _of_a_plain_model(grid: grids.Grid, options: Options) -> Options:
-    roles = [options.label or "", options.group or "", *options.drop, *grid.unnamed]
-    unwanted = set(map(key, roles))
+    roles = [options.label, options.group, options.id, *options.drop, *grid.unnamed]
+    unwanted = {key(name) for name in roles if name}
     names = [name for name in grid.names if key(name) not in unwanted]
     if not names:
         raise ValueError("it needs feature columns other than the label and the group.")

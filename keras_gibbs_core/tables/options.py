@@ -38,6 +38,7 @@ class Options(Strict, frozen=True):
     class_names: tuple[str, ...] = ()
     keep_labels: tuple[str, ...] = ()
     known_missing: tuple[str, ...] = ()
+    id: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.tables import columns, formats, grids, labels
+from keras_gibbs_core.tables import columns, formats, grids, joining, labels
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.meaning import USUAL_MISSING, Meaning
 from keras_gibbs_core.tables.numbers import Numbers
@@ -31,17 +31,17 @@ class Table:
     notes: list[str]
 
     @classmethod
-    def read(cls, path: Path, options: Options) -> "Table":
+    def read(cls, path: Path, options: Options, labels_file: Path | None = None) -> "Table":
+        """With `labels_file`, each row's label is the one that has its `options.id` there."""
         notes: list[str] = []
         grid = grids.read(formats.files_of(path), options, notes)
         _leave_out_padding(grid, options, notes)
-        if options.label is None:
-            raise ValueError(
-                f"name the column of labels, as with {option('label', 'COLUMN')}. {grid.contents()}"
-            )
-        found, missing = labels.labelled(grid[options.label], options, notes)
-        first = grid.names[0]
-        labels.check_totals(found, grid[first] if grid.readable(first) else found, options)
+        if labels_file is None:
+            found, missing = _own_labels(grid, options, notes)
+        else:
+            found, missing = _joined_labels(grid, labels_file, options, notes)
+        if left_out := np.count_nonzero(found.codes < 0):
+            notes.append(f"Left out {left_out:,} row(s) without a label.")
         return cls(grid, options, found, missing, notes)
 
     @property
@@ -104,7 +104,7 @@ class Table:
 
     def feature_names(self) -> list[str]:
         grid, options = self.grid, self.options
-        roles = {key(name) for name in (options.label, options.group) if name is not None}
+        roles = {key(name) for name in (options.label, options.group, options.id) if name}
         for name in (*options.categorical, *options.numeric):
             grid[name]  # raises if there is none
         names = list(options.columns)
@@ -123,9 +123,40 @@ class Table:
         return names
 
 
+def _own_labels(
+    grid: grids.Grid, options: Options, notes: list[str]
+) -> tuple[Cells, tuple[str, ...]]:
+    if options.label is None:
+        raise ValueError(
+            f"name the column of labels, as with {option('label', 'COLUMN')}. {grid.contents()}"
+        )
+    found, missing = labels.labelled(grid[options.label], options, notes)
+    first = grid.names[0]
+    labels.check_totals(found, grid[first] if grid.readable(first) else found, options)
+    return found, missing
+
+
+def _joined_labels(
+    grid: grids.Grid, path: Path, options: Options, notes: list[str]
+) -> tuple[Cells, tuple[str, ...]]:
+    if options.id is None:
+        raise ValueError(
+            f"name the column that matches its rows to {path}, as with {option('id', 'COLUMN')}."
+        )
+    ids = joining.ids_of(grid[options.id])
+    with grids.naming(path):
+        second = grids.read(formats.files_of(path), options, [])
+        found, missing = _own_labels(second, options, notes)
+        label_ids = joining.ids_of(second[options.id])
+        found = joining.onto(ids, grid.rows, label_ids, found)
+    notes.append(f"The labels are those of {path.name}, matched by {options.id!r}.")
+    has_all_rows = ids.isin(label_ids).all()
+    return found, missing if has_all_rows else tuple(sorted({"", *missing}))
+
+
 def _leave_out_padding(grid: grids.Grid, options: Options, notes: list[str]) -> None:
     """Leave out the unnamed columns that are empty, and pandas's index."""
-    roles = (options.label, options.group, *options.columns, *options.drop)
+    roles = (options.label, options.group, options.id, *options.columns, *options.drop)
     wanted = {key(name) for name in roles if name}
     has_names = len(grid.unnamed) < len(grid.names)
     for name in grid.unnamed:

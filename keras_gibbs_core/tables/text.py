@@ -213,7 +213,7 @@ def _joins_rows(
         list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return True
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip(' "\n')]
     if size < 2 or len(lines) < 2 or any(line.count(separator) != size - 1 for line in lines):
         return False
     # A short text may have as many commas by chance, but in prose a space follows each.

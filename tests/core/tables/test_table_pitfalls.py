@@ -101,6 +101,7 @@ def test_a_stray_quote_is_refused_with_its_line(load, separator, opening, closin
         'c, y\n"a, 0\nb", 1\nc, 0\n',
         'c\ty\n"a\t 0\nb"\t1\nc\t0\n',
         'y,c\n0,a\n1,b\n0,"c\n1,d\n',
+        'y,c\n0,a\n1,b\n0,"c\n1,d\n"',
         'y,c\n0,a\n1,b\n0,"c\n1,"d\n',
         'y,c\n0,a\n1,b\n0,"c\n1,d, e\n0,"f\n',
     ],
