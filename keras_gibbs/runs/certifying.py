@@ -15,6 +15,7 @@ from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.issuing import certify_model
+from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands import sources
 from keras_gibbs_core.commands.terms import Terms, with_losses
 from keras_gibbs_core.samples import premises
@@ -53,7 +54,19 @@ class NewRows:
         loading.describe(data, note)
         is_split = len(data.y_test) > 0
         sample = loading.on_scale(data.test if is_split else data.train, models[0])
+        group = None if "group" in given else _column_that_grouped(record, sample)
+        if group is not None and sample.others is not None:
+            note(f"The run's rows were grouped by {group!r}, so these are too.")
+            sample = sample.with_columns(groups=sample.others[group])
+            options = options.updated(group=group)
         return cls(data, sample, Source(options, "test" if is_split else "all"))
+
+
+def _column_that_grouped(record: Record | None, sample: Sample) -> str | None:
+    """The id by which `train` grouped its rows unasked. Its model knows which values it has met."""
+    if record is None or record.rows.groups is None or sample.others is None or sample.groups:
+        return None
+    return next((name for name in sample.others if repr(name) == record.rows.groups.by), None)
 
 
 def certify(

@@ -12,6 +12,7 @@ from keras_gibbs.datasets import images
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.commands.sources import Note, path_of
+from keras_gibbs_core.migrations.runs import reading_as_issued
 from keras_gibbs_core.samples import files, pixels
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Reading
@@ -55,12 +56,16 @@ def for_models(options: Options, models: Sequence[Any]) -> Options:
         for kind in ("columns", "categorical", "numeric"):
             more = [column for column in other.get(kind, ()) if key(column) not in known]
             merged[kind] = [*merged.get(kind, ()), *more]
+    merged["keep_labels"] = [*options.keep_labels, *merged.get("keep_labels", ())]
     return options.updated(**merged)
 
 
 def _reading(model: Any) -> dict[str, Any]:
     if encoder := encoder_of(_model(model)):
-        return encoder.reading()
+        reading = encoder.reading()
+        return (
+            reading_as_issued(model.record, reading) if isinstance(model, Certificate) else reading
+        )
     columns = model.record.model.columns if isinstance(model, Certificate) else None
     if not columns:
         return {}

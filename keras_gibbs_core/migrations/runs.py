@@ -60,6 +60,13 @@ def encoding_as_begun(begun_in: int, today: TableEncoding, train: Sample) -> Tab
     return TableEncoding.fit(train.x, today.is_category, today.class_names, rules)
 
 
+def reading_as_issued(record: Record, reading: dict[str, Any]) -> dict[str, Any]:
+    """A table model's reading. Earlier releases knew a file's `042` as 42, so no label is refused yet."""
+    if record.issued_as is None or not any(map(str.isdigit, reading["class_names"])):
+        return reading
+    return reading | {"class_names": (), "keep_labels": reading["class_names"]}
+
+
 def split_finds_groups(record: Record) -> bool:
     """Whether the split of a certificate's file kept together the rows that belong together."""
     source = record.rows.source

@@ -1,0 +1,121 @@
+"""What `train` does about premises, before and after it trains."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import keras_gibbs as kg
+from helpers import cli
+from keras_gibbs import runs
+from keras_gibbs.models import checkpoints
+from keras_gibbs.networks.archive import load_model
+from keras_gibbs_core.certificates import counting
+
+SMALL = ("--label", "ill", "--hidden", 4, "--epochs", 2)
+
+
+def visits(patients, seed=0):
+    """Each patient has five visits, which are alike."""
+    generator = np.random.default_rng(seed)
+    own = np.repeat(np.arange(len(patients)), 5)
+    traits = generator.normal(size=(len(patients), 3))
+    table = pd.DataFrame(traits[own] + 0.1 * generator.normal(size=(len(own), 3)), columns=[*"abc"])
+    ill = traits[:, 0] + generator.normal(size=len(patients)) > 0
+    return table.round(3).assign(
+        patient_id=np.array(patients)[own], ill=np.where(ill[own], "y", "n")
+    )
+
+
+@pytest.fixture(scope="module")
+def grouped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grouped")
+    visits(range(300)).to_csv(folder / "visits.csv", index=False)
+    return runs.train(
+        folder / "visits.csv",
+        folder / "run",
+        runs.Settings(hidden=(4,), epochs=2),
+        runs.Terms(threshold=0.3, positive="y"),
+        {"label": "ill", "drop": "patient_id"},
+        progress=False,
+    )
+
+
+def test_a_dropped_id_groups_the_split_and_the_count(grouped):
+    assert grouped.certificate.n == 60
+    assert "'patient_id'" in grouped.summary["statement"].splitlines()[0]
+    verified = runs.verify(grouped.folder, runs.Inputs(grouped.folder.parent / "visits.csv"))
+    assert verified.result.recounted
+    assert verified.data.train.groups.count == 240
+
+
+def test_new_rows_are_counted_with_the_cutoff_and_only_in_new_groups(grouped, tmp_path):
+    trained = kg.datasets.load(grouped.folder.parent / "visits.csv", label="ill", drop="patient_id")
+    known = sorted(set(map(int, trained.groups_train)))
+    visits([*known, *range(1000, 1100)], seed=1).to_csv(tmp_path / "new.csv", index=False)
+    cli("certify", grouped.folder, tmp_path / "new.csv", "--out", tmp_path / "c")
+    certificate = kg.load_certificate(tmp_path / "c")
+    assert certificate.threshold == 0.3
+    assert 30 < certificate.n <= 100
+    assert "Verified guarantee" in cli("verify", tmp_path / "c", tmp_path / "new.csv").stdout
+    visits(known, seed=2).to_csv(tmp_path / "known.csv", index=False)
+    refused = cli(
+        "certify", grouped.folder, tmp_path / "known.csv", "--out", tmp_path / "d", status=2
+    )
+    assert "same groups" in refused.stderr
+
+
+def test_no_file_of_a_run_has_an_entry_for_each_row(grouped):
+    assert not list(grouped.folder.rglob("*.npz"))
+    lengths = []
+    json.loads(
+        (grouped.folder / "train.json").read_text(),
+        object_hook=lambda fields: lengths.extend(
+            len(v) for v in fields.values() if type(v) is list
+        ),
+    )
+    assert max(lengths) < 20
+
+
+def test_a_slow_series_is_refused_before_any_training(tmp_path):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(generator.normal(size=(2000, 3)).cumsum(axis=0).round(3), columns=[*"abc"])
+    table.assign(ill=table["a"] > table["a"].median()).to_csv(tmp_path / "t.csv", index=False)
+    refused = cli("train", tmp_path / "t.csv", *SMALL, "--out", tmp_path / "run", status=2)
+    assert "--assume independent" in refused.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_refusal_after_training_costs_only_the_certificate(tmp_path, monkeypatch):
+    """The groups that the split found stay, though a new run would not look for them."""
+    visits(range(300)).to_csv(tmp_path / "t.csv", index=False)
+    run = tmp_path / "run"
+    command = ("train", tmp_path / "t.csv", *SMALL, "--drop", "patient_id", "--out", run)
+
+    def refuse(*_):
+        raise kg.PremiseError("The errors come in runs.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(counting, "check_independence", refuse)
+        assert "without training again" in cli(*command, status=2).stderr
+    assert not (run / "certificate").exists()
+    kept = load_model(run / "model.keras").get_weights()
+
+    monkeypatch.setattr(checkpoints.Checkpointer, "on_epoch_end", refuse)
+    cli(*command, "--assume", "independent", "--expect", "error<=0.01", status=4)
+    certificate = kg.load_certificate(run)
+    assert (certificate.n, certificate.record.assumed) == (60, ("independent",))
+    np.testing.assert_equal(certificate.model.get_weights(), kept)
+    assert "Verified guarantee" in cli("verify", run, tmp_path / "t.csv").stdout
+    cli(*command, "--assume", "independent", "--expect", "error<=0.99")
+    assert "other assume" in cli(*command, status=2).stderr
+
+
+def test_text_labels_of_arrays_keep_their_names(tmp_path):
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    np.savez(tmp_path / "t.npz", x=x, y=np.where(x[:, 0] > 0, "cat", "dog"))
+    cli("train", tmp_path / "t.npz", "--hidden", "", "--epochs", 1, "--out", tmp_path / "run")
+    counts = runs.predict(tmp_path / "run", tmp_path / "t.npz", tmp_path / "a.csv")["answers"]
+    assert set(counts) == {"cat", "dog"}
+    assert "Verified guarantee" in cli("verify", tmp_path / "run", tmp_path / "t.npz").stdout
