@@ -143,7 +143,7 @@ def failures(problem: Problem, repeats: int) -> Counter:
             continue
         cert = min(tried, key=lambda each: each.error_bound)
         false = []
-        for each in cert._record.statements:
+        for each in cert.record.statements:
             truth = problem.population.true_rate(cert, each.rate, each.subgroup)
             if truth > each.bound if each.side == "at most" else truth < each.bound:
                 false.append((each.rate, each.subgroup))

@@ -58,6 +58,13 @@ class Request:
         requirement = _requirement(require)
         listed = [rates] if isinstance(rates, str | Loss) else list(rates or ())
         names = [each.name if isinstance(each, Loss) else each for each in listed]
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError(
+                f"`rates` takes names of rates, and `Loss` objects. Received: {names}."
+            )
+        losses = tuple(each for each in listed if isinstance(each, Loss))
+        if len({each.name for each in losses}) < len(losses):
+            raise ValueError("Two losses in `rates` have the same name.")
         rule: Rule = Largest()
         if requirement and threshold is not None:
             raise ValueError("`require` chooses the cut-off, so leave `threshold` out.")
@@ -74,7 +81,7 @@ class Request:
             checks.one_of(sides, ("one", "both"), "`sides`"),
             positive,
             tuple(dict.fromkeys([*names, *([] if costs is None else ["cost"])])),
-            tuple(each for each in listed if isinstance(each, Loss)),
+            losses,
             costs,
             rule,
             requirement,

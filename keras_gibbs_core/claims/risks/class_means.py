@@ -30,19 +30,33 @@ class ClassMean(Risk):
         return labels, ~outcomes.wrong, *rivals
 
     def limit(self, tally: Tally, side: Side, delta: float) -> Limit:
-        labels, is_hit, *rivals = tally
-        hits = np.bincount(labels[is_hit], minlength=self.classes)
-        trials = np.bincount(labels, minlength=self.classes)
-        if not self.counts_answers:
-            bound = class_means.balanced_accuracy(hits, trials, delta=delta, side=side)
-            values = hits[trials > 0] / trials[trials > 0]
+        rows = len(tally[0])
+        ones = np.ones(rows)
+        hits, trials = (each.astype(int) for each in self._counts(tally, ones))
+        if self.counts_answers:
+            # A doubtful row counts against several classes, as no one answer could. A lower limit
+            # does not depend on the number of rows, and more misses only lower it.
+            size = rows if side == "at most" else int(trials.sum())
+            bound = class_means.macro_f1(hits, trials, size, delta=delta, side=side)
         else:
-            for answers in rivals:
-                is_counted = (answers != labels) & (answers >= 0)
-                trials += np.bincount(answers[is_counted], minlength=self.classes)
-            bound = class_means.macro_f1(hits, trials, len(labels), delta=delta, side=side)
-            values = 2 * hits[trials > 0] / (hits + trials)[trials > 0]
-        return Limit(bound, float(values.mean()) if len(values) else None, None, len(labels))
+            bound = class_means.balanced_accuracy(hits, trials, delta=delta, side=side)
+        return Limit(bound, self.weighted(tally, side, ones), None, rows)
+
+    def weighted(self, tally: Tally, side: Side, weights: np.ndarray) -> float | None:
+        hits, trials = self._counts(tally, weights)
+        shares = hits[trials > 0] / trials[trials > 0]
+        values = 2 * shares / (1 + shares) if self.counts_answers else shares
+        return float(values.mean()) if len(values) else None
+
+    def _counts(self, tally: Tally, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each class, the weight of its hits and of the rows that count for or against it."""
+        labels, is_hit, *rivals = tally
+        hits = np.bincount(labels[is_hit], weights[is_hit], self.classes)
+        trials = np.bincount(labels, weights, self.classes)
+        for answers in rivals if self.counts_answers else ():
+            is_counted = (answers != labels) & (answers >= 0)
+            trials = trials + np.bincount(answers[is_counted], weights[is_counted], self.classes)
+        return hits, trials
 
 
 def balanced_accuracy(classes: int) -> ClassMean:

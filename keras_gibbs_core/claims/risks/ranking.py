@@ -33,6 +33,15 @@ class Auc(Risk):
             bound, observed = 1 - bound, 1 - observed
         return Limit(bound, None if math.isnan(observed) else observed, None, len(values))
 
+    def weighted(self, tally: Tally, side: Side, weights: np.ndarray) -> float | None:
+        values, is_positive, _ = tally
+        if is_positive.all() or not is_positive.any():
+            return None
+        ranks = np.unique(values, return_inverse=True)[1]
+        negatives = np.bincount(ranks, weights * ~is_positive)
+        below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
+        return float(np.average(below[ranks], weights=weights * is_positive))
+
 
 AUC = Auc(
     side="at least",

@@ -1,0 +1,162 @@
+"""Models of scikit-learn and the boosting libraries are counted by their own `predict`."""
+
+import catboost
+import lightgbm
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+import xgboost
+from scipy import sparse
+from sklearn import linear_model, pipeline, preprocessing, svm, tree
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import FixedThresholdClassifier
+
+from certifying import PETS, certify, pets, recounts
+from keras_gibbs_core import VerificationError
+
+TRAIN, TRAIN_Y = pets(seed=1)
+X, Y = pets()
+TURNED = X[["c d", "a", "b"]]
+MODELS = {
+    "logistic": linear_model.LogisticRegression,
+    "tree": lambda: tree.DecisionTreeClassifier(max_depth=4, random_state=0),
+    "svm": svm.LinearSVC,
+    "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
+    "xgboost": lambda: xgboost.XGBClassifier(n_estimators=5, n_jobs=1),
+    "catboost": lambda: catboost.CatBoostClassifier(
+        iterations=5, verbose=0, thread_count=1, allow_writing_files=False
+    ),
+}
+
+
+def error_of(model, x, y):
+    return pytest.approx(np.mean(np.ravel(model.predict(x)) != y))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_columns_and_classes_are_matched_by_name(name, tmp_path):
+    classes = np.arange(3) if name == "xgboost" else PETS[[2, 0, 1]]
+    model = MODELS[name]().fit(TRAIN, classes[TRAIN_Y])
+    cert = certify(model, TURNED.assign(unused=1), classes[Y])
+    assert cert.empirical_error == error_of(model, X, classes[Y])
+    assert cert.predict(TURNED)["answer"].tolist() == np.ravel(model.predict(X)).tolist()
+    assert recounts(cert, tmp_path, X, classes[Y])
+    with pytest.raises(ValueError, match="one column named 'b'"):
+        certify(model, X.drop(columns="b"), classes[Y])
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_that_was_fitted_on_an_array_takes_an_array_or_a_frame(name):
+    model = MODELS[name]().fit(TRAIN.to_numpy(), TRAIN_Y == 0)
+    expected = error_of(model, X.to_numpy(), Y == 0)
+    assert certify(model, X.to_numpy(), Y == 0).empirical_error == expected
+    assert certify(model, X, Y == 0).empirical_error == expected
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_frames_of_other_libraries_are_matched_by_name_too(convert, tmp_path):
+    model = MODELS["logistic"]().fit(TRAIN, PETS[TRAIN_Y])
+    cert = certify(model, convert(TURNED), pl.Series(PETS[Y]))
+    assert cert.empirical_error == error_of(model, X, PETS[Y])
+    assert recounts(cert, tmp_path, X, PETS[Y])
+
+
+def test_an_old_model_gets_its_columns_by_name():
+    old = MODELS["lightgbm"]().fit(TRAIN, TRAIN_Y)
+    new = MODELS["tree"]().fit(TRAIN[TURNED.columns], TRAIN_Y)
+    observed = certify(new, TURNED, Y, against=old).statement("error_difference").observed
+    expected = np.mean(new.predict(TURNED) != Y) - np.mean(old.predict(X) != Y)
+    assert observed == pytest.approx(expected)
+
+
+def test_a_catboost_pool_holds_the_rows(tmp_path):
+    train, x = (each.assign(shop=np.where(each.a > 0, "u", "v")) for each in (TRAIN, X))
+    model = MODELS["catboost"]().fit(train, PETS[TRAIN_Y], cat_features=["shop"])
+    pool = catboost.Pool(x, cat_features=["shop"])
+    cert = certify(model, pool, PETS[Y])
+    assert cert.empirical_error == error_of(model, pool, PETS[Y])
+    assert recounts(cert, tmp_path, pool, PETS[Y])
+    plain = MODELS["catboost"]().fit(TRAIN, TRAIN_Y)
+    assert certify(plain, catboost.Pool(X), Y).empirical_error == error_of(plain, X, Y)
+
+
+def test_an_xgboost_booster_takes_its_own_matrix(tmp_path):
+    options = {"objective": "binary:logistic", "nthread": 1}
+    booster = xgboost.train(options, xgboost.DMatrix(TRAIN, TRAIN_Y == 0), 5)
+    matrix = xgboost.DMatrix(X)
+    cert = certify(booster, matrix, Y == 0)
+    assert cert.empirical_error == np.mean((booster.predict(matrix) > 0.5) != (Y == 0))
+    assert recounts(cert, tmp_path, matrix, Y == 0)
+
+
+def test_a_lightgbm_booster_gets_its_columns_by_name():
+    options = {"objective": "multiclass", "num_class": 3, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(options, lightgbm.Dataset(TRAIN, TRAIN_Y), 5)
+    expected = np.mean(booster.predict(X).argmax(axis=1) != Y)
+    assert certify(booster, TURNED, Y).empirical_error == expected
+
+
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities")
+def test_raw_scores_of_a_loss_of_ones_own_are_read_as_logits():
+    def logistic(y, raw):
+        p = 1 / (1 + np.exp(-raw))
+        return p - y, p * (1 - p)
+
+    model = MODELS["lightgbm"]().set_params(objective=logistic).fit(TRAIN, TRAIN_Y == 0)
+    expected = np.mean((model.predict(X, raw_score=True) > 0) != (Y == 0))
+    assert certify(model, X, Y == 0, from_logits=True).empirical_error == expected
+
+
+def test_sparse_rows_and_texts():
+    model = MODELS["logistic"]().fit(TRAIN.to_numpy(), TRAIN_Y)
+    expected = error_of(model, X.to_numpy(), Y)
+    assert certify(model, sparse.coo_matrix(X), Y).empirical_error == expected
+    texts = [f"note {row} on a {pet}" for row, pet in enumerate(PETS[X.to_numpy().argmax(axis=1)])]
+    reader = pipeline.make_pipeline(CountVectorizer(vocabulary=PETS), MODELS["logistic"]())
+    reader.fit(PETS, PETS)
+    assert certify(reader, texts, PETS[Y]).empirical_error == error_of(reader, texts, PETS[Y])
+
+
+def test_the_estimators_own_threshold_is_counted_and_not_its_highest_probability():
+    model = FixedThresholdClassifier(MODELS["logistic"](), threshold=0.95).fit(TRAIN, TRAIN_Y == 0)
+    assert certify(model, X, Y == 0).empirical_error == error_of(model, X, Y == 0)
+
+
+def test_a_method_has_the_classes_and_columns_of_its_estimator():
+    model = MODELS["logistic"]().fit(TRAIN, PETS[TRAIN_Y])
+    for method in (model.predict, model.predict_proba, model.decision_function):
+        assert certify(method, TURNED, PETS[Y]).empirical_error == error_of(model, X, PETS[Y])
+
+
+def test_a_step_that_works_in_place_changes_neither_the_rows_nor_the_count():
+    scaler = preprocessing.StandardScaler(copy=False)
+    model = pipeline.make_pipeline(scaler, MODELS["logistic"]())
+    model.fit(TRAIN.to_numpy() * 5 + 3, TRAIN_Y == 0)
+    x = X.to_numpy() * 5 + 3
+    before = x.copy()
+    by_answers = certify(model, x, Y == 0)
+    by_scores = certify(model, x, Y == 0, threshold=0.5)
+    by_answers.predict(x)
+    np.testing.assert_array_equal(x, before)
+    assert by_answers.empirical_error == by_scores.empirical_error == error_of(model, x, Y == 0)
+
+
+@pytest.mark.parametrize("name", ["logistic", "svm"])
+def test_a_model_that_is_fitted_again_no_longer_answers_under_its_certificate(name, tmp_path):
+    model = MODELS[name]().fit(TRAIN, TRAIN_Y)
+    cert = certify(model, X, Y)
+    model.fit(TRAIN[:30], TRAIN_Y[:30])
+    for use in (lambda: cert.predict(X), lambda: cert.save(tmp_path / "cert")):
+        with pytest.raises(VerificationError, match="changed since it was certified"):
+            use()
+
+
+def test_labels_in_other_terms_than_the_models_are_refused_until_the_classes_are_listed():
+    model = MODELS["logistic"]().fit(TRAIN, TRAIN_Y)
+    with pytest.raises(ValueError, match="`classes=`"):
+        certify(model, X, PETS[Y])
+    cert = certify(model, X, PETS[Y], classes=PETS)
+    assert cert.empirical_error == error_of(model, X, Y)
+    assert cert.predict(X)["answer"].tolist() == PETS[model.predict(X)].tolist()

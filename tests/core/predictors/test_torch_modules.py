@@ -1,0 +1,108 @@
+import copy
+
+import numpy as np
+import pytest
+
+from certifying import PETS, certify, pets, recounts
+from keras_gibbs_core import VerificationError
+
+pytestmark = pytest.mark.torch
+
+TABLE, Y = pets()
+X = TABLE.to_numpy()
+ERROR = np.mean(X.argmax(1) != Y)
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    return torch
+
+
+@pytest.fixture
+def nn(torch):
+    return torch.nn
+
+
+def identity(outputs=3):
+    from torch import nn
+
+    layer = nn.Linear(3, outputs, bias=False)
+    nn.init.eye_(layer.weight)
+    return layer
+
+
+@pytest.mark.parametrize("x", [X.astype(float), TABLE, X.tolist()], ids=["array", "frame", "list"])
+def test_a_plain_module_takes_rows_in_any_container(x, torch, tmp_path):
+    cert = certify(identity(), x, torch.tensor(Y))
+    assert cert.empirical_error == ERROR
+    assert cert.predict(x)["answer"].tolist() == X.argmax(1).tolist()
+    assert recounts(cert, tmp_path, torch.tensor(X), Y)
+
+
+def test_a_shuffled_loader_holds_the_rows_and_the_labels(torch, tmp_path):
+    rows = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    loader = torch.utils.data.DataLoader(rows, 64, shuffle=True)
+    cert = certify(identity(), loader)
+    assert cert.empirical_error == ERROR
+    assert recounts(cert, tmp_path, loader)
+
+
+def test_a_module_answers_in_evaluation_mode_and_is_left_as_it_was_found(torch, nn):
+    module = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout(), identity(), nn.Dropout())
+    module[0].running_mean += torch.tensor([1.5, -1.5, 0.0])
+    module[3].eval()
+    before = copy.deepcopy(module)
+    cert = certify(module, X, Y)
+    assert [part.training for part in module.modules()] == [True, True, True, True, False]
+    torch.testing.assert_close(module.state_dict(), before.state_dict(), rtol=0, atol=0)
+    assert (
+        cert.empirical_error
+        == np.mean(before.eval()(torch.tensor(X)).argmax(1).numpy() != Y)
+        > ERROR
+    )
+
+
+def test_what_a_module_does_on_leaving_training_mode_is_undone(nn):
+    class Merging(nn.Linear):
+        """Folds an adapter into its weights for evaluation, as LoRA layers do."""
+
+        is_merged = False
+
+        def train(self, mode=True):
+            self.is_merged = not mode
+            return super().train(mode)
+
+    module = nn.Sequential(Merging(3, 3))
+    certify(module, X, Y)
+    assert not module[0].is_merged
+
+
+def test_named_inputs_and_logits_in_a_dict(nn):
+    class Summing(nn.Module):
+        def forward(self, first, second):
+            return {"loss": None, "logits": first - second}
+
+    cert = certify(Summing(), {"second": X, "first": 2 * X}, PETS[Y], classes=PETS)
+    assert cert.empirical_error == ERROR
+
+
+def test_half_precision_counts_near_ties_against_the_model():
+    assert ERROR <= certify(identity().bfloat16(), X, Y).empirical_error < ERROR + 0.06
+
+
+def test_one_score_needs_to_be_known_as_a_logit_or_a_probability(nn):
+    expected = np.mean((X[:, 0] > 0) != (Y == 0))
+    with pytest.raises(ValueError, match="from_logits=True"):
+        certify(identity(1), X, Y == 0)
+    assert certify(identity(1), X, Y == 0, from_logits=True).empirical_error == expected
+    assert certify(nn.Sequential(identity(1), nn.Sigmoid()), X, Y == 0).empirical_error == expected
+
+
+def test_a_module_that_is_trained_on_no_longer_answers_under_its_certificate():
+    module = identity()
+    cert = certify(module, X, Y)
+    module.weight.data[0, 1] += 0.05
+    with pytest.raises(VerificationError, match="changed since it was certified"):
+        cert.predict(X)
