@@ -21,7 +21,7 @@ from keras_gibbs_cli.output import note, show_certificate
     help="An old model, to guarantee the differences from it.",
 )
 @common.existing_model_options
-@common.data_options
+@common.labelled_data_options
 @common.json_option
 def certify(model: Path, data: str, out: Path, as_json: bool, **options: Any) -> None:
     """Guarantee the rates of MODEL from DATA that it never saw.

@@ -21,7 +21,7 @@ from keras_gibbs_cli.output import show_certificate
 )
 @common.model_file_option
 @common.existing_model_options
-@common.data_options
+@common.labelled_data_options
 @common.json_option
 def certify_predictions(
     data: str, out: Path, as_json: bool, reading: dict[str, Any], **options: Any

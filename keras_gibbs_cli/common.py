@@ -153,6 +153,24 @@ def data_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
+def labelled_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `data_options`, and those for labels that are in a second file."""
+
+    @functools.wraps(command)
+    def joined(id_column: str | None, reading: dict[str, Any], **arguments: Any) -> None:
+        command(reading=reading | ({"id": id_column} if id_column else {}), **arguments)
+
+    return _all_of(
+        data_options,
+        click.option(
+            "--labels", "labels_file", type=FILE, help="A second table, which holds the labels."
+        ),
+        click.option(
+            "--id", "id_column", metavar="COLUMN", help="What matches the rows of both tables."
+        ),
+    )(joined)
+
+
 def _requirement(
     context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
 ) -> dict[str, float] | None:

@@ -32,7 +32,7 @@ from keras_gibbs_cli.output import exit_if_unverified, note, show
 @common.assume_option
 @common.class_option
 @common.logits_option
-@common.data_options
+@common.labelled_data_options
 @common.json_option
 def report(model: Path, out: Path, expect: Sequence[str], as_json: bool, **options: Any) -> None:
     """Write one page about MODEL on DATA, as HTML or Markdown.

@@ -9,8 +9,8 @@ import click
 from keras_gibbs_cli.common import (
     FRACTION,
     Command,
-    data_options,
     json_option,
+    labelled_data_options,
     out_option,
     statement_options,
     take,
@@ -86,7 +86,7 @@ def demo(out: Path, as_json: bool) -> None:
     help="Certify on the training rows: by compression, or by PAC-Bayes with this prior.",
 )
 @statement_options
-@data_options
+@labelled_data_options
 @json_option
 def train(
     data: str,
@@ -104,4 +104,5 @@ def train(
 
     reading |= {"test_size": test_size} if test_size else {}
     settings, terms = take(runs.Settings, options), take(runs.Terms, options)
-    _show(runs.train(data, out, settings, terms, reading, note=note), terms.expect, as_json)
+    run = runs.train(data, out, settings, terms, reading, note=note, **options)
+    _show(run, terms.expect, as_json)

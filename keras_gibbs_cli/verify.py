@@ -15,7 +15,7 @@ from keras_gibbs_cli.output import NOT_SHOWN, exit_if_unverified, show
 @click.argument("data")
 @common.recount_options
 @common.expect_option
-@common.data_options
+@common.labelled_data_options
 @common.json_option
 def verify(folder: Path, expect: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Check the certificate in DIR against DATA.

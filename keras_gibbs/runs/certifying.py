@@ -7,6 +7,7 @@ from typing import Any
 
 from keras_gibbs.guarantees.checking import load_certificate
 from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import archive
 from keras_gibbs.runs import data as loading
 from keras_gibbs.runs.folder import CERTIFICATE
@@ -39,17 +40,22 @@ class NewRows:
         models: Sequence[Any],
         terms: Terms,
         given: sources.Given,
+        labels_file: Path | None,
         note: sources.Note,
     ) -> "NewRows":
         """Read them for the `models`, as the first one's rows were read if it is a certificate."""
         record = models[0].record if isinstance(models[0], Certificate) else None
-        options = sources.remembered(record, name, given, note)
+        # A table model stores its spellings of a missing value, and is counted with those alone.
+        is_table_model = record is not None and encoder_of(models[0].model) is not None
+        spent = [*(["missing"] if is_table_model else []), *([] if labels_file else ["id"])]
+        options = sources.remembered(record, name, given, note, without=spent)
+        sources.check_join(options, labels_file)
         if not loading.has_own_split(name):
-            options = options.updated(
-                test_size=0, drop=dict.fromkeys([*options.drop, *terms.losses])
-            )
+            drop = dict.fromkeys([*options.drop, *terms.losses])
+            options = options.updated(test_size=0, drop=drop)
+        assumed = premises.assumed(terms.assume)
         data = loading.load(
-            name, Reading(options, terms.by, premises.assumed(terms.assume)), models
+            name, Reading(options, terms.by, assumed, labels_file=labels_file), models
         )
         loading.describe(data, note)
         is_split = len(data.y_test) > 0
@@ -79,6 +85,7 @@ def certify(
     against: files.PathLike | None = None,
     classes: Sequence[str] = (),
     from_logits: bool | None = None,
+    labels_file: Path | None = None,
     note: sources.Note = sources.unheard,
 ) -> Certificate:
     """Certify a `.keras` file, or a run with its cut-off, and save the certificate in `out`.
@@ -92,6 +99,7 @@ def certify(
         against: an old model's file or folder, to bound the differences from it.
         classes: what the model's outputs stand for, if it knows them only by number.
         from_logits: whether the model outputs logits, where that cannot be seen.
+        labels_file: a second table with the labels, which the column `reading["id"]` matches.
         note: is told what was inferred about the data.
     """
     terms = terms or Terms()
@@ -102,7 +110,9 @@ def certify(
     has_cutoff = isinstance(new, Certificate) and new.record.plan.rule.CHANGES_ANSWERS
     if has_cutoff and terms.threshold is None and terms.require is None:
         note("The run's cut-off is part of its model, and is kept.")
-    rows = NewRows.read(data, [new] if old is None else [new, old], terms, reading or {}, note)
+    rows = NewRows.read(
+        data, [new] if old is None else [new, old], terms, reading or {}, labels_file, note
+    )
     sample, losses = sources.take_losses(rows.sample, terms.losses, rows.source.options)
     certificate = certify_model(
         KERAS,

@@ -32,7 +32,7 @@ def load(name: str | Path, reading: Reading, models: Sequence[Any] = ()) -> Data
     if files.is_file(path):
         options = for_models(reading.options, models) if grids.is_table(path) else reading.options
         return files.load_file(path, dataclasses.replace(reading, options=options))
-    if reading.by:
+    if reading.by or reading.labels_file:
         raise ValueError(f"{name} is not a table, so it has no columns to choose by name.")
     given = msgspec.to_builtins(reading.options)
     if images.holds_images(path) and set(given) <= {"test_size", "seed"}:
@@ -57,6 +57,7 @@ def for_models(options: Options, models: Sequence[Any]) -> Options:
             more = [column for column in other.get(kind, ()) if key(column) not in known]
             merged[kind] = [*merged.get(kind, ()), *more]
     merged["keep_labels"] = [*options.keep_labels, *merged.get("keep_labels", ())]
+    merged["known_missing"] = [*options.known_missing, *merged.get("known_missing", ())]
     return options.updated(**merged)
 
 

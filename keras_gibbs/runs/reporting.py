@@ -84,7 +84,7 @@ def report_model(
     page.check()
     request = dataclasses.replace(terms, per_class=True).request()
     model = archive.load_model(path)
-    rows = NewRows.read(inputs.data, [model], terms, inputs.reading, note)
+    rows = NewRows.read(inputs.data, [model], terms, inputs.reading, inputs.labels_file, note)
     keywords = page.keywords(path, inputs.data, rows.data)
     keywords |= {"sample": rows.sample, "train": _training_rows(rows.data)}
     listed = classes or None

@@ -49,6 +49,7 @@ def train(
     terms: Terms | None = None,
     reading: sources.Given | None = None,
     *,
+    labels_file: Path | None = None,
     note: sources.Note = sources.unheard,
     progress: bool = True,
 ) -> Run:
@@ -60,6 +61,7 @@ def train(
         settings: how the model is built and trained.
         terms: what its certificate states.
         reading: the options of `datasets.load` for a file.
+        labels_file: a second table with the labels, which the column `reading["id"]` matches.
         note: is told what was inferred about the data.
         progress: show a progress bar.
 
@@ -75,9 +77,11 @@ def train(
     start = {name: (run_folder.earlier_index(out) or fresh)[name] for name in fresh}
     seed = {"seed": settings.seed} if is_file(sources.path_of(data)) else {}
     options = Options.of(**{**(reading or {}), **seed})
+    sources.check_join(options, labels_file)
     source = Source(options, "train" if settings.certified else "test", start["finds_groups"])
     assumed = loading.assumed_by_split(request.assumed, source.finds_groups)
-    loaded = loading.load(data, Reading(options, terms.by, assumed, source.finds_groups))
+    wanted = Reading(options, terms.by, assumed, source.finds_groups, labels_file=labels_file)
+    loaded = loading.load(data, wanted)
     loading.describe(loaded, note)
     model = untrained_model(loaded, settings, start["begun_in"])
     job = Job(settings, terms, request, source, loaded, model)

@@ -60,11 +60,12 @@ def _load(certificate: Certificate, inputs: Inputs, old: Any) -> Dataset:
     record = certificate.record
     finds_groups = migrations.split_finds_groups(record)
     reading = Reading(
-        inputs.options(record),
+        migrations.options_as_issued(record, inputs.options(record)),
         inputs.subgroups(record),
         loading.assumed_by_split(record.assumed, finds_groups),
         finds_groups,
         takes_any_column=certificate.model is None,
+        labels_file=inputs.labels_file,
     )
     models = [certificate] if old is None else [certificate, old]
     if record.rows.source is not None or loading.has_own_split(inputs.data):

@@ -26,6 +26,7 @@ def certify_file(
     classes: Sequence[str] = (),
     from_logits: bool | None = None,
     model_file: Path | None = None,
+    labels_file: Path | None = None,
 ) -> Certificate:
     """Certify the predictions in the columns that are named, and save the certificate in `out`."""
     if [answer, score, scores].count(None) != 2:
@@ -33,8 +34,9 @@ def certify_file(
     request = terms.request()
     files.refuse_existing(out)
     options = Options.of(**given)
+    sources.check_join(options, labels_file)
     source = Source(options, "all", answer=answer, score=score, scores=scores, against=against)
-    sample, old = read_predictions(sources.path_of(name), source, terms.by)
+    sample, old = read_predictions(sources.path_of(name), source, terms.by, labels_file)
     sample, losses = sources.take_losses(sample, terms.losses, options)
     certificate = certify_sample(
         sample,

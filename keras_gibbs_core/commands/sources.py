@@ -1,7 +1,7 @@
 """Reading a file as a certificate's rows were read."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,21 @@ def stored_options(record: Record, name: str | Path) -> dict[str, Any]:
     return {option: value for option, value in stored.items() if option not in unfit}
 
 
-def remembered(record: Record | None, name: str | Path, given: Given, note: Note) -> Options:
+def remembered(
+    record: Record | None, name: str | Path, given: Given, note: Note, without: Sequence[str] = ()
+) -> Options:
     """The options for new rows in `name`: a run's own, unless the user gives others."""
     stored = stored_options(record, name) if record and files.is_file(path_of(name)) else {}
-    kept = {k: v for k, v in stored.items() if k not in (*_OF_THE_SPLIT, "id", *given)}
+    kept = {k: v for k, v in stored.items() if k not in (*_OF_THE_SPLIT, *without, *given)}
     if kept:
         note(f"Reading {name} as the run's data were read: {spelt(kept)}.")
     return Options.of(**kept, **given)
+
+
+def check_join(options: Options, labels_file: Path | None) -> None:
+    """A source with an `id` tells its verifier that the labels are in a second file."""
+    if options.id is not None and labels_file is None:
+        raise ValueError("--id matches the rows to a file of labels. Name that with --labels.")
 
 
 def spelt(options: Given) -> str:

@@ -29,6 +29,7 @@ class Inputs:
         data: a file, or the name of a set.
         against: the old model's file or folder, or for recorded predictions the column of its answers.
         by: the columns of subgroups, for a certificate that was made in Python.
+        labels_file: the table of labels, if the issuer joined them to the rows by an id.
     """
 
     data: str | Path
@@ -39,13 +40,19 @@ class Inputs:
     against: str | None = None
     by: Sequence[str] = ()
     model_file: Path | None = None
+    labels_file: Path | None = None
 
     @property
     def names_predictions(self) -> bool:
         return (self.answer, self.score, self.scores) != (None, None, None)
 
     def options(self, record: Record) -> Options:
-        return Options.of(**{**sources.stored_options(record, self.data), **self.reading})
+        options = Options.of(**{**sources.stored_options(record, self.data), **self.reading})
+        if options.id is not None and self.labels_file is None:
+            raise ValueError(
+                f"The labels came from a second file, matched by {options.id!r}. Pass it as --labels."
+            )
+        return options
 
     def subgroups(self, record: Record) -> Sequence[str]:
         """In Python, subgroups may have been worked out, so only a command's are looked for."""
@@ -74,7 +81,8 @@ def verify_predictions(path: Path, inputs: Inputs) -> Verified:
     certificate = load_certificate(path)
     record = certificate.record
     source = _source(record, inputs)
-    sample, old = read_predictions(sources.path_of(inputs.data), source, inputs.subgroups(record))
+    file, by = sources.path_of(inputs.data), inputs.subgroups(record)
+    sample, old = read_predictions(file, source, by, inputs.labels_file)
     against = None if old is None else Recorded(old, "answers")
     return checked(certificate, path, inputs, sample, against)
 

@@ -37,12 +37,13 @@ class FirstRules(SecondRules):
 
     meaning: Meaning = dataclasses.field(default_factory=Meaning)
 
-    def stored(self) -> None:
-        return None
+    def stored(self) -> dict[str, Any] | None:
+        """That release stored nothing. A run that it began stores its `missing` when it ends."""
+        return self.meaning.fields() | {"version": 1} if self.meaning.missing else None
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
-        return USUAL_MISSING
+        return USUAL_MISSING | frozenset(map(self.word, self.meaning.missing))
 
     def word(self, value: object) -> str:
         return text_of(value).strip(self.SPACES).translate(_ASCII_LOWER)
@@ -64,7 +65,7 @@ def rules_of(
     """The rules of a model, from what it stores."""
     if stored is not None:
         meaning = Meaning.parse(dict(stored))
-        return SecondRules(meaning) if meaning.version == 2 else CellRules(meaning)
+        return {1: FirstRules, 2: SecondRules, 3: CellRules}[meaning.version](meaning)
     words = [entry for vocabulary in vocabularies for entry in vocabulary or ()]
     if any(entry in USUAL_MISSING or entry != entry.strip() for entry in words):
         return _FirstRulesWithoutReader()

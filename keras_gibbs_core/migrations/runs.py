@@ -8,6 +8,7 @@ from keras_gibbs_core.claims.cutoffs import SEARCHES
 from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.migrations.cells import FirstRules, SecondRules
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.options import Options
 
 FORMAT_VERSION = 3
 _LATER_OPTIONS = {
@@ -56,7 +57,7 @@ def encoding_as_begun(begun_in: int, today: TableEncoding, train: Sample) -> Tab
     """The encoding for which an earlier release made its checkpoint, or None for today's."""
     if begun_in == FORMAT_VERSION:
         return None
-    rules = FirstRules() if begun_in == 1 else SecondRules(train.meaning)
+    rules = (FirstRules if begun_in == 1 else SecondRules)(train.meaning)
     return TableEncoding.fit(train.x, today.is_category, today.class_names, rules)
 
 
@@ -65,6 +66,14 @@ def reading_as_issued(record: Record, reading: dict[str, Any]) -> dict[str, Any]
     if record.issued_as is None or not any(map(str.isdigit, reading["class_names"])):
         return reading
     return reading | {"class_names": (), "keep_labels": reading["class_names"]}
+
+
+def options_as_issued(record: Record, options: Options) -> Options:
+    """Release 0.1.0 applied `missing` as it read a file, and its models do not store it."""
+    source = record.rows.source
+    if record.issued_as != 1 or source is None:
+        return options
+    return options.updated(known_missing=source.options.missing)
 
 
 def split_finds_groups(record: Record) -> bool:

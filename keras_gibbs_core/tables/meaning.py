@@ -38,7 +38,7 @@ class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         decimal: the decimal mark of numbers that come as text.
     """
 
-    version: Literal[2, 3] = 3
+    version: Literal[1, 2, 3] = 3
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] = "."
 

@@ -215,3 +215,21 @@ def test_text_from_a_file_cannot_steer_the_terminal():
         printed = CliRunner().invoke(main, command, color=True).output
         assert "\\x1b[2J" in printed
         assert not {"\x1b", "\u202e"} & set(printed)
+
+
+def test_labels_from_a_second_file_are_matched_by_id():
+    TABLE.drop(columns="left").to_csv("answers.csv", index=False)
+    labelled = TABLE.sample(600, random_state=0)
+    labelled[["left", "id"]].to_csv("labels.csv", index=False)
+    assert "--labels" in certify(*SCORE, "--id", "id", status=2).stderr
+    certify(*SCORE, "--labels", "labels.csv", "--id", "id", file="answers.csv")
+    assert core.load_certificate("c").empirical_error == WRONG[labelled.index].mean()
+    assert "Pass it as --labels" in cli("verify", "c", "answers.csv", status=2).stderr
+    assert verified("--labels", "labels.csv", file="answers.csv")["verified"]
+
+
+def test_labels_that_follow_the_answers_are_refused():
+    flagged = TABLE[TABLE["score"] > 0.5]
+    pd.concat([flagged, TABLE.drop(flagged.index).head(100)]).to_csv("labels.csv", index=False)
+    flags = (*SCORE, "--labels", "labels.csv", "--id", "id")
+    assert "--assume labelled_at_random" in certify(*flags, status=2).stderr
