@@ -73,7 +73,10 @@ def train(
     out, settings, terms = Path(out), settings or Settings(), terms or Terms()
     request = settings.request(terms)
     # A run that has begun keeps its split, whatever is assumed later.
-    fresh = {"begun_in": FORMAT_VERSION, "finds_groups": "independent" not in request.assumed}
+    fresh: dict[str, Any] = {
+        "begun_in": FORMAT_VERSION,
+        "finds_groups": "independent" not in request.assumed,
+    }
     start = {name: (run_folder.earlier_index(out) or fresh)[name] for name in fresh}
     seed = {"seed": settings.seed} if is_file(sources.path_of(data)) else {}
     options = Options.of(**{**(reading or {}), **seed})
