@@ -26,6 +26,7 @@ def bounds_beside_observed(panels: Sequence[tuple[pd.DataFrame, str]]) -> Figure
         for axis, (frame, unit) in zip(axes, panels, strict=True):
             _bounds(axis, frame, unit)
         marks = {line.get_label(): line for axis in axes for line in axis.lines}
+        marks = {label: line for label, line in marks.items() if not label.startswith("_")}
         figure.legend(
             handles=list(marks.values()),
             loc="outside upper center",
@@ -53,6 +54,8 @@ def _bounds(axis: Any, frame: pd.DataFrame, unit: str) -> None:
         label, marker, size, colour = marks[name]
         points = (values, places) if is_named else (places, values)
         axis.plot(*points, marker, color=colour, ms=size, mew=2 * (marker == bar), label=label)
+    if len(frame) == 1:  # without zero in sight, any gap would fill the panel
+        axis.axvline(0, color="black", linewidth=0.8)
     if is_named:
         axis.set_yticks(places, [_short(name) for name in frame.index])
         axis.set(xlabel=unit, ylim=(len(frame) + 0.6, 0.4))

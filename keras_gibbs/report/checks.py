@@ -1,7 +1,7 @@
 """How a guarantee was reached, what was checked, and what rests on the issuer's word."""
 
 from keras_gibbs.report import choices
-from keras_gibbs.report.blocks import Bullets, Paragraph, Section, Subheading, Table, titled
+from keras_gibbs.report.blocks import Bullets, Paragraph, Section, Table, titled
 from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
 from keras_gibbs_core.certificates.verdict import Verification
@@ -10,7 +10,9 @@ from keras_gibbs_core.certificates.verdict import Verification
 def method(record: Record) -> Section:
     terms = wording.terms(record)
     rows = [[name, f"{value:.2%}"] for name, value in terms.items()]
-    rows.append(["the guarantee", wording.figure(record, record.headline)])
+    rows.append(
+        ["the guarantee, rounded against the model", wording.figure(record, record.headline)]
+    )
     blocks = [
         Paragraph(f"The method is {record.provenance.TITLE}."),
         Table(["Part", "Size"], rows, numeric=(1,)),
@@ -21,11 +23,11 @@ def method(record: Record) -> Section:
 
 def review(record: Record, verification: Verification | None) -> Section:
     trusted = verification.trusted if verification else wording.assumptions(record)
+    chosen = [f"{name}: {text}." for name, text in choices.in_words(record)]
     blocks = [
         *titled("Checked", verification.checked if verification else ()),
         *titled("Taken on trust, as the issuer's declarations", trusted),
-        Subheading("The issuer's choices, which are yours to judge"),
-        Table(["Choice", "What was chosen"], choices.in_words(record)),
+        *titled("The issuer's choices, which are yours to judge", chosen),
     ]
     return Section("What to check before signing", blocks)
 

@@ -22,9 +22,6 @@ _PHRASES = {
     "positive": "Positive class",
     "per_class": "Each class has a guarantee",
     "sides": "Sides on which each rate is bounded",
-    "by": "Subgroups",
-    "losses": "Losses of the issuer's own",
-    "require": "The cut-off was chosen to meet",
     "is_recorded": "Predictions were recorded beforehand",
     "from_logits": "Scores are logits",
     "has_listed_classes": "The issuer listed the classes",
@@ -68,10 +65,16 @@ def in_words(record: Record) -> list[Choice]:
 
 def _of_plan(record: Record) -> Iterator[Choice]:
     plan = record.plan
-    yield from _listed(_chosen(plan, "rates", "rule", "costs"))
+    yield from _listed(_chosen(plan, "rates", "rule", "require", "by", "losses", "costs"))
     yield "Rates", ", ".join(guarantees.rate_name(record, rate) for rate in plan.rates)
     if rule := plan.rule.phrase(repr(plan.positive)):
         yield "Cut-off", rule
+    if plan.require:
+        yield "The cut-off was chosen to meet", f"{plan.require.rate} {plan.require.value}"
+    for each in plan.by:
+        yield f"Subgroups by {each.column!r}" if each.column else "Subgroups", _words(each.values)
+    for loss in plan.losses:
+        yield f"The most that the loss {loss.name!r} can be", _words(loss.maximum)
     for label, costs in zip(plan.classes, plan.costs or (), strict=False):
         priced = [f"{cost:g} for {name!r}" for name, cost in zip(plan.classes, costs, strict=True)]
         yield f"Cost of each answer where the label is {label!r}", ", ".join(priced)

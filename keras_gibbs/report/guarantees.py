@@ -47,7 +47,7 @@ def overall(record: Record, unchecked: Collection[str]) -> Section:
     blocks = [
         note(
             "All guarantees of this report hold together, with the confidence and on the conditions "
-            "above. An indicator promises nothing. The weakest guarantee is first."
+            "above. An indicator promises nothing. Percentages come first, from the weakest."
         ),
         _table(record, "Rate", shares + rest),
         *_not_recounted([line.usual.rate for line in lines], unchecked),
@@ -118,8 +118,14 @@ def _table(record: Record, heading: str, lines: Sequence[_Line]) -> Table:
 
 
 def _promise(record: Record, line: _Line) -> str:
-    text = ", ".join(wording.figure(record, each) for each in (line.usual, line.other) if each)
-    return f"{text} the old model's" if "old" in line.risk.needs else text
+    sides = sorted(filter(None, (line.usual, line.other)), key=lambda each: each.side)
+    figures = [wording.figure(record, each) for each in sides]
+    if "old" in line.risk.needs:
+        return f"{' and '.join(figures)} the old model's"
+    if line.other is None:
+        return figures[0]
+    spell = wording.number if line.risk.unit == "number" else wording.percent
+    return " to ".join(spell(each.bound, each.side) for each in sides)
 
 
 def _observed(line: _Line) -> str:
@@ -148,7 +154,7 @@ def _provably_weak(lines: Sequence[_Line], whole: Statement, name: str) -> list[
     weak = [
         line.name for line in lines if line.other and sign * (line.other.bound - whole.bound) > 0
     ]
-    text = f"The {name} is worse than on all examples in {', '.join(map(repr, weak))}."
+    text = f"These have a worse {name} than the model has overall: {', '.join(map(repr, weak))}."
     return [Paragraph(text, "Provably weak (guarantee):")] if weak else []
 
 

@@ -28,6 +28,8 @@ def section(splits: Mapping[str, Answers], show_rows: bool) -> Section:
             "Correcting only such rows, and certifying on them again, would void the guarantee."
         )
     ]
+    if any(isinstance(each.x, pd.DataFrame | pd.Series) for each in splits.values()):
+        blocks.append(note("Rows are numbered from 1 below the header, without the empty ones."))
     if show_rows:
         blocks += [_example(name, splits[name], at) for name, at in listed]
     else:
