@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib.util
 import io
 import os
 import subprocess
@@ -42,6 +43,12 @@ import pathlib, sys, numpy, keras_gibbs
 for folder in map(pathlib.Path, sys.argv[1:]):
     keras_gibbs.verify(folder, **numpy.load(folder.with_suffix(".npz")))
 """
+SERVE = """
+import sys, numpy, tensorflow
+served = tensorflow.saved_model.load(sys.argv[1]).signatures["serving_default"]
+numpy.save(sys.argv[3], served(x=tensorflow.constant(numpy.load(sys.argv[2])))["probabilities"])
+"""
+WITHOUT_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 
 
 def within(name, got, exact, tolerance):
@@ -90,6 +97,38 @@ def logged_bound(policy, tolerance):
     return within(name, [logs["energy_bound"][-1]], [exact], tolerance)
 
 
+def tf32_checks():
+    """TF32, which a recent GPU uses unasked, would move these values by about 1e-3."""
+    model = kg.build_mlp((28, 28), (256,), 10, seed=0)
+    answers = kg.certify_holdout(model, X, Y).predict(X)
+    exact = softmax(float64_logits(model), axis=1)
+    yield within(
+        "`cert.predict`, without TF32", [answers.filter(like="probability_")], [exact], 2e-5
+    )
+    if importlib.util.find_spec("torch"):
+        import torch
+
+        module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 256))
+        kg.from_torch(module, torch.tensor(X[:100]))
+        yield "`from_torch`, without TF32", "its own check of the outputs passed"
+
+
+def export_check():
+    """Where it sees a GPU, Keras traces these layers with cuDNN or XLA, which a server lacks."""
+    layers = keras.layers
+    steps = [layers.Conv1D(8, 3, groups=2), layers.LSTM(8), layers.Dense(2, "softmax")]
+    model = keras.Sequential([keras.Input((28, 28)), *steps])
+    certificate = kg.certify_holdout(model, X, Y % 2, threshold=0.4)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(scratch) / name for name in ("export", "x.npy", "probabilities.npy")]
+        certificate.export(paths[0])
+        np.save(paths[1], X)
+        subprocess.run([sys.executable, "-c", SERVE, *paths], env=WITHOUT_GPU, check=True)
+        expected = certificate.predict(X).filter(like="probability_")
+        np.testing.assert_allclose(np.load(paths[2]), expected, atol=1e-4)
+    return "an export with an LSTM and groups", "gives the certificate's probabilities on the CPU"
+
+
 def certificates():
     """Yield each route's name, its certificate, and the data that verifies it."""
     model = kg.build_mlp((28, 28), (32,), 2, seed=0)
@@ -101,6 +140,12 @@ def certificates():
     yield "held-out, with rates and subgroups", held_out, data
 
     data = {"x": X, "y": Y}
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+    model = kg.build_mlp((28, 28), (32,), 10, seed=0)
+    keras.mixed_precision.set_global_policy("float32")
+    model.fit(DATA.x_train, DATA.y_train, batch_size=50, verbose=0)
+    yield "held-out, in mixed_bfloat16", kg.certify_holdout(model, **data), data
+
     model = kg.build_mlp((28, 28), (16,), 10, features="gradients")
     options = {"epochs": 30, "draws": 8, "progress": False}
     for prior in ("data_free", "learned"):
@@ -118,8 +163,7 @@ def certificate_checks():
             certificate.save(folder)
             np.savez(folder.with_suffix(".npz"), **data)
             bounds[folder] = name, certificate.error_bound
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
-        subprocess.run([sys.executable, "-c", VERIFY, *bounds], env=environment, check=True)
+        subprocess.run([sys.executable, "-c", VERIFY, *bounds], env=WITHOUT_GPU, check=True)
     for name, bound in bounds.values():
         yield f"a certificate: {name}", f"a guarantee of {bound:.1%}, verified on the CPU"
 
@@ -128,7 +172,10 @@ def checks():
     yield from op_checks()
     yield logged_bound("float32", 2e-3)  # which allows for TF32, in which recent GPUs train
     yield logged_bound("mixed_float16", 1e-2)
+    yield from tf32_checks()
     yield from certificate_checks()
+    if importlib.util.find_spec("tensorflow"):
+        yield export_check()
 
 
 def benchmarks():

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs.networks import archive
 from keras_gibbs.networks.archive import Archive
 from keras_gibbs.serving import model_file, saved_model
 from keras_gibbs_core.certificates import storage
+from keras_gibbs_core.certificates.certificate import as_certified
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.probes import Probe
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.evidence import Findings
@@ -78,21 +79,14 @@ def _has_rule(path: Path, record: Record, certified: KerasPredictor, x: Any) -> 
     has_rule = expected is not None and found == expected.computation()
     if not has_rule and found != Archive.of(certified.model).computation():
         raise VerificationError(f"{path} does not have the certified model's layers and rule.")
-    original = model_file.original_model(loaded)
-    if x is not None and not _gives_the_same(original, certified, x, record):
-        raise VerificationError(f"{path} does not give the certified model's outputs.")
+    if x is not None:
+        in_file = as_certified(KerasPredictor(model_file.original_model(loaded)), record)
+        probe = Probe(x, as_certified(certified, record).call(x))
+        try:
+            probe.check_unchanged(in_file.call)
+        except VerificationError:
+            raise VerificationError(f"{path} does not give the certified outputs.") from None
     return has_rule
-
-
-def _gives_the_same(model: keras.Model, certified: KerasPredictor, x: Any, record: Record) -> bool:
-    found, expected = (
-        each.call(x, record.model.from_logits, True) for each in (KerasPredictor(model), certified)
-    )
-    assert found.scores is not None
-    assert expected.scores is not None
-    size = np.abs(np.nan_to_num(expected.scores, posinf=0, neginf=0)).max(initial=1)
-    room = expected.tolerance * size
-    return np.allclose(found.scores, expected.scores, rtol=0, atol=room, equal_nan=True)
 
 
 def _check_assets(folder: Path, record: Record) -> list[Path]:

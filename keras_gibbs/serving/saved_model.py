@@ -153,8 +153,9 @@ def written_by(folder: Path) -> Any:
 
 
 def own_files(folder: Path) -> set[Path]:
-    """The files that are a part of the SavedModel in `folder`."""
-    return {path for name in (*_PARTS, "assets/*") for path in folder.glob(name)}
+    """The files that are a part of the SavedModel in `folder`, and its empty folder of assets."""
+    found = {path for name in (*_PARTS, "assets/*") for path in folder.glob(name) if path.is_file()}
+    return found if any(folder.glob("assets/*")) else found | set(folder.glob("assets/"))
 
 
 def _about(folder: Path) -> dict[str, Any]:
