@@ -10,6 +10,7 @@ import pyarrow as pa
 
 # As Python, JSON, NumPy and PyTorch print a vector.
 _PRINTED = re.compile(r"\s*(?:array\(|tensor\()?\[([^\[\]]*)\](?:[^\[\]]*\))?\s*")
+_NUMPY_SCALAR = re.compile(r"np\.float[0-9]+\(([^()]*)\)")
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 
 
@@ -45,7 +46,7 @@ def _cell(column: Any, place: int) -> Any:
 def _entries(cell: Any) -> Any:
     """A cell's list or record, which is empty if the cell is neither."""
     if isinstance(cell, str):
-        printed = _PRINTED.fullmatch(cell)
+        printed = _PRINTED.fullmatch(_NUMPY_SCALAR.sub(r"\1", cell))
         return printed[1].split("," if "," in printed[1] else None) if printed else []
     if isinstance(cell, dict) and set(cell) == _SPARK_FIELDS:
         return (cell["values"] or []) if cell["type"] == 1 else []  # 1 marks a dense vector

@@ -245,6 +245,7 @@ VECTORS = {
     "lists.feather": SCORES.tolist(),
     "lists.jsonl": SCORES.tolist(),
     "lists.csv": SCORES.tolist(),
+    "numpy scalars.csv": [list(row) for row in SCORES],
     "arrays.csv": list(SCORES),
     "tensors.csv": [f"tensor({row}, device='cuda:0')" for row in SCORES.tolist()],
     "spark.parquet": [{"type": 1, "size": None, "indices": None, "values": v} for v in SCORES],
