@@ -163,7 +163,10 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
         said["errors"] = outcomes.wrong
         if outcomes.old is not None:
             said["old model's errors"] = outcomes.old.own.wrong
-    premises.check_counted(sample, assumed, said)
+    keys = []
+    if outcomes is not None and sample.is_recorded:
+        keys = outcomes.predictions.sort_keys(outcomes.labels)
+    premises.check_counted(sample, assumed, said, keys)
 
 
 def counted(outcomes: Outcomes, count: Count, slack: float = 1.0) -> Outcomes:

@@ -99,6 +99,19 @@ class Predictions:
             variants.append(variant)
         return variants
 
+    def sort_keys(self, labels: np.ndarray) -> list[np.ndarray]:
+        """What people sort predictions by: the answer, its score and the label's score."""
+        scores = self.scores
+        if scores is None:
+            return [self.answers]
+
+        def highest_and_own(rows: slice) -> np.ndarray:
+            matrix = scores.probabilities(rows)
+            return np.stack([matrix.max(axis=1), matrix[np.arange(len(matrix)), labels[rows]]], 1)
+
+        # Another formula for the same key differs in its last digits.
+        return [self.answers, *scores.map(highest_and_own).round(9).T]
+
     def not_finite(self) -> np.ndarray:
         """The positions of the rows without a highest score. A log-probability may be −∞."""
         scores = self.scores

@@ -44,19 +44,24 @@ def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool =
 
 
 def check_counted(
-    sample: Sample, assumed: Sequence[str], outcomes: Mapping[str, np.ndarray] | None = None
+    sample: Sample,
+    assumed: Sequence[str],
+    outcomes: Mapping[str, np.ndarray] | None = None,
+    sort_keys: Sequence[np.ndarray] = (),
 ) -> None:
     """Raise if the rows, or the model's `outcomes` on them, show that they depend on each other.
 
     The model exists already, so it is too late to group them: it may have met their relatives.
+    `sort_keys` are more values of each row by which independent rows may have been sorted.
     """
     if "independent" in assumed:
         return
     if not sample.is_own_split:
         _grouped(sample, may_group=False)
-    traits = Traits.of(sample, outcomes or {})
-    serials.check(traits)
-    ids.check_unnamed(traits)
+    traits = Traits.of(sample, outcomes or {}, sort_keys)
+    if not sample.is_recorded:
+        serials.check(traits)
+    ids.check_unnamed(traits, sample.is_recorded)
     order.check(traits)
 
 

@@ -1,11 +1,13 @@
 """Copies of rows beyond chance, as after oversampling or after joining a file with itself.
 
 Coarse columns repeat rows by chance. But then different rows often agree on most of the columns
-too, or the rows repeat as often once each column is shuffled on its own.
+too, or the rows repeat as often once each column is shuffled on its own. And chance
+never gives many rows the same number of copies, and few rows one more or one fewer.
 """
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.groups import Groups
@@ -20,11 +22,12 @@ _LEAST_DISTINCT = 20
 _FEW_VALUES = 100
 # A coarse column has at most this many values for each distinct row.
 _COARSE = 0.7
+_FALSE_ALARM = 1e-4
 
 
 def find(sample: Sample) -> Dependence | None:
     """Copies that the sample's groups keep apart."""
-    hashes = sample.hashes
+    hashes = _score_hashes(sample) if sample.is_recorded else sample.hashes
     if hashes is None:
         return None
     rows = np.arange(len(sample))
@@ -38,7 +41,9 @@ def find(sample: Sample) -> Dependence | None:
     count = int(is_copy.sum())
     if count < max(_LEAST_COPIES, _LEAST_SHARE * len(rows)):
         return None
-    if _by_chance(sample.blocks, rows, rows[~is_copy]):
+    # Different rows may get one score, so scores show copies only by how evenly they repeat.
+    is_even = _repeat_evenly(hashes[rows])
+    if not is_even and (sample.is_recorded or _by_chance(sample.blocks, rows, rows[~is_copy])):
         return None
     return Dependence(
         Groups(pd.factorize(hashes)[0].astype(np.int64), "copies of a row"),
@@ -47,6 +52,26 @@ def find(sample: Sample) -> Dependence | None:
         "Remove the copies before the rows are split, or pass `groups=` (--group) if none of them "
         "is among the training rows",
     )
+
+
+def _score_hashes(sample: Sample) -> np.ndarray | None:
+    """None for recorded answers, which repeat evenly where the classes are balanced."""
+    heads = (block.values[:100] for block in sample.blocks if not block.is_text)
+    are_scores = any(head.dtype.kind == "f" and (head > np.floor(head)).any() for head in heads)
+    return hashing.row_hashes(sample.blocks, len(sample)) if are_scores else None
+
+
+def _repeat_evenly(hashes: np.ndarray) -> bool:
+    """Whether some number of copies is too common beside its neighbours.
+
+    Independent draws give each distinct row a Poisson count. If n[k] rows are expected to come k
+    times, then k! n[k] is log-convex whatever their means: n[k]² k / (k + 1) ≤ n[k − 1] n[k + 1].
+    """
+    sizes = np.append(np.bincount(np.unique(hashes, return_counts=True)[1]), 0)
+    times = 2 + np.flatnonzero(sizes[2:])
+    least = special.gammaincinv(sizes[times], _FALSE_ALARM)
+    below, above = (special.gammainccinv(sizes[times + at] + 1, _FALSE_ALARM) for at in (-1, 1))
+    return bool((least**2 * times / (times + 1) > below * above).any())
 
 
 def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarray) -> bool:

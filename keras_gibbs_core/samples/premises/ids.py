@@ -28,6 +28,7 @@ _PAIRS_EACH = 3
 # Rows that share a value are alike if they are this much closer than the controls.
 _ALIKE_IF_NAMED = 0.9
 _ALIKE = 0.5
+_SAME = 0.05
 
 
 def find_named(sample: Sample) -> Dependence | None:
@@ -68,12 +69,15 @@ def _ties_rows(groups: Groups, sample: Sample) -> bool:
     return min(pairs.ratio([traits.labels]), pairs.ratio(traits.probes)) < _ALIKE_IF_NAMED
 
 
-def check_unnamed(traits: Traits) -> None:
+def check_unnamed(traits: Traits, is_recorded: bool) -> None:
     candidates = (each for each in traits.columns if _may_be_id(each, traits.labels.distinct))
     for trait in itertools.islice(candidates, _MOST_CANDIDATES):
         pairs = _sharing(trait)
         labels = pairs.ratio([traits.labels])
         if labels >= _ALIKE:
+            continue
+        # A tree gives all rows of a leaf one score, but only copies are then all right or all wrong.
+        if is_recorded and trait.is_feature and pairs.ratio([traits.errors]) >= _SAME:
             continue
         probes = [each for each in traits.probes if each is not trait]
         features = pairs.ratio(probes) if probes else 0.0

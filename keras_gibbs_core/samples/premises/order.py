@@ -40,10 +40,9 @@ def check(traits: Traits) -> None:
 def _stretches(traits: Traits) -> np.ndarray:
     """Number the runs of rows that agree in the columns by which the sample is sorted."""
     is_start = np.arange(len(traits)) == 0
+    candidates = (traits.labels, *traits.columns, *traits.sort_keys, *traits.outcomes[1:])
     for _ in range(_MOST_KEYS):
-        keys = (
-            each for each in (traits.labels, *traits.columns) if _is_key(each, is_start, traits)
-        )
+        keys = (each for each in candidates if _is_key(each, is_start, traits))
         if (found := next(keys, None)) is None:
             break
         is_start[1:] |= np.diff(found.ranks) != 0
@@ -57,11 +56,14 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
     changes = np.count_nonzero((np.diff(trait.ranks) != 0) & ~is_start[1:])
     if not changes:
         return False
-    if trait is traits.labels or (trait.is_text and trait.distinct <= _FEW_VALUES):
-        # Files that were each sorted may have been joined, so a value may have a few runs.
+    is_class = trait is traits.labels or trait in traits.sort_keys
+    if trait.is_text and (is_class or trait.distinct <= _FEW_VALUES):
         stretches = np.cumsum(is_start)
-        possible = len(np.unique(stretches * trait.distinct + trait.ranks)) - stretches[-1]
-        return bool(changes < min(3 * (possible + 1), len(traits) / 4))
+        needed = len(np.unique(stretches * trait.distinct + trait.ranks)) - stretches[-1]
+        if trait in traits.outcomes[1:]:  # a few runs of errors are evidence
+            return bool(changes == needed)
+        # Files that were each sorted may have been joined, so a value may have a few runs.
+        return bool(changes < min(3 * (needed + 1), len(traits) / 4))
     # Time and row numbers are what dependent rows are sorted by.
     is_measured = trait.is_feature and not (
         _TIME.fullmatch(key(trait.name)) or serials.is_serial(trait)

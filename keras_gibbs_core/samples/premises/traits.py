@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -70,13 +70,20 @@ class Traits:
 
     Attributes:
         outcomes: the label, and what else a guarantee counts, such as the model's errors.
+        sort_keys: what else the rows may be sorted by. Whole numbers are classes.
     """
 
     columns: list[Trait]
     outcomes: list[Trait]
+    sort_keys: list[Trait]
 
     @classmethod
-    def of(cls, sample: Sample, outcomes: Mapping[str, np.ndarray]) -> "Traits":
+    def of(
+        cls,
+        sample: Sample,
+        outcomes: Mapping[str, np.ndarray],
+        sort_keys: Sequence[np.ndarray] = (),
+    ) -> "Traits":
         rows = np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
         rows = rows[:MOST_ROWS]
         columns = list(traits_of(sample.blocks, rows, is_feature=True))
@@ -84,7 +91,11 @@ class Traits:
             others = hashing.blocks_of(sample.others.iloc[rows], len(rows))
             columns += traits_of(others, np.arange(len(rows)), is_feature=False)
         counted = {"labels": sample.labels.codes, **outcomes}
-        return cls(columns, [Trait(name, values[rows], True) for name, values in counted.items()])
+        return cls(
+            columns,
+            [Trait(name, values[rows], True) for name, values in counted.items()],
+            [Trait("", values[rows], values.dtype.kind != "f") for values in sort_keys],
+        )
 
     def __len__(self) -> int:
         return len(self.labels.values)
@@ -92,6 +103,11 @@ class Traits:
     @property
     def labels(self) -> Trait:
         return self.outcomes[0]
+
+    @property
+    def errors(self) -> Trait:
+        """The model's, or the labels if no model has answered."""
+        return next((each for each in self.outcomes if each.name == "errors"), self.labels)
 
     @functools.cached_property
     def probes(self) -> list[Trait]:

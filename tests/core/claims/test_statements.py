@@ -104,7 +104,7 @@ def test_neither_side_of_a_rate_fails_more_often_than_its_share_of_delta(rate):
     repeats = 20 if rate == "auc" else REPEATS  # its bound is slow, and has simulations of its own
     independent = failures(1, repeats)
     assert max(independent.values(), default=0) <= allowed(plan.delta / 2, repeats)
-    assert failures(40, 20).total() > allowed(plan.delta, 20)
+    assert failures(100, 30).total() > allowed(plan.delta, 30)
     if rate in EXACT:  # a share that is halved would show as too few failures
         assert independent.total() > 0.55 * REPEATS * plan.delta
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import datasets, linear_model
+from sklearn import datasets, ensemble, linear_model
 
 import keras_gibbs_core as core
 from certifying import certify, churn, pets
@@ -84,6 +84,27 @@ def test_independent_predictions_may_be_sorted_in_any_usual_way(key):
     order = np.argsort(keys.get(key, says != leaves), kind="stable")
     for predictions in (scores, scores.round(2), says):
         assert core.certify_predictions(leaves[order], predictions[order]).n == 3000
+
+
+@pytest.mark.parametrize("rows", [CUSTOMER, np.r_[:3000, :900]], ids=["50 each", "30% twice"])
+def test_copies_of_recorded_scores_are_refused_although_the_model_never_errs(rows):
+    scores = churn()[1][rows]
+    with pytest.raises(core.PremiseError, match="copies of another"):
+        core.certify_predictions(scores > 0.5, scores)
+
+
+def test_the_few_scores_of_small_trees_are_no_copies_however_they_are_sorted():
+    x, y = datasets.make_classification(6000, 8, n_informative=5, n_classes=5, random_state=0)
+    forest = ensemble.RandomForestClassifier(3, max_depth=4, random_state=0).fit(x[::2], y[::2])
+    p, y = forest.predict_proba(x[1::2]), y[1::2]
+    for key in (np.arange(3000), p.argmax(axis=1), -p.max(axis=1), p[np.arange(3000), y]):
+        order = np.argsort(key, kind="stable")
+        assert core.certify_predictions(y[order], p[order]).n == 3000
+
+
+def test_one_recorded_answer_for_each_of_many_classes_is_no_row_number():
+    y = np.random.default_rng(0).permutation(300)
+    assert core.certify_predictions(y, y).empirical_error == 0
 
 
 @pytest.mark.parametrize("name", ["iris", "digits", "breast_cancer", "wine"])

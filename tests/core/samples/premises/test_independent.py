@@ -171,6 +171,11 @@ def test_copies_are_grouped_before_training_and_refused_after_it(table, rows):
         premises.check_counted(sample, ())
 
 
+def test_copies_show_in_coarse_columns_by_how_evenly_they_repeat():
+    x, y = shuffled(*coarse(40)(np.random.default_rng(0)), np.r_[:1500, :450])
+    assert premises.before_training(Sample.of(x, y), ()).groups.by == "copies of a row"
+
+
 @pytest.mark.parametrize(
     "serial",
     [np.arange(1500), np.delete(np.arange(1600), np.s_[::16]), np.r_[:400, :1100]],
