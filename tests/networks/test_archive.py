@@ -15,6 +15,7 @@ from helpers import ROOT
 from keras_gibbs.networks import archive
 from keras_gibbs_core.records import array_hash
 
+pytestmark = pytest.mark.core
 WEIGHTS = "model.weights.h5"
 KERNEL = "layers/dense/vars/0"
 

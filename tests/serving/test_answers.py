@@ -87,6 +87,7 @@ def test_every_file_and_endpoint_gives_the_certified_answers(case, tmp_path):
     keras.tree.map_structure(np.testing.assert_array_equal, original(X), model(X))
 
 
+@pytest.mark.core
 def test_a_probability_at_the_threshold_is_not_above_it(tmp_path):
     loaded = shipped(tmp_path, passing(2, "softmax"), plan(Threshold(0.5), positive="a"))
     assert loaded.predict(np.zeros((1, 3)), verbose=0).argmax() == 1
@@ -114,6 +115,7 @@ def test_images_on_the_other_scale_are_refused_everywhere(scale, right, wrong, t
     np.testing.assert_allclose(loaded.predict(IMAGES * right, verbose=0), expected, rtol=1e-4)
     served = exported(tmp_path, loaded)  # which brings its scale along
     np.testing.assert_allclose(served.serve(IMAGES * right), expected, rtol=1e-4)
+    assert original_model(loaded).predict(IMAGES * wrong, verbose=0).shape == (5, 2)
     x, y = tf.constant(IMAGES * wrong), tf.zeros(len(IMAGES), tf.int64)
     calls = [
         lambda: loaded.predict(IMAGES * wrong, verbose=0),
@@ -125,7 +127,6 @@ def test_images_on_the_other_scale_are_refused_everywhere(scale, right, wrong, t
     for call in calls:
         with pytest.raises(Exception, match="not on the scale that was certified"):
             call()
-    original_model(loaded).predict(IMAGES * wrong, verbose=0)
 
 
 def test_a_shipped_table_model_takes_a_frame_and_keeps_its_rule_in_an_export(tmp_path):
