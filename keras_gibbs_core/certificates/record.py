@@ -150,6 +150,13 @@ class Record(Strict, frozen=True, kw_only=True):
             raise ValueError("`require` has no statement")
         if self.provenance.TRAINS and (self.model.is_recorded or self.old):
             raise ValueError("a method that trains has no recorded predictions, and no old model")
+        groups = self.rows.groups
+        if self.provenance.TRAINS and groups is not None and groups.only_new:
+            raise ValueError("a method that trains counts every group that it did not reserve")
+        if groups is None and self.indicators.row_error is not None:
+            raise ValueError("`row_error` needs groups")
+        if self.old is None and self.indicators.old_error is not None:
+            raise ValueError("`old_error` needs an old model")
 
     @property
     def error(self) -> Statement:

@@ -93,6 +93,8 @@ def check_indicators(record: Record, sample: Sample, outcomes: Outcomes, count: 
             raise VerificationError(
                 f"`{name}` differs: the certificate says {stored:.4g}, and a recount {found[0]:.4g}."
             )
+    if record.indicators.not_finite > ends[0].not_finite:
+        raise VerificationError("`not_finite` differs: a recount finds fewer such rows.")
 
 
 def _check_between(stored: Statement, ends: Sequence[Statement]) -> None:
