@@ -87,8 +87,9 @@ def margin_histogram(margins: np.ndarray) -> Figure:
 def probability_map(probabilities: pd.DataFrame) -> Figure:
     """Classes down, and a layer's units across."""
     with style.panels(1, size=(_WIDTH, 1.3 + 0.2 * len(probabilities))) as (figure, (axis,)):
+        step = 1 + probabilities.shape[1] // 11
         named = probabilities.rename(index=_short)
-        sns.heatmap(named, vmin=0, cmap="Blues", yticklabels=True, ax=axis)
+        sns.heatmap(named, vmin=0, cmap="Blues", xticklabels=step, yticklabels=True, ax=axis)
         axis.set(xlabel="unit", ylabel="class")
         axis.tick_params(axis="y", rotation=0)
     return figure

@@ -1,6 +1,6 @@
 """How a guarantee was reached, what was checked, and what rests on the issuer's word."""
 
-from keras_gibbs.report import choices
+from keras_gibbs.report import choices, opening
 from keras_gibbs.report.blocks import Bullets, Paragraph, Section, Table, titled
 from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
@@ -16,7 +16,9 @@ def method(record: Record) -> Section:
     blocks = [
         Paragraph(f"The method is {record.provenance.TITLE}."),
         Table(["Part", "Size"], rows, numeric=(1,)),
-        Bullets(wording.notes(record)),
+        Bullets(
+            [line for line in wording.notes(record) if line not in opening.first_notes(record)]
+        ),
     ]
     return Section("How the guarantee was reached", blocks)
 

@@ -12,7 +12,7 @@ _MARKUP = re.compile(
     r"""[\\`*\[\]{}|#]
     | (?<![^\W_])_ | _(?![^\W_])  # an underscore inside a word is no emphasis
     | (?<=www)\.                  # the start of a link
-    | ^[-+]                       # the start of a list""",
+    | ^[-+](?!\d)                 # the start of a list""",
     re.VERBOSE | re.IGNORECASE,
 )
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")

@@ -58,11 +58,11 @@ def _rows(answers: Answers) -> tuple[Any, Any]:
 
 
 def _measures(measures: pd.Series, scope: str) -> Section:
-    """`train_error` knows neither the cut-off nor near ties, so it would be a second count."""
+    """The measure `error` knows neither the cut-off nor near ties, so it would be a second count."""
     rows = [
         [name, f"{value:,.0f}" if 1e3 <= value < 1e7 else f"{value:.4g}"]
         for name, value in measures.items()
-        if name != "train_error"
+        if name != "error"
     ]
     text = f"On {scope}. They are for comparing models that were trained on the same data."
     if "margin_bound" in measures:

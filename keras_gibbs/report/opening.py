@@ -23,6 +23,7 @@ def certified(record: Record, verification: Verification | None, about: str | No
         Paragraph(claim, lead, "verdict"),
         Paragraph(_premise(record, verification), "What matters most:", "caution"),
         *(Paragraph(line, "Caution:", "caution") for line in cautions),
+        *map(Paragraph, first_notes(record)),
     ]
     return Section("", blocks)
 
@@ -31,6 +32,11 @@ def uncertified(reason: str, rows: int, about: str | None) -> Section:
     verdict = Paragraph(reason, "There is no guarantee from these rows.", "caution")
     advice = "If the model came from keras-gibbs train, give its whole folder as the model."
     return Section("", [*_head(about, f"{rows:,} labelled rows."), verdict, Paragraph(advice)])
+
+
+def first_notes(record: Record) -> list[str]:
+    """Those of a certificate's notes without which its claim could mislead."""
+    return [line for line in (wording.baseline(record), *record.provenance.notes()) if line]
 
 
 def part(record: Record) -> str | None:
