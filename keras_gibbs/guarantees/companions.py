@@ -142,6 +142,7 @@ def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -
 def _note_missing_rule(subject: str, remedy: str, record: Record, findings: Findings) -> None:
     rule = record.plan.rule
     if isinstance(rule, CutOff):
+        findings.depth.append("a model file gives other answers than the certified ones")
         findings.cautions.append(
             f"{subject} lacks the cut-off of {rule.cut}, so its answers are not the certified ones. "
             f"Write it again with {remedy}."

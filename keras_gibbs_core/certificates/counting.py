@@ -10,18 +10,19 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from keras_gibbs_core.certificates import comparison
 from keras_gibbs_core.certificates.record import Indicators
-from keras_gibbs_core.claims import weighting
+from keras_gibbs_core.claims import cutoffs, weighting
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import loss_values
 from keras_gibbs_core.claims.risks.kinds import Risk
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.claims.statements import Statement
-from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.errors import PremiseError, VerificationError
 from keras_gibbs_core.migrations import sketches
 from keras_gibbs_core.predictors.observing import Reply, observe
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -118,6 +119,23 @@ def examine(
     return Examined(
         observed.sample, positions, tuple(models), tuple(observed.replies), observed.pixels
     )
+
+
+def for_its_classes(plan: Plan, labels: np.ndarray) -> Plan:
+    """Rows of one class were chosen by their label, so they say nothing of the classes' shares.
+
+    A rate that depends on those is refused, or left out if it only came with a required one.
+    """
+    if labels.min() < labels.max():
+        return plan
+    mixed = [name for name, risk in plan.risks().items() if risk.depends_on_mix]
+    opposite = plan.require and cutoffs.SEARCHES[plan.require.rate].opposite
+    if asked := [name for name in mixed if name != opposite]:
+        raise PremiseError(
+            f"`{asked[0]}` depends on the classes' shares, and every row has the same label. Pass a "
+            "random sample of all rows, or ask for recall or the false-positive rate."
+        )
+    return msgspec.structs.replace(plan, rates=tuple(r for r in plan.rates if r not in mixed))
 
 
 def unseen_rows(examined: Examined, assumed: Sequence[str]) -> np.ndarray | None:

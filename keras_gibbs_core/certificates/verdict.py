@@ -82,7 +82,7 @@ def verification_of(
     else:
         start, depth = "Verified from recorded answers only", "no model was run"
         trusted.append("The recorded answers are the model's.")
-    clauses = [depth, *findings.depth]
+    clauses = [depth, *dict.fromkeys(findings.depth)]
     if covered:
         checked.append(
             f"{len(covered):,} of {len(record.statements):,} statements were counted again."

@@ -271,6 +271,8 @@ def _recount(
     """Check the premises and the statements as far as the rows allow. Return the recounted ones."""
     record, sample = certificate.record, examined.sample
     plan, assumed, provenance = record.plan, record.assumed, record.provenance
+    if counting.for_its_classes(plan, examined.labels) != plan:
+        raise PremiseError("It states a rate that needs rows of every class, and they are of one.")
     if sample.by is not None and not plan.by:
         raise VerificationError("The certificate has no subgroups.")
     if not _has_its_groups(record, sample, findings):

@@ -110,6 +110,8 @@ def claim(record: Record) -> str:
     if groups := record.rows.groups:
         named = f" (by {groups.by})" if groups.by else ""
         clauses.append(f"where each new group{named} counts equally, whatever its size")
+    if not record.indicators.majority_error:
+        clauses.append("among those of the one class that every counted row has")
     if left_out := record.rows.unlabelled:
         words = ", ".join(repr(word) if word else "blank" for word in left_out.words)
         clauses.append(
@@ -263,7 +265,7 @@ def old_model_notes(record: Record) -> list[str]:
 
 def baseline(record: Record) -> str:
     """The majority class is the yardstick for the plain error alone."""
-    if record.headline is not record.error:
+    if record.headline is not record.error or not record.indicators.majority_error:
         return ""
     majority = record.indicators.majority_error
     text = f"Always answering the majority class errs on {majority:.2%} of these rows (indicator)."

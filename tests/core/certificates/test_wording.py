@@ -49,3 +49,13 @@ def test_a_certificate_prints_on_a_narrow_code_page(monkeypatch):
     monkeypatch.setattr(sys, "stdout", output)
     print(core.certify_predictions(["猫", "dog"] * 50, ["猫", "dog"] * 50))
     assert b"delta was fixed" in output.buffer.getvalue()
+
+
+def test_a_file_of_positives_alone_promises_nothing_about_other_rows(rows):
+    is_positive = rows.labels == "leave"
+    labels, scores = rows.labels[is_positive], rows.score[is_positive]
+    cert = core.certify_predictions(labels, scores, positive="leave", require={"recall": 0.7})
+    assert "among those of the one class" in repr(cert).splitlines()[0]
+    assert list(cert.statements["rate"]) == ["error", "recall"]
+    with pytest.raises(core.PremiseError, match="every row has the same label"):
+        core.certify_predictions(labels, scores, positive="leave", rates=["precision"])
