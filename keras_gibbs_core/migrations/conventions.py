@@ -1,6 +1,5 @@
 """How releases 0.1.0 and 0.2.0 read, hashed and counted a certificate's rows."""
 
-import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,12 +15,14 @@ from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.migrations import arrays, digests, outcomes
 from keras_gibbs_core.migrations.records import DIFFERENCE
+from keras_gibbs_core.predictors.outputs import answers_of
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import finite_numbers
 from keras_gibbs_core.provenance.pac_bayes.provenance import PacBayes
 from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.hashing import Fingerprint
@@ -38,9 +39,7 @@ class _Released(Conventions):
     def as_read(self, record: Record, sample: Sample) -> Sample:
         """The releases took `042` for `42`, and `a_b` for `a b`, in labels, answers and subgroups."""
         classes = record.plan.classes
-        x = sample.x
-        if sample.is_recorded and isinstance(x, pd.Series) and x.dtype.kind not in "biuf":
-            x = x.astype(object).map(_spellings(x.unique().tolist(), classes))
+        x = _respelt_answers(sample.x, classes) if sample.is_recorded else sample.x
         by = sample.by
         if by is not None and len(by.columns) == len(record.plan.by):
             planned = {each.column: each.values for each in record.plan.by}
@@ -50,7 +49,8 @@ class _Released(Conventions):
             ]
             by = dataclasses.replace(by, columns=tuple(columns))
         groups = _merged_groups(record, sample.groups)
-        labels = _respelt(sample.labels, classes)
+        # They also let a file's numbers stand for the classes. The fingerprint settles whether they do.
+        labels = dataclasses.replace(_respelt(sample.labels, classes), is_literal=False)
         return dataclasses.replace(sample, x=x, labels=labels, by=by, groups=groups)
 
     def fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
@@ -172,18 +172,24 @@ def _merged(value: Any) -> str:
     return key(word(value))
 
 
-def _spellings(values: Sequence[Any], names: Sequence[str]) -> dict[Any, Any]:
-    """For each value itself, or the one name that only the releases matched it with."""
-    lacking = set(Classes(tuple(names)).lacks(values))
-    sizes = collections.Counter(map(_merged, names))
-    merged = {_merged(name): name for name in names if sizes[_merged(name)] == 1}
-    return {each: merged.get(_merged(each), each) if each in lacking else each for each in values}
-
-
 def _respelt(labels: Labels, names: Sequence[str]) -> Labels:
-    spellings = _spellings([each for each in labels.values if isinstance(each, str)], names)
-    values = tuple(spellings.get(each, each) for each in labels.values)
+    """The labels under these names, if it takes the releases' spelling to find all among them."""
+    lacking = Classes(tuple(names)).lacks(labels.present)
+    known = {_merged(name): name for name in names}
+    if labels.is_one_hot or len(known) < len(names) or not set(map(_merged, lacking)) <= set(known):
+        return labels
+    spellings = {value: known[_merged(value)] for value in lacking}
+    values = tuple(spellings.get(value, value) for value in labels.values)
     return dataclasses.replace(labels, values=values)
+
+
+def _respelt_answers(x: Any, names: Sequence[str]) -> Any:
+    """Recorded predictions that are text are answers."""
+    table = None if x is None else containers.as_table(x, "the predictions")
+    if table is None or table.shape[1] > 1 or not isinstance(table.iloc[0, 0], str):
+        return x
+    answers = _respelt(answers_of(table), names)
+    return np.array(answers.values, object)[answers.codes]
 
 
 def _merged_groups(record: Record, groups: Groups | None) -> Groups | None:
