@@ -42,7 +42,10 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
     try:
         data = _load(certificate, inputs, old)
     except PremiseError as error:
-        raise VerificationError(f"The certificate is void. {error}") from None
+        # The rows have not been split, so their fingerprint cannot tell which it is.
+        raise VerificationError(
+            f"Either the data differ from the issuer's, or the certificate is void. {error}"
+        ) from None
 
     def checked(data: Dataset) -> Verified:
         sample = loading.on_scale(_part(record, data), certificate)

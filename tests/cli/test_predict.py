@@ -36,7 +36,7 @@ def run(tmp_path_factory):
 def expected(run):
     """The model's own answers on the cleanly spelt rows."""
     logits = keras.saving.load_model(run / "model.keras").predict(NEW, verbose=0)
-    return np.take(kg.load_certificate(run)._record.class_names, logits.argmax(axis=1))
+    return np.take(kg.load_certificate(run).record.plan.classes, logits.argmax(axis=1))
 
 
 def classes(answers):
@@ -133,3 +133,13 @@ def test_a_run_in_format_1_answers_as_it_did(tmp_path):
     np.testing.assert_allclose(
         pd.read_csv(tmp_path / "a.csv")["probability_yes"], chance, atol=1e-4
     )
+
+
+def test_a_short_list_is_written_as_json(run, tmp_path):
+    path = spellings.save(NEW, "csv", tmp_path, seed=0)
+    cli("certify", run, path, "--require", "coverage=0.8", "--out", tmp_path / "lists")
+    cli("predict", tmp_path / "lists", path, "--out", tmp_path / "a.csv")
+    answers = read(tmp_path / "a.csv")
+    lists = [classes(json.loads(text)) for text in answers["answers"]]
+    assert [each[0] for each in lists] == classes(answers["answer"])
+    assert np.mean(list(map(list.__contains__, lists, classes(NEW["result"])))) > 0.8

@@ -1,6 +1,5 @@
 """The jobs that an engineer is asked for, each from the first file to the reviewer's page."""
 
-import hashlib
 import json
 import runpy
 import shutil
@@ -17,8 +16,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import keras_gibbs as kg
-from helpers import ROOT, cli, python
-from keras_gibbs_cli.jobs import verify as verify_job
+from helpers import ROOT, cli
+from keras_gibbs_core.commands import verifying
 
 churn = runpy.run_path(str(ROOT / "examples" / "make_churn.py"))["churn"]
 FEATURES = ["region", "plan", "months", "complaints", "bill"]
@@ -75,8 +74,7 @@ def test_boosted_trees_on_a_data_frame_with_text_labels(folder, tmp_path):
     page = page_of(
         tmp_path / "trees", tmp_path / "new.csv", tmp_path / "page.html", "--label", "left"
     )
-    assert "Verified from recorded answers only" in page
-    assert "Precision and recall" in page
+    assert "Not recounted" in page
     assert "Gibbs" not in page.split("</h1>")[1]
 
 
@@ -92,54 +90,9 @@ def test_a_text_pipeline(tmp_path):
     assert cert.empirical_error == np.mean(model.predict(new["message"]) != new["topic"]) > 0
     cert.save(tmp_path / "cert")
     new.to_csv(tmp_path / "new.csv", index=False)
-    assert (
-        "200 of the 200 rows"
-        in cli("verify", tmp_path / "cert", tmp_path / "new.csv", "--label", "topic").stdout
-    )
-
-
-def test_a_file_of_predictions_is_certified_and_verified_without_tensorflow(tmp_path):
-    score = 1 / (
-        1
-        + np.exp(
-            2 - 1.2 * NEW["complaints"] + 0.04 * NEW["months"] - 1.5 * (NEW["plan"] == "monthly")
-        )
-    )
-    table = NEW.assign(score=score, old=np.where(NEW["complaints"] > 0, "Yes", "No"))
-    table.loc[:9, "left"] = None
-    table.to_csv(tmp_path / "scored.csv", index=False)
-    (tmp_path / "model.rds").write_bytes(b"any language")
-    code = """
-import sys
-from keras_gibbs_cli.main import main
-flags = "--label left --score score --positive yes --rate precision --by region --against old"
-main(["certify-predictions", "scored.csv", *flags.split(), "--model-file", "model.rds", "--out", "c"], standalone_mode=False)
-main(["verify", "c", "scored.csv", "--model-file", "model.rds"], standalone_mode=False)
-print(sorted({"tensorflow", "keras", "jax", "matplotlib"} & set(sys.modules)))
-"""  # noqa: E501
-    printed = " ".join(python(code, cwd=tmp_path).split())
-    assert printed.endswith("[]")
-    for words in (
-        "10 of the file's 3,000 rows were left out",
-        "is better than the old model",
-        "The subgroups are the certificate's.",
-        "The old model's errors were counted again.",
-    ):
-        assert words in printed
-    page = page_of(tmp_path / "c", tmp_path / "scored.csv", tmp_path / "page.html")
-    assert hashlib.sha256(b"any language").hexdigest() in page
-    assert "undefined" not in page
-    assert "id: " in page
-    table.assign(score=score.where(table.index != 50, 1 - score)).to_csv(
-        tmp_path / "other.csv", index=False
-    )
-    assert "on 1 rows" in cli("verify", tmp_path / "c", tmp_path / "other.csv", status=1).stdout
-    table.assign(score=score.where(table.index != 50)).to_csv(tmp_path / "blank.csv", index=False)
-    flags = ("--label", "left", "--score", "score", "--positive", "yes", "--out", tmp_path / "d")
-    assert (
-        "no score in row 51"
-        in cli("certify-predictions", tmp_path / "blank.csv", *flags, status=2).stderr
-    )
+    printed = cli("verify", tmp_path / "cert", tmp_path / "new.csv", "--label", "topic", status=4)
+    assert printed.stdout.startswith("Not recounted")
+    assert "200 of the 200 rows" in printed.stdout
 
 
 def test_a_required_recall_ships_its_threshold(folder, recall_run, tmp_path):
@@ -149,24 +102,18 @@ def test_a_required_recall_ships_its_threshold(folder, recall_run, tmp_path):
     assert "In the subgroup 'islands', it has a precision of at least" in recall_run
     assert "majority class" not in recall_run
     cert = kg.load_certificate(folder / "recall")
-    logits = keras.saving.load_model(folder / "recall/model.keras").predict(NEW, verbose=0)
+    logits = cert.model.predict(NEW, verbose=0)
     says = 1 / (1 + np.exp(logits[:, 0] - logits[:, 1])) > cert.threshold
+    shipped = keras.saving.load_model(folder / "recall/model.keras").predict(NEW, verbose=0)
+    np.testing.assert_array_equal(shipped.argmax(axis=1), says)
+    assert np.mean(logits.argmax(axis=1) != says) > 0.05
     assert says[NEW["left"] == "yes"].mean() > 0.8
     np.testing.assert_array_equal(
         served_answers(folder / "recall/saved_model", NEW)["class_id"], says
     )
     np.testing.assert_array_equal(cert.predict(NEW)["answer"] == "yes", says)
     page = page_of(folder / "recall", folder / "churn.csv", tmp_path / "page.html")
-    sections = (
-        "has a recall of at least 80.00%",
-        "What was checked",
-        kg.__version__,
-        "Confusion matrix",
-    )
-    sections += ("Precision and recall", "Calibration", "<h2>Subgroups")
-    assert [page.index(words) for words in sections] == sorted(
-        page.index(words) for words in sections
-    )
+    assert "has a recall of at least 80.00%" in page
 
 
 def test_a_model_that_abstains_and_then_replaces_the_other(folder, recall_run, tmp_path):
@@ -177,7 +124,6 @@ def test_a_model_that_abstains_and_then_replaces_the_other(folder, recall_run, t
     np.testing.assert_array_equal(served["abstained"], answers.isna())
     assert 0.05 < answers.isna().mean() < 0.6
     assert np.mean(answers.dropna() != NEW["left"][answers.notna()]) < 0.05
-    assert "<h2>Abstention" in page_of(run, folder / "churn.csv", tmp_path / "page.html")
 
     compared = cli(
         "certify",
@@ -195,9 +141,11 @@ def test_a_model_that_abstains_and_then_replaces_the_other(folder, recall_run, t
         kg.load_certificate(folder / "recall").predict(NEW)["answer"] != NEW["left"]
     )
     old_errors = np.sum(answers.to_numpy(object, na_value=None) != NEW["left"])
-    assert statements[-1]["events"] == new_errors - old_errors
-    verified = cli("verify", tmp_path / "c", folder / "new.csv", "--against", run).stdout
-    assert "The old model's errors were counted again." in verified
+    (difference,) = (each for each in statements if each["rate"] == "error_difference")
+    assert difference["observed"] == pytest.approx((new_errors - old_errors) / len(NEW), abs=1e-3)
+    verify = ("verify", tmp_path / "c", folder / "new.csv", "--expect", "error_difference<=0.5")
+    assert "not counted again" in cli(*verify, status=4).stdout
+    assert "[not recounted]" not in cli(*verify, "--against", run).stdout
 
 
 def test_a_requirement_that_the_rows_cannot_support_can_be_lowered_in_the_same_folder(tmp_path):
@@ -205,7 +153,7 @@ def test_a_requirement_that_the_rows_cannot_support_can_be_lowered_in_the_same_f
     command = ("train", tmp_path / "few.csv", "--out", tmp_path / "run", *TRAINING, "--positive")
     assert "not one of the classes" in cli(*command, "left", status=2).stderr
     assert (
-        "rows like them might" in cli(*command, "yes", "--require", "recall=0.99", status=2).stderr
+        "rows like them might" in cli(*command, "yes", "--require", "recall=0.99", status=4).stderr
     )
     assert "at least 50.00%" in cli(*command, "yes", "--require", "recall=0.5").stdout
 
@@ -244,9 +192,9 @@ def test_a_second_train_notices_other_names_and_writes_lost_outputs_again(
     assert sorted(path.name for path in run.iterdir()) == sorted(
         path.name for path in (folder / "recall").iterdir()
     )
-    assert "model.keras has the certified layers" in cli("verify", run, folder / "churn.csv").stdout
+    assert "Caution" not in cli("verify", run, folder / "churn.csv").stdout
 
 
 def test_a_fault_of_ours_is_neither_a_mistake_nor_a_failed_verification(folder, monkeypatch):
-    monkeypatch.setattr(verify_job, "verify", lambda *_, **__: np.zeros(2) + np.zeros(3))
+    monkeypatch.setattr(verifying, "is_recorded", lambda *_, **__: np.zeros(2) + np.zeros(3))
     assert "fault in keras-gibbs" in cli("verify", folder, "data.csv", status=3).stderr

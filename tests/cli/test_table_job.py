@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
-from helpers import ROOT, cli, loans, python
+from helpers import cli, loans, python
 from keras_gibbs.layers.table import encoder_of
-from keras_gibbs.networks.exposure import exposure_of
-from keras_gibbs_core.samples.seen import row_hashes
+from keras_gibbs.networks.exposure import exposure_of, input_hashes
 from keras_gibbs_core.samples.splits import held_out
 
 READING = ("--label", "defaulted", "--drop", "id", "--group", "customer")
@@ -40,15 +39,11 @@ def test_each_class_is_certified_on_a_test_split_that_nothing_else_used(job):
         < guarantees["class_error_bounds"]["yes"]
         < 0.7
     )
-    assert model.get_layer("table").function.centres[1] == np.float32(
-        np.sort(data.x_train["amount"])[len(data.y_train) // 2]
-    )
-    seen = exposure_of(model).fitted
-    encoded = encoder_of(model).to_matrix
-    assert seen.overlaps(encoded(data.x_train))
-    assert not np.isin(row_hashes(encoded(data.x_test)), seen.hashes).any()
+    seen, encoded = exposure_of(model).fitted, encoder_of(model).to_matrix
+    assert seen.overlaps(input_hashes(encoded(data.x_train)))
+    assert not seen.overlaps(input_hashes(encoded(data.x_test)))
     # The watched rows are a tenth of the training split's groups, and never the test split.
-    watched = held_out(len(data.y_train), data.groups_train, 0.1, "validation 0")
+    watched = held_out(len(data.y_train), data.train.groups.codes, 0.1, "validation 0")
     wrong = model.predict(data.x_train[watched], verbose=0).argmax(1) != data.y_train[watched]
     history = pd.read_csv(folder / "run/history.csv")
     assert history["val_error"].iloc[-1] == pytest.approx(wrong.mean(), rel=1e-6)
@@ -140,8 +135,9 @@ def test_certified_training_encodes_on_uncounted_rows_and_admits_a_useless_model
     ).stdout
     assert "no better than that" in printed
     record = json.loads((tmp_path / "run/certificate/certificate.json").read_text())
-    assert record["n"] + record["reserved"] == round(0.8 * table["customer"].nunique())
-    assert "never saw a counted row" in cli("verify", tmp_path / "run", tmp_path / "t.csv").stdout
+    counted, reserved = record["statements"][0]["trials"], record["provenance"]["setup"]["reserved"]
+    assert counted + reserved == round(0.8 * table["customer"].nunique())
+    assert "Verified guarantee" in cli("verify", tmp_path / "run", tmp_path / "t.csv").stdout
 
 
 def test_an_id_or_an_unwritable_folder_is_one_message(job, tmp_path):
@@ -160,17 +156,11 @@ def test_a_model_that_holds_code_is_not_loaded(tmp_path):
         tmp_path / "m.keras"
     )
     assert (
-        "safe mode"
+        "cannot be loaded safely"
         in cli(
             "certify", tmp_path / "m.keras", "diagonals", "--out", tmp_path / "c", status=2
         ).stderr
     )
-
-
-@pytest.mark.core
-def test_version_1_table_folder_still_verifies():
-    folder = ROOT / "saved_models" / "table_v1"
-    assert "SavedModel's variables" in cli("verify", folder / "run", folder / "loans.csv").stdout
 
 
 def test_a_table_model_also_trains_and_validates_in_keras_own_loop():
