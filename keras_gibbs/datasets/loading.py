@@ -73,10 +73,8 @@ def load(
         return images.load_folder(path, reading, image_size)
     if image_size is not None:
         raise ValueError(f"`image_size` is for a folder of images, and {name} is not one.")
-    if path.exists() and files.is_file(path):
-        return files.load_file(path, reading)
     if files.is_file(path):
-        raise FileNotFoundError(f"There is no file {path}.")
+        return files.load_file(path, reading)
     if path.is_file():
         raise ValueError(f"{path} is neither a table nor an .npz file. {grids.FORMATS}")
     if reading.options != Options(seed=seed):
