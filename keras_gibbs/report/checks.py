@@ -1,7 +1,7 @@
 """How a guarantee was reached, what was checked, and what rests on the issuer's word."""
 
 from keras_gibbs.report import choices, opening
-from keras_gibbs.report.blocks import Bullets, Paragraph, Section, Table, titled
+from keras_gibbs.report.blocks import Block, Bullets, Paragraph, Section, Table, titled
 from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
 from keras_gibbs_core.certificates.verdict import Verification
@@ -13,7 +13,7 @@ def method(record: Record) -> Section:
     rows.append(
         ["the guarantee, rounded against the model", wording.figure(record, record.headline)]
     )
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(f"The method is {record.provenance.TITLE}."),
         Table(["Part", "Size"], rows, numeric=(1,)),
         Bullets(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ from keras_gibbs_core.certificates.verdict import Verification
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples.sample import Sample
 
-History = pd.DataFrame | Mapping[str, Any]
+History: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 _FORMATS = {".html": html.render, ".htm": html.render, ".md": markdown.render}
 

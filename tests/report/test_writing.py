@@ -182,6 +182,15 @@ def test_choices_are_words_and_a_test_file_is_not_called_train(tmp_path):
     assert not re.search(r'train|[{}="]', chosen)
 
 
+def test_a_released_certificate_gets_a_report_with_its_own_count(tmp_path):
+    folder = ROOT / "saved_models/runs_v2"
+    cli("report", folder / "recorded", folder / "churn.csv", "--out", tmp_path / "card.md")
+    text = (tmp_path / "card.md").read_text(encoding="utf-8")
+    assert "22.81% (227 of 995)" in text
+    assert "errs on 227 of the 995 counted rows" in text
+    assert "format 2, by keras-gibbs 0.2.0" in text
+
+
 def test_a_run_has_every_part_and_its_names_stay_text(run):
     page = (run / "page.html").read_text(encoding="utf-8")
     parts = ["Guarantees", "What to check", "Observed errors", "Scores", "Rows to look at"]
