@@ -15,6 +15,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import batches, containers, hashing, pixels
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.options import key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +51,7 @@ def observe(
     each_chunk: Callable[[Any, int], None] = lambda x, rows: None,
 ) -> Observed:
     """Run the models on a `Sample` or a dataset, and hash the `columns` of its rows."""
+    _refuse_unnamed_columns(models, source)
     with contextlib.ExitStack() as stack:
         for model in models:
             stack.enter_context(model.predictor.counting())
@@ -62,6 +64,17 @@ def observe(
             unlabelled = models[0].call(_copy(models[0], source.unlabelled_x))
             replies[0] = dataclasses.replace(replies[0], unlabelled=unlabelled)
     return Observed(sample, replies, None if sample.is_recorded else _scale(sample))
+
+
+def _refuse_unnamed_columns(models: Sequence[Shipped], source: Any) -> None:
+    """An array has its columns in one order, so it cannot suit models that name two."""
+    known = [names for model in models if (names := model.predictor.columns or model.columns)]
+    is_named = isinstance(source, Sample) and containers.column_names(source.x)
+    if not is_named and len({tuple(map(key, names)) for names in known}) > 1:
+        raise ValueError(
+            f"The model takes the columns {quoted(known[0])}, and the one in `against` takes "
+            f"{quoted(known[1])}. Pass `x` as a DataFrame, so that each gets its own by name."
+        )
 
 
 def as_read(

@@ -62,8 +62,11 @@ def as_plain(value: Any) -> Any:
         return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
     if hasattr(value, "ragged_rank"):
         return value.to_list()
-    if hasattr(value, "__array__") and not isinstance(value, _PANDAS):
+    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if is_array and not isinstance(value, _PANDAS):
         array = np.asarray(value)
+        if array.dtype.names:
+            return pd.DataFrame(array)
         return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
     return value
 
@@ -99,6 +102,8 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
         first = as_plain(cell)
         if isinstance(first, list | tuple) or np.ndim(first):
             return as_table(_stacked(column, name), name)
+        if not pd.api.types.is_hashable(cell) and not isinstance(first, np.ndarray):
+            raise ValueError(f"Expected {name} to hold single values. Received: {cell!r:.60}.")
         if first is not cell:  # tensors of one value, which are equal only to themselves
             column = column.map(lambda cell: np.asarray(as_plain(cell)).item())
         if not column.hasnans:

@@ -116,6 +116,8 @@ def _hashable(cell: Any) -> Any:
     cell = containers.as_plain(cell)
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()
+    if isinstance(cell, set | frozenset):
+        cell = sorted(cell, key=str)
     is_nested = isinstance(cell, list | tuple | dict)
     return json.dumps(cell, sort_keys=True, default=str) if is_nested else cell
 

@@ -34,7 +34,8 @@ _SAME = 0.05
 def find_named(sample: Sample) -> Dependence | None:
     """A column that is named like an id, and ties rows that the sample's groups keep apart."""
     for name, column in sorted(_named_columns(sample), key=lambda pair: pair[0]):
-        if column.dropna().is_unique:
+        is_nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
+        if is_nested or column.dropna().is_unique:
             continue
         distinct = column.nunique()
         is_people = names_people(name)
@@ -43,7 +44,7 @@ def find_named(sample: Sample) -> Dependence | None:
         groups = Groups.of(column, may_be_blank=True)
         if sample.groups and sample.groups.joined(groups).count == sample.groups.count:
             continue
-        if is_people or _ties_rows(groups, sample):
+        if is_people or _ties_rows(name, groups, sample):
             return Dependence(
                 groups,
                 f"The id {name!r} repeats: it has {distinct:,} values in {len(column):,} rows.",
@@ -61,12 +62,13 @@ def _named_columns(sample: Sample) -> Iterator[tuple[str, pd.Series]]:
             yield from ((str(name), column) for name, column in named if is_id_name(str(name)))
 
 
-def _ties_rows(groups: Groups, sample: Sample) -> bool:
+def _ties_rows(name: str, groups: Groups, sample: Sample) -> bool:
     """`id` also repeats where two files were joined, and `store_id` may say little about a row."""
     traits = Traits.of(sample, {})
     rows = np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
     pairs = _sharing(Trait("", groups.codes[rows[: len(traits)]], is_text=True))
-    return min(pairs.ratio([traits.labels]), pairs.ratio(traits.probes)) < _ALIKE_IF_NAMED
+    probes = [each for each in traits.probes if each.name != name]
+    return min(pairs.ratio([traits.labels]), pairs.ratio(probes)) < _ALIKE_IF_NAMED
 
 
 def check_unnamed(traits: Traits, is_recorded: bool) -> None:

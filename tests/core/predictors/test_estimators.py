@@ -69,6 +69,8 @@ def test_an_old_model_gets_its_columns_by_name():
     observed = certify(new, TURNED, Y, against=old).statement("error_difference").observed
     expected = np.mean(new.predict(TURNED) != Y) - np.mean(old.predict(X) != Y)
     assert observed == pytest.approx(expected)
+    with pytest.raises(ValueError, match="Pass `x` as a DataFrame"):
+        certify(new, TURNED.to_numpy(), Y, against=old)
 
 
 def test_a_catboost_pool_holds_the_rows(tmp_path):

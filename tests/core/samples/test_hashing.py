@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import sparse
 
 from keras_gibbs_core.samples import hashing
@@ -38,6 +39,19 @@ def test_a_row_hashes_alike_whatever_other_rows_come_with_it(cells):
     assert len(set(found)) == 4
     assert hashes_of(pd.Series(cells)) == found
     assert hashes_of(cells[:2], 2) == found[:2]
+
+
+@pytest.mark.parametrize("heights", [(2, 2, 2, 2), (2, 3, 2, 3)])
+def test_pictures_hash_as_their_pixels_do(heights):
+    arrays = [np.full((height, 2), row, np.uint8) for row, height in enumerate(heights)]
+    assert hashes_of([*map(Image.fromarray, arrays)]) == hashes_of(arrays)
+    assert len(set(hashes_of(arrays))) == 4
+
+
+def test_records_hash_as_a_frame_does():
+    table = pd.DataFrame({"size": X[:, 0], "tags": [{"b", "a"}, {"a"}, set(), {"b"}]})
+    listed = table.assign(tags=table["tags"].map(sorted))
+    assert hashes_of(table.to_records(index=False)) == hashes_of(listed)
 
 
 def test_the_fingerprint_tells_another_order_from_other_labels():

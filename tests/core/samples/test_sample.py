@@ -124,6 +124,7 @@ def test_a_shuffled_series_in_a_dict_of_subgroups_is_refused():
         ({"y": None}, "`y` is missing"),
         ({"y": "pet"}, "a value for each row"),
         ({"y": []}, "no rows"),
+        ({"y": [{"pet": pet} for pet in PETS]}, "single values"),
         ({"y": PETS[:5]}, "features have 6 rows and `y` has 5"),
         ({"y": [*PETS[:5], np.nan]}, "no value in row 5"),
         ({"y": pl.Series([*NUMBERS[:5], None])}, "no value in row 5"),

@@ -82,7 +82,7 @@ def test_independent_predictions_may_be_sorted_in_any_usual_way(key):
     says = scores > 0.5
     keys = {"label": leaves, "score": scores, "confidence": abs(scores - 0.5), "answer": says}
     order = np.argsort(keys.get(key, says != leaves), kind="stable")
-    for predictions in (scores, scores.round(2), says):
+    for predictions in (scores, scores.astype("float32"), says):
         assert core.certify_predictions(leaves[order], predictions[order]).n == 3000
 
 

@@ -123,6 +123,14 @@ def test_an_id_with_any_name_is_found_in_shuffled_rows(spell):
         premises.before_training(Sample.of(*shuffled(x, y)), ())
 
 
+def test_a_column_that_is_named_like_an_id_and_ties_nothing_raises_no_alarm():
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator)
+    stores = generator.integers(50, size=len(y))
+    assert_no_alarm(x[["a"]].assign(store_id=stores), y)
+    assert_no_alarm(x.assign(tag_id=[[store] for store in stores]), y)
+
+
 def test_too_few_groups_are_refused():
     x, y, patient = visits(patients=8)
     with pytest.raises(PremiseError, match="only 8 independent"):
