@@ -1,12 +1,9 @@
 """Keras as the framework that builds, stores, runs and exports a certificate's model."""
 
-import dataclasses
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.models import model_of
@@ -40,7 +37,7 @@ class KerasFramework(Framework):
             return None
         # The rows that chose the cut-off have no bearing on the model without it.
         exposure = exposure_of(model)
-        exposure.chosen_on = _without(exposure.chosen_on, _cutoff_rows(arrays))
+        exposure.chosen_on = exposure.chosen_on.without_stored(_cutoff_rows(arrays))
         return KerasPredictor(model)
 
     def model_bytes(self, predictor: Predictor, record: Record, arrays: Arrays) -> bytes | None:
@@ -88,12 +85,6 @@ class KerasFramework(Framework):
 def _cutoff_rows(arrays: Arrays) -> Seen:
     is_stored = array_names(CUTOFF_ROWS)[0] in arrays
     return Seen.from_arrays(arrays, CUTOFF_ROWS) if is_stored else Seen()
-
-
-def _without(seen: Seen, part: Seen) -> Seen:
-    dropped = {each.bits.tobytes() for each in part.filters}
-    filters = tuple(each for each in seen.filters if each.bits.tobytes() not in dropped)
-    return dataclasses.replace(seen, sets=np.setdiff1d(seen.sets, part.sets), filters=filters)
 
 
 KERAS = KerasFramework()

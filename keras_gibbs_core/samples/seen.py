@@ -132,6 +132,13 @@ class Seen:
         self.filters = _distinct([*self.filters, *other.filters])
         self.wholes = np.union1d(self.wholes, other.wholes)
 
+    def without_stored(self, part: "Seen") -> "Seen":
+        """What is left when the stored `part`, which was merged in, is taken out again."""
+        dropped = {each.bits.tobytes() for each in part.filters}
+        filters = tuple(each for each in self.filters if each.bits.tobytes() not in dropped)
+        wholes = np.setdiff1d(self.wholes, part.wholes)
+        return dataclasses.replace(self, filters=filters, wholes=wholes)
+
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         """The stored form, which holds no row's hash."""
         filters = self.filters

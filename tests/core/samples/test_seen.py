@@ -78,6 +78,16 @@ def test_saving_again_stores_the_same_so_that_copies_cannot_be_averaged():
         np.testing.assert_array_equal(values, first[name])
 
 
+def test_a_stored_set_can_be_taken_out_again():
+    first, second = random_hashes(500, 0), random_hashes(500, 1)
+    known, part = Seen.of(first), stored(Seen.of(second))
+    known.merge(part)
+    assert stored(known).overlaps(second)
+    rest = stored(known).without_stored(part)
+    assert rest.overlaps(first)
+    assert not rest.overlaps(second)
+
+
 def test_a_whole_set_of_coarse_rows_is_recognized_in_any_order():
     hashes = hashes_of(np.random.default_rng(0).integers(2, size=(500, 3)))
     assert Seen.of(hashes).overlaps(hashes[::-1])
