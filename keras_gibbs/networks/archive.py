@@ -131,7 +131,7 @@ def load_model(path: files.PathLike) -> keras.Model:
 
 
 def safe_copy(model: keras.Model) -> keras.Model | None:
-    """What `load_model` gives for the model's file. None if that fails, or has other weights.
+    """What `load_model` gives for the model's file. None if that fails, or is another model.
 
     The copy has no optimizer, whose state would tell of the last rows that were trained on.
     """
@@ -139,7 +139,7 @@ def safe_copy(model: keras.Model) -> keras.Model | None:
         copy = Archive.of(model).load()
     except Exception:  # saving and loading run the user's own layers, which may raise anything
         return None
-    return copy if weights_hash(copy) == weights_hash(model) else None
+    return copy if weights_hash(copy) == weights_hash(model) and _is_whole(copy, model) else None
 
 
 def model_bytes(model: keras.Model) -> bytes | None:
@@ -174,6 +174,34 @@ def tolerance_of(model: keras.Model) -> float:
         outputs.tolerance_of("bfloat16" if layer.quantization_mode else layer.compute_dtype)
         for layer in all_layers(model) or [model]
     )
+
+
+def _is_whole(copy: keras.Model, model: keras.Model) -> bool:
+    """Whether the user's own layers came back with their settings, which a config may leave out."""
+    found, expected = _own_layers(copy), _own_layers(model)
+    if list(map(type, found)) != list(map(type, expected)):
+        return False
+    inherited = {*vars(keras.Model()), "name"}
+    return all(
+        _plain(value) == _plain(getattr(original, name, None))
+        for layer, original in zip(found, expected, strict=True)
+        for name, value in vars(layer).items()
+        if name not in inherited and not name.startswith("_")
+    )
+
+
+def _own_layers(model: keras.Model) -> list[keras.Layer]:
+    known = ("keras.", "keras_gibbs.")
+    return [each for each in model._flatten_layers() if not type(each).__module__.startswith(known)]
+
+
+def _plain(value: Any) -> Any:
+    """Numbers and text as they are, and a function by its name. Any other object is None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value if isinstance(value, float | int | str) else getattr(value, "__name__", None)
 
 
 def _recast(weights: list[np.ndarray], old: type, new: type) -> list[np.ndarray]:

@@ -46,7 +46,7 @@ def shipped_bytes(
         return None
     exposure_of(copy).chosen_on.merge(chosen_on or Seen())
     archive = with_rule(copy, plan, from_logits, pixels)
-    return archive and archive.to_bytes()
+    return None if archive is None else archive.to_bytes()
 
 
 def with_rule(

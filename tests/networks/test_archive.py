@@ -89,6 +89,24 @@ def test_the_file_holds_nothing_of_the_last_row_that_was_trained_on():
     assert model.get_weights()[0].tobytes() in archive.model_bytes(model)
 
 
+@keras.saving.register_keras_serializable(package="tests")
+class Shift(layers.Layer):
+    def __init__(self, by=0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.by = by
+
+    def call(self, x):
+        return x + self.by
+
+
+def test_a_registered_layer_is_stored_unless_its_config_lacks_a_setting():
+    model = chain((2,), layers.Dense(2), Shift(1.0))
+    model.compile("sgd", "mse")
+    assert archive.safe_copy(model).layers[-1].by == 1.0
+    model.layers[-1].by = 2.0
+    assert archive.model_bytes(model) is None
+
+
 class Unregistered(layers.Layer):
     def call(self, x):
         return x

@@ -31,7 +31,7 @@ def passing(width, activation=None):
 
 def functional(width):
     inputs = keras.Input((3,), name="rows")
-    return keras.Model({"rows": inputs}, {"scores": passing(width)(inputs)})
+    return keras.Model(inputs, {"scores": passing(width)(inputs)})
 
 
 def shipped(folder, model, plan, pixels=None):
@@ -156,6 +156,7 @@ class Subclassed(keras.Model):
 
 def test_a_model_that_cannot_take_the_rule_is_left_out():
     model = Subclassed()
-    model(X)
+    model.compile("sgd", "mse")
+    model.evaluate(X, X[:, :2], verbose=0)
     assert shipped_bytes(model, plan(Largest()), True, None)
     assert shipped_bytes(model, plan(Threshold(0.2), positive="b"), True, None) is None
