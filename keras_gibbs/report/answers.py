@@ -105,6 +105,6 @@ def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
         count = counting.restricted(count, counting.unseen_rows(examined, record.assumed))
     if len(count.rows) != record.error.trials:  # an old model that is not here ruled groups out
         return None
-    outcomes = conventions.as_counted(examined.outcomes(record.plan), Findings())
+    outcomes = conventions.as_counted(record, examined.outcomes(record.plan), Findings())
     wrong = counting.counted(outcomes, count).wrong
     return Answers.of(examined, count.rows, outcomes.take(count.rows), wrong)

@@ -51,7 +51,7 @@ class Conventions:
     def fingerprint(self, record: Record, rows: Hashed) -> hashing.Fingerprint:
         return hashing.fingerprint(rows.sample.hashes, rows.labels, record.rows.is_ordered)
 
-    def as_counted(self, found: Outcomes, findings: Findings) -> Outcomes:
+    def as_counted(self, record: Record, found: Outcomes, findings: Findings) -> Outcomes:
         """The verifier's outcomes, with their doubts settled as the issuer settled them."""
         return found
 

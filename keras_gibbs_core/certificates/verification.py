@@ -305,7 +305,8 @@ def _outcomes(
 ) -> Outcomes | None:
     record = certificate.record
     if examined.models:
-        return certificate.conventions.as_counted(examined.outcomes(record.plan, losses), findings)
+        found = examined.outcomes(record.plan, losses)
+        return certificate.conventions.as_counted(record, found, findings)
     return certificate.conventions.stored_outcomes(record, examined.sample, examined.labels)
 
 

@@ -84,9 +84,12 @@ class _Released(Conventions):
             trusted.append("The stored subgroups are the real ones. Pass `by=` to check them.")
         return sample.regrouped(groups, by=by)
 
-    def as_counted(self, found: Outcomes, findings: Findings) -> Outcomes:
+    def as_counted(self, record: Record, found: Outcomes, findings: Findings) -> Outcomes:
         counted = outcomes.as_counted(found)
         if doubtful := np.count_nonzero(found.wrong & ~counted.wrong):
+            if record.plan.require is not None:  # its cut-off was chosen to gain from the rounding
+                return found
+            findings.depth.append("it holds only for scores that are rounded as these are")
             findings.cautions.append(
                 f"The scores are rounded, and {doubtful:,} row(s) that count as right lie within that "
                 "rounding of the cut-off. The guarantee holds only if the scores are rounded in the "

@@ -54,6 +54,7 @@ def test_rounded_scores_count_as_written_and_the_verifier_is_told():
     assert result.error_bound == 0.22047087860575104
     at_the_cut = ((ROWS["p2"] == 0.5) & (ROWS["label"] != 2)).sum()
     assert f"rounded, and {at_the_cut} row(s)" in result.cautions[0]
+    assert "only for scores that are rounded" in result.headline
 
 
 def test_codes_that_differ_in_leading_zeros_are_one_class_and_one_subgroup():
