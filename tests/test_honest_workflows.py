@@ -158,20 +158,21 @@ def true_rates(cert, table):
         answers = cert.predict(table.drop(columns="y"))["answer"].to_numpy().astype(bool)
     y = table["y"].to_numpy(bool)
     return {
-        "error": np.mean(answers != y),
-        "recall": answers[y].mean(),
-        "precision": y[answers].mean(),
+        ("error", None): np.mean(answers != y),
+        ("recall", None): answers[y].mean(),
+        ("precision", None): y[answers].mean() if answers.any() else 1.0,
+        ("class_error", "0"): answers[~y].mean(),
+        ("class_error", "1"): 1 - answers[y].mean(),
     }
 
 
 def broken_statements(cert, table):
-    true = true_rates(cert, table)
+    rates = true_rates(cert, table)
+    pairs = [(each, rates[each.rate, each.subgroup]) for each in cert.record.statements]
     return [
-        (each.rate, each.bound, true[each.rate])
-        for each in cert.record.statements
-        if (
-            true[each.rate] > each.bound if each.side == "at most" else true[each.rate] < each.bound
-        )
+        (each, true)
+        for each, true in pairs
+        if (true > each.bound if each.side == "at most" else true < each.bound)
     ]
 
 
