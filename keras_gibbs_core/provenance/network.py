@@ -109,8 +109,10 @@ def chosen_inputs(front: Sequence[FrontLayer], input_shape: Sequence[int]) -> st
     if "columns" not in chosen:
         return f"its {math.prod(input_shape):,} inputs, and any encoder that made them,"
     spellings = len((chosen["meaning"] or {}).get("missing", ()))
-    missing = f" and the {spellings:,} value(s) read as missing" if spellings else ""
-    return f"its {len(chosen['columns']):,} columns, their kinds{missing}"
+    columns = f"its {len(chosen['columns']):,} columns"
+    if not spellings:
+        return f"{columns} and their kinds"
+    return f"{columns}, their kinds and the {spellings:,} value(s) read as missing"
 
 
 def encoder_in(front: Sequence[Transform]) -> TableEncoding | None:
