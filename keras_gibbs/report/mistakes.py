@@ -9,6 +9,7 @@ from keras_gibbs.plotting import review
 from keras_gibbs.report.answers import NEAR_TIE, Answers
 from keras_gibbs.report.blocks import Block, Chart, Section, Table, note
 from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.predictors.rules import Abstain
 
 _MOST_IN_A_MATRIX = 20
 
@@ -33,9 +34,9 @@ def confused(answers: Answers) -> dict[str, str]:
 
 def _how_counted(answers: Answers, record: Record | None) -> list[str]:
     errors, rows = int(answers.wrong.sum()), len(answers.rows)
-    sentences = [
-        f"The model errs on {errors:,} of the {rows:,} {'counted ' if record else ''}rows."
-    ]
+    verb = "errs or abstains" if isinstance(answers.outcomes.rule, Abstain) else "errs"
+    scope = "counted rows" if record else "rows"
+    sentences = [f"The model {verb} on {errors:,} of the {rows:,} {scope}."]
     if ties := int(np.count_nonzero(answers.given == NEAR_TIE)):
         sentences.append(
             f"That includes {ties:,} near tie(s), where rounding could decide the answer either way. "

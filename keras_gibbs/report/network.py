@@ -47,7 +47,9 @@ def training(history: pd.DataFrame | Mapping[str, Any] | None) -> Section:
     errors = pd.DataFrame(history).reset_index(drop=True).filter(regex="error$").dropna(how="all")
     draw = functools.partial(review.by_epoch, errors)
     charts = (
-        [] if errors.empty else [Chart(draw, "The error at each epoch, from the run's own log.")]
+        []
+        if errors.empty
+        else [Chart(draw, "The error at each epoch, before any cut-off, from the run's log.")]
     )
     return Section("Training (indicators)", charts)
 

@@ -61,13 +61,14 @@ def test_the_opening_has_the_title_date_data_verdict_and_premise_in_that_order(t
     y, scores = binary()
     before = datetime.datetime.now(datetime.UTC).date()
     opening = card(tmp_path, kg.certify_predictions(y, scores), scores, y).partition("\n## ")[0]
-    title, date, about, data, verdict, premise = opening.strip().split("\n\n")
+    title, date, about, data, verdict, premise, baseline = opening.strip().split("\n\n")
     assert (title, about) == ("# Churn", "In May.")
     assert 0 <= (datetime.date.fromisoformat(date.split()[2]) - before).days <= 1
     assert "1,000 rows of labels and recorded predictions" in data
     assert "Verified from recorded answers only" in verdict
     assert "errs on at most" in verdict
     assert "No model was run." in premise
+    assert f"majority class errs on {y.mean():.2%} of these rows (indicator)" in baseline
 
 
 def test_an_overruled_check_is_in_the_opening(tmp_path):
@@ -102,6 +103,14 @@ def test_a_near_tie_is_an_error_everywhere_and_is_explained(tmp_path):
     assert "errs on 21 of the 300 counted rows. That includes 1 near tie" in text
     by_class = table(text, "Observed errors (indicators)")
     assert sum(int(re.search(r"\((\d+) of", row[1])[1]) for row in by_class) == 21
+
+
+def test_an_abstention_is_named_as_a_part_of_the_error(tmp_path):
+    y, scores = binary()
+    cert = kg.certify_predictions(y, scores, require={"answered_share": 0.7})
+    is_unsure = np.maximum(scores, 1 - scores) < cert.min_confidence
+    errors = np.sum(is_unsure | ((scores > 0.5) != y))
+    assert f"errs or abstains on {errors} of the 1,000" in card(tmp_path, cert, scores, y)
 
 
 def test_only_the_counted_row_of_each_group_is_in_the_indicators(tmp_path):
