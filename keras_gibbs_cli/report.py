@@ -51,7 +51,7 @@ def report(model: Path, out: Path, expect: Sequence[str], as_json: bool, **optio
         with exit_if_unverified(as_json):
             verified = reporting.report_certificate(model, inputs, page)
         certificate, unchecked = verified.certificate, verified.result.unchecked
-        heading = [f"{verified.result.headline}."]
+        heading = verified.result.headline
     else:
         terms = Terms(delta=options["delta"], by=inputs.by, assume=options["assume"], expect=expect)
         reading = {name: options[name] for name in ("classes", "from_logits")}
@@ -61,7 +61,7 @@ def report(model: Path, out: Path, expect: Sequence[str], as_json: bool, **optio
             result = {"file": str(out), "statement": statement}
             show(result, [statement, f"Written to {out}"], as_json, gate.unshown(expect))
             return
-        certificate, heading = issued, []
-    lines = [*heading, *repr(certificate).split("\n"), f"Written to {out}"]
-    result = {"file": str(out), **summary(certificate)}
+        certificate, heading = issued, "A new certificate, made for this report"
+    lines = [f"{heading}.", *repr(certificate).split("\n"), f"Written to {out}"]
+    result = {"file": str(out), "headline": heading, **summary(certificate)}
     show(result, lines, as_json, gate.judge(certificate, expect, unchecked))

@@ -50,7 +50,10 @@ def claim(folder: Path, job: Mapping[str, Any], start: Mapping[str, Any]) -> dic
         raise FileExistsError(
             f"{folder} holds a run with other {', '.join(differing)}. Choose a new folder."
         )
-    return index | {"request": job}
+    index["request"] = job
+    if not is_certified:
+        write_index(folder, index)
+    return index
 
 
 def _differs(name: str, stored: Mapping[str, Any], job: Mapping[str, Any]) -> bool:

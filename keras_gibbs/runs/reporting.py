@@ -11,6 +11,7 @@ from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.networks import archive
 from keras_gibbs.report import writing
 from keras_gibbs.runs.certifying import NewRows
+from keras_gibbs.runs.data import on_scale
 from keras_gibbs.runs.folder import HISTORY
 from keras_gibbs.runs.verifying import verify
 from keras_gibbs_core import files
@@ -54,12 +55,13 @@ def report_certificate(folder: Path, inputs: Inputs, page: Page) -> Verified:
     verified = verify(folder, inputs)
     record, data = verified.certificate.record, verified.data
     is_held_out = not record.provenance.TRAINS and record.rows.source is not None
+    train = _training_rows(data) if is_held_out else None
     writing.write_report(
         page.path,
         verified.certificate,
         verified.result,
         sample=verified.sample,
-        train=_training_rows(data) if is_held_out else None,
+        train=train and on_scale(train, verified.certificate),
         history=pd.read_csv(folder / HISTORY) if (folder / HISTORY).exists() else None,
         **page.keywords(folder, inputs.data, data),
     )

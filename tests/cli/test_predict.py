@@ -61,9 +61,11 @@ def test_certify_and_verify_count_those_answers_from_any_file(run, expected, tmp
     first, second = (spellings.save(NEW, form, tmp_path, 4) for form in ("xlsx", "european csv"))
     cli("certify", run, first, "--out", tmp_path / "cert")
     wrong = np.array(classes(expected)) != np.array(classes(NEW["result"]))
-    assert (
-        0.1 < wrong.mean() == pytest.approx(kg.load_certificate(tmp_path / "cert").empirical_error)
-    )
+    # A near tie might go either way on another machine, so it counts as an error.
+    logits = np.sort(kg.load_certificate(run).model.predict(NEW, verbose=0))
+    is_close = logits[:, -1] - logits[:, -2] < 5e-4
+    counted = kg.load_certificate(tmp_path / "cert").empirical_error
+    assert 0.1 < wrong.mean() <= counted <= np.mean(wrong | is_close) < wrong.mean() + 0.05
     assert json.loads(cli("verify", tmp_path / "cert", second, "--json").stdout)["verified"]
     assert len(set(expected)) == len(CLASSES)
 

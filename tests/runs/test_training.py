@@ -119,3 +119,15 @@ def test_text_labels_of_arrays_keep_their_names(tmp_path):
     counts = runs.predict(tmp_path / "run", tmp_path / "t.npz", tmp_path / "a.csv")["answers"]
     assert set(counts) == {"cat", "dog"}
     assert "Verified guarantee" in cli("verify", tmp_path / "run", tmp_path / "t.npz").stdout
+
+
+def test_a_run_is_certified_again_with_a_loss_and_labels_from_a_second_file(grouped, tmp_path):
+    new = visits(range(2000, 2100), seed=3).assign(visit=np.arange(500)[::-1], hours=2.0)
+    new.drop(columns="ill").to_csv(tmp_path / "new.csv", index=False)
+    new[["ill", "visit"]].sort_values("visit").to_csv(tmp_path / "labels.csv", index=False)
+    files = (tmp_path / "new.csv", "--labels", tmp_path / "labels.csv")
+    flags = ("--id", "visit", "--loss", "hours=8", "--out", tmp_path / "c")
+    cli("certify", grouped.folder, *files, *flags)
+    certificate = kg.load_certificate(tmp_path / "c")
+    assert (certificate.n, certificate.statement("hours").observed) == (100, 2)
+    cli("verify", tmp_path / "c", *files, "--expect", "hours<=4")
