@@ -98,7 +98,7 @@ def test_groups_count_one_row_each_and_copies_are_refused():
     cert = kg.certify_holdout(lambda x: x[:, :3], x, y, groups=groups)
     assert (cert.n, cert.error_bound) == (400, beta(X[:, :3].argmax(1) != Y, 0.05))
     assert "new group" in str(cert)
-    with pytest.raises(kg.PremiseError, match="1,600 of the 2,000"):
+    with pytest.raises(kg.PremiseError, match="of the 2,000 rows are copies"):
         kg.certify_holdout(lambda x: x[:, :3], x, y)
 
 

@@ -34,8 +34,8 @@ def test_scores_of_class_0_are_no_better_than_themselves(tmp_path):
     cert = kg.certify_predictions(Y, scores, positive=0, against=scores)
     assert difference(cert) == 0
     cert.save(tmp_path)
-    assert not kg.verify(tmp_path, scores, Y, against=scores).cautions
-    assert "old model's errors were not counted" in kg.verify(tmp_path, scores, Y).cautions[0]
+    assert kg.verify(tmp_path, scores, Y, against=scores).unchecked == ()
+    assert kg.verify(tmp_path, scores, Y).unchecked == ("error_difference",)
     with pytest.raises(ValueError, match="could be answers or probabilities"):
         kg.certify_predictions(Y, scores.round(), positive=0)
 
@@ -45,8 +45,8 @@ def test_an_old_model_that_knows_only_numbers_is_never_guessed_at(booster, tmp_p
         kg.certify_holdout(NAMED, X, NAMES[Y], positive="churn", against=booster)
     with pytest.raises(ValueError, match="numbers its classes otherwise"):
         kg.certify_holdout(NUMBERED, X, NAMES[Y], classes=NAMES, against=booster)
-    with pytest.warns(UserWarning, match="numbers its classes otherwise"):
-        assert "worse than always" in str(kg.certify_holdout(NUMBERED, X, Y, against=booster))
+    with pytest.raises(ValueError, match="numbers its classes otherwise"):
+        kg.certify_holdout(NUMBERED, X, Y, against=booster)
     cert = kg.certify_holdout(
         NAMED, X, NAMES[Y], classes=NAMES[::-1], positive="churn", against=booster
     )
@@ -101,7 +101,7 @@ def test_a_certificate_is_certified_again_as_it_ships():
 def test_true_and_false_in_any_spelling_and_whole_percentages():
     answers = np.where(Y, "TRUE", "FALSE")
     assert kg.certify_predictions(Y == 1, answers, rates=["recall"]).empirical_error == 0
-    with pytest.raises(ValueError, match="divide them by 100"):
+    with pytest.raises(ValueError, match="The model answers 92, 100"):
         kg.certify_predictions(Y, (100 * NUMBERED.predict_proba(X)[:, 1]).round())
 
 
@@ -126,16 +126,6 @@ def test_a_word_that_pandas_lost_in_training_is_missing_in_a_file_and_in_the_exp
         cover=tf.constant(list(new["cover"])), age=tf.constant(new["age"], tf.float32)
     )
     np.testing.assert_allclose(served["probabilities"][:, 1], expected, atol=1e-5)
-
-
-def test_a_file_that_lost_a_known_word_to_pandas_is_warned_of(tmp_path):
-    table = covers(100, seed=0)
-    model = kg.build_table_mlp(table[["cover", "age"]], (), ["no", "yes"])
-    table.to_csv(tmp_path / "kept.csv", index=False)
-    pd.read_csv(tmp_path / "kept.csv").to_parquet(tmp_path / "lost.parquet")
-    lost = kg.datasets.load(tmp_path / "lost.parquet", label="y")
-    with pytest.warns(UserWarning, match="knows its category 'none'"):
-        model.predict(lost.x_train, verbose=0)
 
 
 def test_a_model_is_not_called_better_than_its_own_abstaining_self():

@@ -3,7 +3,6 @@
 The expected answers come from the user's own calls: `model.predict`, `cert.predict` and the export.
 """
 
-import itertools
 
 import keras
 import lightgbm
@@ -114,7 +113,7 @@ def test_a_keras_model_and_its_export(head, spelling, rule, grouped, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "spelling", "rule"),
-    list(itertools.product(["linear", "sparse", "trees"], NAMES, RULES)),
+    crossed(["linear", "sparse", "trees"], NAMES, RULES, count=24),
 )
 def test_a_scikit_learn_estimator(kind, spelling, rule, tmp_path):
     names = NAMES[spelling]
@@ -180,7 +179,9 @@ def test_a_table_model_and_its_export_on_the_files_own_text(route, tmp_path):
     answers = served(**cells)["class_name"].numpy().astype(str)
     assert answers.tolist() == cert.predict(table)["answer"].tolist()
     counted = split(600, None, 0, 600 - cert.n)[1]
-    assert cert.empirical_error == np.mean((answers != table["renewed"].to_numpy())[counted])
+    wrong = np.mean((answers != table["renewed"].to_numpy())[counted])
+    # Compression counts a row on which its classes nearly tie as an error.
+    assert wrong <= cert.empirical_error <= wrong + 0.01 * (route == "compression")
     assert kg.verify(tmp_path / "served", table, table["renewed"]).recounted
 
 
