@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import keras_gibbs as kg
-from keras_gibbs_cli.jobs.predict import predict
+from keras_gibbs.runs import predict
 from timing import describe_machine, extra_memory, print_table, race
 
 ROOT = Path(__file__).parents[1]
