@@ -109,10 +109,11 @@ def _check_export(
     if has_rule and certified and _has_the_certified_graph(folder, record, certified.model):
         findings.checked.append("The SavedModel's graph is that of the certified model and rule.")
     else:
+        findings.depth.append("the export's graph is not vouched for")
         findings.cautions.append(
-            "The SavedModel's graph could not be compared with one that is exported here, so nothing "
-            "shows that it gives the certified answers. It was not run, since it may be anyone's "
-            "code. `cert.export` makes a new one."
+            "The SavedModel's graph does not match one that is exported here, so nothing shows that "
+            "it gives the certified answers. Other versions may have written it. It was not run, "
+            "since it may be anyone's code. `cert.export` makes a new one."
         )
     return saved_model.own_files(folder)
 

@@ -121,6 +121,7 @@ def test_a_graph_without_the_threshold_fails_or_is_not_vouched_for(certificate, 
     result = kg.verify(export, X, Y)
     assert GRAPH_IS_CERTIFIED not in result.checked
     assert "nothing shows that it gives the certified answers" in result.cautions[0]
+    assert "the export's graph is not vouched for" in result.headline
 
 
 def released_runs():
