@@ -27,6 +27,7 @@ from keras_gibbs.studies.sweeps import reproduce, sweep
 from keras_gibbs_core import (
     Certificate,
     Loss,
+    Monitor,
     PremiseError,
     SeenDataError,
     Verification,
@@ -43,6 +44,7 @@ __all__ = [
     "GibbsMLP",
     "Indicators",
     "Loss",
+    "Monitor",
     "PremiseError",
     "SeenDataError",
     "Verification",

@@ -13,6 +13,7 @@ import click
 from keras_gibbs_cli import (
     certify,
     certify_predictions,
+    monitor,
     predict,
     report,
     studies,
@@ -84,5 +85,6 @@ for command in (
     certify_predictions.certify_predictions,
     verify.verify,
     report.report,
+    monitor.monitor,
 ):
     main.add_command(command)

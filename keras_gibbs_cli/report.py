@@ -26,6 +26,11 @@ from keras_gibbs_cli.output import exit_if_unverified, note, show
     is_flag=True,
     help="Show the cells of the listed rows, and not only their numbers.",
 )
+@click.option(
+    "--monitor",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The --state of the certificate's monitor, to show what new rows have shown.",
+)
 @common.expect_option
 @common.recount_options
 @common.delta_option
@@ -49,9 +54,11 @@ def report(model: Path, out: Path, expect: Sequence[str], as_json: bool, **optio
     unchecked: Sequence[str] = ()
     if model.is_dir():
         with exit_if_unverified(as_json):
-            verified = reporting.report_certificate(model, inputs, page)
+            verified = reporting.report_certificate(model, inputs, page, options["monitor"])
         certificate, unchecked = verified.certificate, verified.result.unchecked
         heading = verified.result.headline
+    elif options["monitor"]:
+        raise click.UsageError("--monitor is for a folder's certificate.")
     else:
         terms = Terms(delta=options["delta"], by=inputs.by, assume=options["assume"], expect=expect)
         reading = {name: options[name] for name in ("classes", "from_logits")}

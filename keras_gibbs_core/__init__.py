@@ -7,10 +7,12 @@ from keras_gibbs_core.certificates.verdict import Verification
 from keras_gibbs_core.certificates.verification import verify
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.errors import PremiseError, SeenDataError, VerificationError
+from keras_gibbs_core.monitoring.monitor import Monitor
 
 __all__ = [
     "Certificate",
     "Loss",
+    "Monitor",
     "PremiseError",
     "SeenDataError",
     "Verification",

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from keras_gibbs.plotting import style
+from keras_gibbs.plotting.monitor import plot_monitor
+from keras_gibbs_core.monitoring.monitor import Monitor
 
 _PANELS = {
     "train_error": "Training error",
@@ -19,13 +21,15 @@ _PANELS = {
 
 
 def plot(history: Any) -> Figure:
-    """Draw training error, test error and the paper's bound side by side.
+    """Draw training error, test error and the paper's bound side by side, or a monitor's evidence.
 
     Args:
-        history: what `fit` returned, the path of a `CSVLogger` file, or `{name: either}`.
+        history: what `fit` returned, the path of a `CSVLogger` file, `{name: either}`, or a
+            `Monitor`.
 
     Returns:
-        A matplotlib Figure of three panels, with a line in each for each history.
+        A matplotlib Figure of three panels, with a line in each for each history. For a monitor,
+        its rates and its evidence, batch by batch.
 
     Raises:
         TypeError: `history` is none of these.
@@ -35,6 +39,8 @@ def plot(history: Any) -> Figure:
         >>> logs = {"energy_bound": [-1.0, -2.0], "train_error": [0.3, 0.1]}
         >>> kg.plot(logs).savefig("history.png")
     """
+    if isinstance(history, Monitor):
+        return plot_monitor(history)
     is_named = isinstance(history, Mapping) and not _is_logs(history)
     runs = history if is_named else {"": history}
     if not runs:

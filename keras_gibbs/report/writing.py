@@ -13,6 +13,7 @@ from keras_gibbs.report import (
     html,
     markdown,
     mistakes,
+    monitoring,
     network,
     opening,
     scores,
@@ -24,6 +25,7 @@ from keras_gibbs_core import files
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.verdict import Verification
+from keras_gibbs_core.monitoring.monitor import Monitor
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples.sample import Sample
 
@@ -53,6 +55,7 @@ def write_report(
     sample: Sample | None = None,
     train: Sample | None = None,
     history: History | None = None,
+    monitor: Monitor | None = None,
     title: str | None = None,
     about: str | None = None,
     show_rows: bool = False,
@@ -68,6 +71,7 @@ def write_report(
         sample: the certificate's rows, for the indicators. A table's index numbers its rows.
         train: other rows, on which the model was fitted, for the measures and label errors.
         history: a run's log, with a row for each epoch.
+        monitor: the certificate's monitor, to show what new rows have shown.
         title: the first line.
         about: the user's own words on the model and the data.
         show_rows: show the values of the rows that the model disagrees with, beside their numbers.
@@ -84,6 +88,7 @@ def write_report(
     unchecked = verification.unchecked if verification else ()
     sections = [
         opening.certified(record, verification, about),
+        monitoring.section(record, monitor),
         guarantees.overall(record, unchecked),
         *guarantees.by_scope(record, unchecked, mistakes.confused(counted) if counted else {}),
         checks.method(record),

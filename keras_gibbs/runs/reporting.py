@@ -21,6 +21,7 @@ from keras_gibbs_core.commands import sources
 from keras_gibbs_core.commands.terms import Terms
 from keras_gibbs_core.commands.verifying import Inputs, Verified
 from keras_gibbs_core.errors import SeenDataError
+from keras_gibbs_core.monitoring.monitor import Monitor
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
@@ -49,7 +50,9 @@ class Page:
         }
 
 
-def report_certificate(folder: Path, inputs: Inputs, page: Page) -> Verified:
+def report_certificate(
+    folder: Path, inputs: Inputs, page: Page, monitor: Path | None = None
+) -> Verified:
     """Verify a folder's certificate, and show it. Raises VerificationError."""
     page.check()
     verified = verify(folder, inputs)
@@ -62,6 +65,7 @@ def report_certificate(folder: Path, inputs: Inputs, page: Page) -> Verified:
         verified.result,
         sample=verified.sample,
         train=train and on_scale(train, verified.certificate),
+        monitor=None if monitor is None else Monitor.load(monitor, verified.certificate),
         history=pd.read_csv(folder / HISTORY) if (folder / HISTORY).exists() else None,
         **page.keywords(folder, inputs.data, data),
     )

@@ -22,6 +22,7 @@ def answers(classifier: Classifier, x: Any, decision: Decision) -> dict[str, Any
     else:
         p, chosen = tf.nn.softmax(logits), tf.argmax(logits, 1)
     outputs = {"logits": logits, "probabilities": p, "class_id": chosen}
+    outputs["log_partition"] = tf.reduce_logsumexp(logits, 1)
     if isinstance(rule, Abstain):
         outputs["abstained"] = chosen == ABSTAINS
     if isinstance(rule, ShortList):

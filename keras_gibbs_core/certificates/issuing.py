@@ -20,6 +20,7 @@ from keras_gibbs_core.certificates.record import (
     Record,
     Rows,
 )
+from keras_gibbs_core.claims.baseline import baseline_of
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
@@ -166,6 +167,9 @@ def _record(
     statements = counting.evaluate(plan, provenance, counting.counted(outcomes, count))
     counting.check_weighting(plan, statements, sample, outcomes, count, assumed)
     model = _described(examined.models[0], examined.replies[0].outputs)
+    indicators = counting.indicators(sample, outcomes, count)
+    # Rows that trained the model, or are all of one class, are not like those that it will meet.
+    are_typical = not provenance.TRAINS and indicators.majority_error > 0
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,
@@ -181,7 +185,8 @@ def _record(
             unlabelled=sample.unlabelled,
             merged=examined.classes.merged(sample.labels),
         ),
-        indicators=counting.indicators(sample, outcomes, count),
+        indicators=indicators,
+        baseline=baseline_of(outcomes.take(count.rows)) if are_typical else None,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from keras_gibbs_core.claims.baseline import Baseline
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest
@@ -122,6 +123,7 @@ class Record(Strict, frozen=True, kw_only=True):
         issued_as: the format in which it was first written, if that was an earlier one. Only
             `migrations` reads it.
         assumed: the premises whose checks the issuer overruled.
+        baseline: what a monitor compares rows without labels with.
     """
 
     package_version: str
@@ -134,6 +136,7 @@ class Record(Strict, frozen=True, kw_only=True):
     old: OldModel | None = None
     rows: Rows
     indicators: Indicators
+    baseline: Baseline | None = None
 
     def __post_init__(self) -> None:
         if self.assumed != premises.assumed(self.assumed):
@@ -150,6 +153,8 @@ class Record(Strict, frozen=True, kw_only=True):
             raise ValueError("`require` has no statement")
         if self.provenance.TRAINS and (self.model.is_recorded or self.old):
             raise ValueError("a method that trains has no recorded predictions, and no old model")
+        if self.baseline and (self.provenance.TRAINS or not self.indicators.majority_error):
+            raise ValueError("`baseline` needs held-out rows of every class")
         groups = self.rows.groups
         if self.provenance.TRAINS and groups is not None and groups.only_new:
             raise ValueError("a method that trains counts every group that it did not reserve")

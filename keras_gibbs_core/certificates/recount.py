@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 
 from keras_gibbs_core.certificates import counting
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.claims import cutoffs, statements
+from keras_gibbs_core.claims import baseline, cutoffs, statements
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Risk, Share
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, SURELY_WRONG, Count
-from keras_gibbs_core.provenance.evidence import same
+from keras_gibbs_core.provenance.evidence import Findings, same
 from keras_gibbs_core.samples.sample import Sample
 
 _MUCH_DOUBT = 100
@@ -95,6 +95,17 @@ def check_indicators(record: Record, sample: Sample, outcomes: Outcomes, count: 
             )
     if record.indicators.not_finite > ends[0].not_finite:
         raise VerificationError("`not_finite` differs: a recount finds fewer such rows.")
+
+
+def check_baseline(record: Record, outcomes: Outcomes, count: Count, findings: Findings) -> None:
+    if record.baseline is None:
+        return
+    found = outcomes.take(count.rows)
+    if not baseline.fits(record.baseline, found.with_doubt(0), found.with_doubt(_MUCH_DOUBT)):
+        raise VerificationError("`baseline` differs from what the model says of the counted rows.")
+    tails = record.baseline.tails
+    if tails and not baseline.has_score(found.predictions, tails.score):
+        findings.trusted.append(f"The quantiles of the {tails.score}, which only a monitor reads.")
 
 
 def _check_between(stored: Statement, ends: Sequence[Statement]) -> None:

@@ -296,6 +296,7 @@ def _recount(
         record, outcomes, count, certificate.conventions.risks(record)
     )
     recount.check_indicators(record, sample, outcomes, count)
+    recount.check_baseline(record, outcomes, count, findings)
     counting.check_weighting(plan, record.statements, sample, outcomes, count, assumed)
     return covered
 

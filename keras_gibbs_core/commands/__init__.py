@@ -6,6 +6,7 @@
 | `sources` | reading a file as a certificate's rows were read |
 | `predictions` | certifying a file of recorded predictions |
 | `verifying` | checking a certificate against a file |
+| `monitoring` | adding a file to a saved monitor |
 | `gate` | whether a certificate shows what a release must meet |
 | `summary` | a certificate for scripts |
 """

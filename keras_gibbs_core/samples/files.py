@@ -79,7 +79,7 @@ def load_file(path: Path, reading: Reading) -> Dataset:
     else:
         with grids.naming(path):
             table = Table.read(path, reading.options, reading.labels_file)
-            samples = [_with_features(table, reading)]
+            samples = [features_in(table, reading)]
         notes = table.notes
     return as_dataset(path.name, "a file", samples, reading, notes)
 
@@ -145,7 +145,7 @@ def sample_of(table: Table, x: object, used: Sequence[str], by: Sequence[str]) -
     )
 
 
-def _with_features(table: Table, reading: Reading) -> Sample:
+def features_in(table: Table, reading: Reading) -> Sample:
     if reading.takes_any_column:
         x = _as_they_are(table, table.feature_names())
         return sample_of(table, x, list(x.columns), reading.by)
@@ -184,19 +184,24 @@ def read_predictions(
 ) -> tuple[Sample, pd.Series | None]:
     """A table of labels and predictions, and an old model's answers if `source` names them."""
     with grids.naming(path):
-        table = Table.read(path, source.options, labels_file)
-        names = _prediction_columns(table, source)
-        used = [*names.values(), *([] if source.against is None else [source.against])]
-        if key(source.options.label) in map(key, used):
-            raise ValueError(f"{source.options.label!r} is the label, so it is no prediction too.")
-        x = _predictions(table, source, names, table.has_label) if names else None
-        sample = dataclasses.replace(sample_of(table, x, used, by), is_recorded=True)
-        if names and not table.has_label.all():
-            is_scored = ~table.has_label & table.is_filled(used[0])
-            if np.count_nonzero(is_scored) >= _LEAST_UNLABELLED:
-                unlabelled = _predictions(table, source, names, is_scored)
-                sample = dataclasses.replace(sample, unlabelled_x=unlabelled)
-        old = None if source.against is None else _answers(table, source.against, table.has_label)
+        return predictions_in(Table.read(path, source.options, labels_file), source, by)
+
+
+def predictions_in(
+    table: Table, source: Source, by: Sequence[str]
+) -> tuple[Sample, pd.Series | None]:
+    names = _prediction_columns(table, source)
+    used = [*names.values(), *([] if source.against is None else [source.against])]
+    if key(source.options.label) in map(key, used):
+        raise ValueError(f"{source.options.label!r} is the label, so it is no prediction too.")
+    x = _predictions(table, source, names, table.has_label) if names else None
+    sample = dataclasses.replace(sample_of(table, x, used, by), is_recorded=True)
+    if names and not table.has_label.all():
+        is_scored = ~table.has_label & table.is_filled(used[0])
+        if np.count_nonzero(is_scored) >= _LEAST_UNLABELLED:
+            unlabelled = _predictions(table, source, names, is_scored)
+            sample = dataclasses.replace(sample, unlabelled_x=unlabelled)
+    old = None if source.against is None else _answers(table, source.against, table.has_label)
     return sample, old
 
 

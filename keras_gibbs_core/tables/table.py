@@ -44,6 +44,14 @@ class Table:
             notes.append(f"Left out {left_out:,} row(s) without a label.")
         return cls(grid, options, found, missing, notes)
 
+    @classmethod
+    def without_labels(cls, path: Path, options: Options) -> "Table":
+        """Every row gets the same placeholder for a label."""
+        notes: list[str] = []
+        grid = grids.read(formats.files_of(path), options, notes)
+        _leave_out_padding(grid, options, notes)
+        return cls(grid, options, Cells.of("", grid.rows, np.zeros(len(grid.rows))), (), notes)
+
     @property
     def has_label(self) -> np.ndarray:
         return self.labels.codes >= 0

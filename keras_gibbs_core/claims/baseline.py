@@ -1,0 +1,177 @@
+"""What the model said of some rows, in a few round numbers with which a monitor compares new rows.
+
+A baseline promises nothing, and so takes none of a certificate's δ. A monitor pays for it.
+"""
+
+import math
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from scipy import special
+
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.predictors.predictions import ABSTAINS, Predictions
+from keras_gibbs_core.predictors.rules import Abstain
+from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.records import Strict
+
+LEAST_ROWS = 100
+_MOST_CLASSES = 100
+# A cut is a multiple of one of these, and its cell spans at least so many rows, ties aside.
+_STEPS = 0.5 ** np.arange(11)
+_ROWS_IN_A_CELL = 5
+_FARTHEST = 1e9
+
+Score = Literal["log-partition", "confidence"]
+# The least and the most that each row's score may be on another machine.
+Ends = tuple[np.ndarray, np.ndarray]
+Cut = Annotated[float, msgspec.Meta(ge=-_FARTHEST, le=_FARTHEST)]
+
+
+class Tails(Strict, frozen=True):
+    """Fewer than a tenth of the rows score below `low`, and fewer than a tenth above `high`.
+
+    A confidence is given as its log-odds.
+    """
+
+    score: Score
+    low: Cut
+    high: Cut
+
+
+class Baseline(Strict, frozen=True):
+    """`answers` has a whole percentage above the share of each class, and then of abstentions."""
+
+    rows: Annotated[int, msgspec.Meta(ge=LEAST_ROWS, le=2**53)]
+    tails: Tails | None
+    answers: Annotated[
+        tuple[Annotated[int, msgspec.Meta(ge=1, le=101)], ...],
+        msgspec.Meta(max_length=_MOST_CLASSES + 1),
+    ]
+
+
+def baseline_of(outcomes: Outcomes) -> Baseline | None:
+    """None for too few rows. A doubt widens it."""
+    if len(outcomes) < LEAST_ROWS:
+        return None
+    tails = None
+    if score := _score_of(outcomes.predictions):
+        least, most = score_ends(outcomes.predictions, score)
+        tails = Tails(score, _cut(least), 0.0 - _cut(-most))
+    return Baseline(len(outcomes), tails, tuple(_percentages(outcomes)[1].tolist()))
+
+
+def fits(baseline: Baseline, exact: Outcomes, doubtful: Outcomes) -> bool:
+    """Whether it covers the rows' `exact` outcomes, and is no wider than `doubtful` ones explain."""
+    least, most = _percentages(exact)[0], _percentages(doubtful)[1]
+    if (baseline.rows, len(baseline.answers)) != (len(exact), len(least)):
+        return False
+    if not np.all((least <= baseline.answers) & (most >= baseline.answers)):
+        return False
+    tails = baseline.tails
+    if tails is None or not has_score(exact.predictions, tails.score):
+        return True
+    inner, outer = (score_ends(each.predictions, tails.score) for each in (exact, doubtful))
+    return all(
+        cut % _STEPS[-1] == 0 and _cell(lower)[0] - _STEPS[-1] <= cut <= _cell(upper)[1]
+        for cut, lower, upper in (
+            (tails.low, outer[0], inner[1]),
+            (-tails.high, -outer[1], -inner[0]),
+        )
+    )
+
+
+def tail_rows(rows: int) -> int:
+    """The most rows that lie beyond a cut."""
+    return (rows - 1) // 10
+
+
+def sure_answers(outcomes: Outcomes) -> np.ndarray:
+    """How many rows get each answer however doubts go, in the order of `Baseline.answers`."""
+    first = outcomes.possible[0]
+    sure = first[np.all([each == first for each in outcomes.possible], axis=0)]
+    places = np.where(sure == ABSTAINS, outcomes.classes, sure.astype(np.int64))
+    return np.bincount(places, minlength=outcomes.classes + isinstance(outcomes.rule, Abstain))
+
+
+def has_score(predictions: Predictions, score: Score) -> bool:
+    """Logits give a confidence too, and probabilities no log-partition."""
+    scores = predictions.scores
+    if scores is None:
+        return False
+    return scores.give_probabilities if score == "confidence" else scores.are_logits
+
+
+def score_ends(predictions: Predictions, score: Score) -> Ends:
+    scores, tolerance = predictions.scores, predictions.tolerance
+    assert scores is not None
+    if score == "confidence":
+        p = scores.map(lambda rows: scores.probabilities(rows).max(axis=1))
+        room = scores.room(p, tolerance)
+        return _bounded(*(special.logit(np.clip(end, 0, 1)) for end in (p - room, p + room)))
+
+    def value_and_size(rows: slice) -> np.ndarray:
+        matrix = scores.matrix(rows)
+        size = np.abs(np.where(np.isfinite(matrix), matrix, 0)).max(axis=1)
+        return np.stack([_log_partition(matrix), size], axis=1)
+
+    values, sizes = scores.map(value_and_size).T
+    room = tolerance * np.maximum(1, sizes) + _rounding(scores)
+    return _bounded(values - room, values + room)
+
+
+def logged_ends(log_partition: np.ndarray) -> Ends:
+    """The same, from the values that a server has logged."""
+    room = _rounding(Scores(log_partition, (1,), 2, are_logits=True, is_saved=True))
+    return _bounded(log_partition - room, log_partition + room)
+
+
+def _rounding(logits: Scores) -> float:
+    """How far a file's rounding may have moved a logit. At one half, a probability moves a quarter."""
+    return 4 * float(logits.room(np.array(0.5), 0))
+
+
+def _log_partition(logits: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        highest = logits.max(axis=1)
+        return highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))
+
+
+def _bounded(least: np.ndarray, most: np.ndarray) -> Ends:
+    """A row without a score counts as the lowest of all."""
+    least, most = (np.nan_to_num(end, nan=-_FARTHEST) for end in (least, most))
+    return np.clip(least, -_FARTHEST, _FARTHEST), np.clip(most, -_FARTHEST, _FARTHEST)
+
+
+def _score_of(predictions: Predictions) -> Score | None:
+    """Log-probabilities have no log-partition, and separate sigmoids no confidence."""
+    scores = predictions.scores
+    if scores is None or not scores.give_probabilities:
+        return None
+    head = scores.matrix(slice(LEAST_ROWS))
+    if scores.are_logits:
+        return "log-partition" if (np.abs(_log_partition(head)) > 0.01).any() else "confidence"
+    return None if (np.abs(head.sum(axis=1) - 1) > 0.1).any() else "confidence"
+
+
+def _cell(values: np.ndarray) -> tuple[float, float]:
+    """The values at about the 9th percentile and at the 10th."""
+    last = tail_rows(len(values))
+    first = last - max(_ROWS_IN_A_CELL, len(values) // 100)
+    lowest, highest = np.partition(values, (first, last))[[first, last]]
+    return float(lowest), float(highest)
+
+
+def _cut(values: np.ndarray) -> float:
+    """The roundest number in the cell, or just below it. It is no one row's value."""
+    lowest, highest = _cell(values)
+    cuts = [float(math.floor(highest / step) * step) for step in _STEPS]
+    return next((cut for cut in cuts if cut >= lowest), cuts[-1])
+
+
+def _percentages(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """Whole percentages above each answer's share, without the doubtful rows and with them."""
+    sure = sure_answers(outcomes) if outcomes.classes <= _MOST_CLASSES else np.zeros(0, int)
+    rows = len(outcomes)
+    return 100 * sure // rows + 1, 100 * (sure + rows - sure.sum()) // rows + 1

@@ -1,0 +1,380 @@
+"""A monitor as users call it."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import keras_gibbs_core as core
+from keras_gibbs_core import Monitor, PremiseError
+from keras_gibbs_core.claims.baseline import baseline_of
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.files import locks
+from keras_gibbs_core.monitoring import monitor as monitor_module
+from keras_gibbs_core.monitoring import watches
+from keras_gibbs_core.predictors.predictions import Predictions
+from keras_gibbs_core.predictors.scores import Scores
+
+STORED = Path(__file__).parents[3] / "saved_models" / "monitor_v1"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def answered(rng, rows=1000, error=0.05):
+    labels = rng.integers(2, size=rows)
+    return labels ^ (rng.random(rows) < error), labels
+
+
+def scored(rng, rows=1000, distance=2.5, offset=0.0):
+    """Logits of three classes, and the labels."""
+    labels = rng.integers(3, size=rows)
+    return rng.normal(size=(rows, 3)) + distance * np.eye(3)[labels] + offset, labels
+
+
+def of_answers(rng, **options):
+    return core.certify_predictions(*answered(rng)[::-1], **options)
+
+
+def of_logits(rng, **options):
+    return core.certify_predictions(*scored(rng, 2000)[::-1], from_logits=True, **options)
+
+
+def alarms(monitor):
+    rows = monitor.history.query("status != 'no sign'").fillna({"subgroup": ""})
+    return set(zip(rows["rate"], rows["subgroup"], strict=True))
+
+
+def text(monitor):
+    return " ".join(repr(monitor).split())
+
+
+def test_it_says_which_statement_broke_and_when(rng):
+    regions = np.array(["north", "south"])[rng.integers(2, size=1000)]
+    monitor = Monitor(of_answers(rng, by=regions, rates=["f1"]))
+    for week in range(1, 5):
+        assert monitor.update(*answered(rng), by=regions, name=f"week {week}") == "no sign"
+    assert text(monitor).startswith("No sign so far. That is no guarantee")
+    error = np.where(regions == "south", 0.2, 0.0)
+    assert monitor.update(*answered(rng, error=error), by=regions, name="week 5") == "broken"
+    assert {("error", "south"), ("f1", "south")} <= alarms(monitor)
+    assert "north" not in dict(alarms(monitor)).values()
+    assert "broken at batch 5 (week 5), since about batch 5" in text(monitor)
+    assert "holds" not in text(monitor)
+
+
+@pytest.mark.parametrize("rate", ["error", "recall", "precision", "f1", "cost", "delay"])
+def test_each_rate_is_observed_as_a_certificate_counts_it_and_tested_at_its_bound(rng, rate):
+    def certified(answers, labels):
+        delay = core.Loss("delay", 3.0 * (answers != labels) + labels, maximum=5)
+        rates = ["recall", "precision", "f1", delay]
+        return core.certify_predictions(labels, answers, rates=rates, costs=[[1, 2], [9, 1]]), delay
+
+    certificate, _ = certified(*answered(rng))
+    monitor, batch = Monitor(certificate), answered(rng, error=0.25)
+    again, delay = certified(*batch)
+    monitor.update(*batch, losses=[delay])
+    row = monitor.history.set_index("rate").loc[rate]
+    assert row["observed"] == pytest.approx(again.statement(rate).observed)
+    assert row["status"] == "broken"
+    watch = next(w for w in watches.of_statements(certificate.record, 0.1)[0] if w.rate == rate)
+    beyond = (watch.shown(watch.limit()) - certificate.bound(rate)) * (
+        watch.side == "at most" or -1
+    )
+    assert 0 < beyond < 1e-7
+
+
+def test_the_shares_of_delta_add_up_to_no_more_than_it(rng):
+    monitor = Monitor(of_logits(rng, per_class=True, rates=["top_2_error"]), delta=0.1)
+    monitor.update(*scored(rng))
+    monitor.update(scored(rng)[0])
+    spent = (1 / monitor.history["alarm_at"]).groupby(monitor.history["has_labels"]).sum()
+    # As much again as without labels goes to the limits of the baseline.
+    assert spent.to_dict() == pytest.approx({True: 0.05, False: 0.025})
+
+
+def test_it_names_what_it_cannot_watch(rng):
+    logits, labels = scored(rng)
+    certificate = core.certify_predictions(
+        labels, logits.argmax(1), rates=["macro_f1"], sides="both", against=labels[::-1]
+    )
+    monitor = Monitor(certificate)
+    monitor.update(labels, labels)
+    assert monitor.history["rate"].tolist() == ["error"]
+    for reason in ("macro f1, at least: it is no mean", "the old model", "only a better model"):
+        assert reason in text(monitor)
+
+
+def test_a_certificate_on_one_class_is_not_held_to_the_other(rng):
+    answers = (rng.random(500) < 0.99).astype(int)
+    monitor = Monitor(core.certify_predictions(np.ones(500, int), answers, rates=["recall"]))
+    labels = rng.integers(2, size=2000)
+    assert monitor.update(labels | (rng.random(2000) < 0.5), labels) == "no sign"
+    assert "error, at most: it is about the rows of one class" in text(monitor)
+
+
+@pytest.mark.parametrize(("lead", "status"), [(0.0, "no sign"), (1e-3, "broken")])
+def test_a_tie_does_not_count_toward_an_alarm(rng, lead, status):
+    monitor = Monitor(of_logits(rng))
+    logits, labels = scored(rng)
+    logits[np.arange(1000), labels] = 9.0 + rng.random(1000)
+    logits[np.arange(1000), (labels + 1) % 3] = logits.max(axis=1) + lead
+    assert monitor.update(logits, labels) == status
+
+
+def test_a_shift_shows_without_labels_and_is_not_called_a_broken_promise(rng):
+    monitor = Monitor(of_logits(rng))
+    assert [monitor.update(scored(rng)[0]) for _ in range(5)] == ["no sign"] * 5
+    assert monitor.update(scored(rng, offset=-0.5)[0]) == "shifted"
+    assert alarms(monitor) == {("low log-partition", "")}
+    assert "does not show that the promise is broken" in text(monitor)
+    assert monitor.update(*scored(rng, distance=1)) == "broken"
+
+
+def test_probabilities_are_watched_by_their_confidence_and_answers_by_their_shares(rng):
+    logits, labels = scored(rng, 2000)
+    monitor = Monitor(core.certify_predictions(labels, special.softmax(logits, 1)))
+    monitor.update(special.softmax(2 * scored(rng)[0], 1))
+    assert alarms(monitor) == {("high confidence", "")}
+    monitor = Monitor(of_answers(rng))
+    monitor.update((rng.random(1000) < 0.75).astype(int))
+    assert alarms(monitor) == {("answer", "1")}
+
+
+@pytest.mark.parametrize("values", [3, 12, 100_000])
+def test_the_limits_of_a_baseline_cover_the_true_shares_with_ties_too(rng, values):
+    """The scores are equally likely values, so each true share is known."""
+    scores, record = np.linspace(-0.2, 3, values), of_answers(rng).record
+    partitions = np.logaddexp(-scores / 2, scores / 2)
+    failures = without_room = 0
+    for _ in range(150):
+        logits = Scores(rng.choice(scores, 300), (1,), 2, are_logits=True)
+        baseline = baseline_of(Outcomes(np.zeros(300, int), Predictions(None, logits), 2))
+        tails = [partitions < baseline.tails.low, partitions > baseline.tails.high]
+        shares = np.mean([*tails, scores < 0, scores > 0], axis=1)
+        found = watches.of_baseline(record, baseline, 0.4)
+        failures += any(shares > [each.bound for each in found])
+        without_room += any(shares > [0.1, 0.1, *np.divide(baseline.answers, 100)])
+    assert failures <= 150 * 0.4 / 4 < without_room
+
+
+def test_a_baseline_is_round_and_costs_the_guarantees_nothing(rng):
+    certificate = of_logits(rng)
+    tails = certificate.record.baseline.tails
+    assert (tails.low * 64).is_integer()
+    assert (tails.high * 64).is_integer()
+    assert certificate.record.error.delta == certificate.delta
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda b: {"tails": msgspec.structs.replace(b.tails, low=b.tails.low + 0.25)},
+        lambda b: {"tails": msgspec.structs.replace(b.tails, high=b.tails.high + 2)},
+        lambda b: {"answers": (b.answers[0] - 1, *b.answers[1:])},
+        lambda b: {"rows": 10 * b.rows},
+    ],
+)
+def test_verify_checks_the_baseline(rng, change, tmp_path):
+    logits, labels = scored(rng, 500)
+    honest = core.certify_predictions(labels, logits, from_logits=True)
+    honest.save(tmp_path / "honest")
+    core.verify(tmp_path / "honest", logits, labels)
+    baseline = msgspec.structs.replace(honest.record.baseline, **change(honest.record.baseline))
+    record = msgspec.structs.replace(honest.record, baseline=baseline)
+    core.Certificate(record, {}, None, honest.framework).save(tmp_path / "forged")
+    with pytest.raises(core.VerificationError, match="`baseline` differs"):
+        core.verify(tmp_path / "forged", logits, labels)
+
+
+def test_a_certificate_without_a_baseline_takes_reference_rows_once(rng):
+    monitor = Monitor(core.certify_predictions(*scored(rng, 90)[::-1], from_logits=True))
+    with pytest.raises(ValueError, match="set_reference"):
+        monitor.update(scored(rng)[0])
+    with pytest.raises(ValueError, match="needs 100 independent rows"):
+        monitor.set_reference(scored(rng, 50)[0])
+    monitor.set_reference(reference := scored(rng)[0])
+    with pytest.raises(ValueError, match="has a reference already"):
+        monitor.set_reference(scored(rng)[0])
+    with pytest.raises(PremiseError, match="repeats the reference"):
+        monitor.update(reference)
+    assert monitor.update(scored(rng)[0]) == "no sign"
+    assert monitor.update(scored(rng, offset=1)[0]) == "shifted"
+
+
+def test_a_batch_counts_once_without_labels_and_once_with_them(rng):
+    monitor = Monitor(of_logits(rng))
+    logits, labels = scored(rng)
+    monitor.update(logits)
+    monitor.update(logits, labels)
+    before, order = monitor.history, rng.permutation(1000)
+    grown = [np.concatenate(pair) for pair in zip((logits, labels), scored(rng), strict=True)]
+    corrected = np.append(1 - labels[0] % 2, labels[1:])
+    for batch in [(logits[order],), (logits[order], labels[order]), grown, (logits, corrected)]:
+        with pytest.raises(PremiseError, match=f"repeats batch {len(batch)}"):
+            monitor.update(*batch)
+    pd.testing.assert_frame_equal(monitor.history, before)
+
+
+def test_plain_batches_may_repeat_by_chance_unless_they_have_one_name(rng):
+    monitor = Monitor(of_answers(rng))
+    for name in (None, None, "Monday", "Tuesday"):
+        monitor.update([0, 1, 1], [0, 1, 1], name=name)
+    with pytest.raises(PremiseError, match="repeats batch 3"):
+        monitor.update([0, 1, 1], [0, 1, 1], name="Monday")
+    monitor.update(*(batch := answered(rng)))
+    with pytest.raises(PremiseError, match="repeats batch 5"):
+        monitor.update(*batch)
+
+
+def test_rows_must_get_their_labels_at_random(rng):
+    monitor = Monitor(of_logits(rng))
+    logits, labels = scored(rng, 3000)
+    is_unsure = logits.max(axis=1) < 1.5
+    with pytest.raises(PremiseError, match="no random sample"):
+        monitor.update(logits, np.where(is_unsure, labels, np.nan))
+    with pytest.raises(PremiseError, match="have one class"):
+        monitor.update(logits[labels == 1], labels[labels == 1])
+    is_drawn = rng.random(3000) < 0.2
+    assert monitor.update(logits, np.where(is_drawn, labels, np.nan)) == "no sign"
+    assert monitor.history["trials"].tolist() == [is_drawn.sum()]
+    monitor.update(logits, np.where(is_unsure, labels, np.nan), assume=["labelled_at_random"])
+    assert "random sample was assumed without a check" in text(monitor)
+
+
+def test_copies_within_a_batch_are_refused(rng):
+    logits, labels = scored(rng, 100)
+    with pytest.raises(PremiseError, match="copies"):
+        Monitor(of_logits(rng)).update(np.tile(logits, (5, 1)), np.tile(labels, 5))
+
+
+def test_a_group_counts_once_however_large_it_is_and_however_often_it_returns(rng, tmp_path):
+    monitor = Monitor(of_answers(rng, groups=np.arange(1000) // 2))
+    for week in range(3):
+        groups = np.append(np.arange(300) + 1000 * week, np.full(700, -1))
+        answers, labels = answered(rng, error=np.where(groups < 0, 1, 0.05))
+        assert monitor.update(answers, labels, groups=groups) == "no sign"
+        monitor.save(tmp_path)
+        monitor = Monitor.load(tmp_path)
+    assert monitor.history["trials"].tolist() == [301, 300, 300]
+    with pytest.raises(ValueError, match="is about groups"):
+        monitor.update(*answered(rng))
+    with pytest.raises(ValueError, match="is about single rows"):
+        Monitor(of_answers(rng)).update(*answered(rng), groups=groups)
+
+
+def test_a_saved_monitor_goes_on_as_the_one_in_memory_does(rng, tmp_path):
+    kept = Monitor(of_logits(rng, require={"answered_error": 0.04}))
+    kept.save(tmp_path)
+    for batch in (scored(rng), scored(rng)[:1], scored(rng, distance=1)):
+        loaded = Monitor.load(tmp_path)
+        assert loaded.update(*batch) == kept.update(*batch)
+        loaded.save(tmp_path)
+    assert repr(Monitor.load(tmp_path)) == repr(kept)
+    assert kept.status == "broken"
+    assert [path.name for path in tmp_path.iterdir()] == ["monitor.json"]
+    assert (tmp_path / "monitor.json").stat().st_size < 10_000
+    with pytest.raises(PremiseError, match="repeats batch 3"):
+        Monitor.load(tmp_path).update(*batch)
+
+
+def test_a_second_writer_loses_nothing_of_the_first(rng, tmp_path):
+    Monitor(of_answers(rng)).save(tmp_path)
+    first, second = Monitor.load(tmp_path), Monitor.load(tmp_path)
+    first.update(*answered(rng), name="first")
+    second.update(*answered(rng), name="second")
+    with (
+        locks.holding(tmp_path / ".lock", tmp_path),
+        pytest.raises(FileExistsError, match="writing"),
+    ):
+        first.save(tmp_path)
+    first.save(tmp_path)
+    for late in (second, Monitor(of_answers(rng))):
+        with pytest.raises(FileExistsError, match="holds batches that this monitor lacks"):
+            late.save(tmp_path)
+    assert Monitor.load(tmp_path).history["name"].tolist() == ["first"]
+
+
+def test_a_save_that_is_cut_off_leaves_the_earlier_state(rng, tmp_path, monkeypatch):
+    monitor = Monitor(of_answers(rng))
+    monitor.save(tmp_path)
+    monitor.update(*answered(rng))
+
+    def cut_off(path, content):
+        path.write_text("{")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", cut_off)
+        with pytest.raises(KeyboardInterrupt):
+            monitor.save(tmp_path)
+    assert Monitor.load(tmp_path).history.empty
+    monitor.save(tmp_path)
+    assert len(Monitor.load(tmp_path).history) == 1
+
+
+def test_a_changed_state_a_newer_one_and_another_certificate_are_refused(rng, tmp_path):
+    Monitor(of_answers(rng)).save(tmp_path)
+    with pytest.raises(ValueError, match="monitors another certificate"):
+        Monitor.load(tmp_path, of_answers(rng))
+    stored = json.loads((tmp_path / "monitor.json").read_text())
+    for change, message in [
+        ({"delta": 0.5}, "has been changed"),
+        ({"format_version": 2}, "Upgrade"),
+    ]:
+        (tmp_path / "monitor.json").write_text(json.dumps(stored | change))
+        with pytest.raises(ValueError, match=message):
+            Monitor.load(tmp_path)
+
+
+def test_the_history_is_bounded(rng, monkeypatch):
+    monkeypatch.setattr(monitor_module, "_HISTORY_ROWS", 1)
+    monitor = Monitor(of_answers(rng))
+    for _ in range(23):
+        monitor.update([0, 1], [0, 1])
+    assert monitor.history["batch"].tolist() == list(range(4, 24))
+
+
+def test_a_model_is_run_and_its_rows_are_never_taken_for_its_scores(rng, tmp_path):
+    from keras_gibbs_core.certificates.framework import Framework
+    from keras_gibbs_core.certificates.issuing import certify_model
+    from keras_gibbs_core.claims.request import Request
+
+    def model(x):
+        return special.expit(x[:, 1] - x[:, 0])
+
+    def rows(distance=2.5):
+        labels = rng.integers(2, size=1000)
+        return rng.normal(size=(1000, 2)) + distance * np.eye(2)[labels], labels
+
+    request = Request.checked(positive=0, rates=["recall"])
+    certificate = certify_model(Framework(), model, *rows(), request)
+    monitor = Monitor(certificate)
+    assert (monitor.update(*rows()), monitor.update(rows()[0])) == ("no sign", "no sign")
+    monitor.save(tmp_path)
+    x, labels = rows()
+    with pytest.raises(ValueError, match="no model to run"):
+        Monitor.load(tmp_path).update(x, labels)
+    assert Monitor.load(tmp_path).update(model(x), labels) == "no sign"
+    assert Monitor.load(tmp_path, certificate).update(*rows(distance=1)) == "broken"
+
+
+def test_the_stored_monitor_opens_and_goes_on(rng):
+    monitor = Monitor.load(STORED / "state", core.load_certificate(STORED / "certificate"))
+    assert monitor.status == "shifted"
+    stored = pd.read_csv(STORED / "history.csv")
+    for column in ("bound", "observed", "evidence", "alarm_at"):
+        np.testing.assert_allclose(monitor.history[column], stored[column], rtol=1e-9)
+    with np.load(STORED / "last_batch.npz") as last:
+        logits, groups = last["logits"], last["groups"]
+    with pytest.raises(PremiseError, match="repeats batch 3"):
+        monitor.update(logits, groups=groups)
+    monitor.update(scored(rng, len(groups))[0], groups=groups)
+    assert monitor.state.history[-1].counted == 0
+    assert monitor.update(*scored(rng, distance=1), groups=-np.arange(1000)) == "broken"
