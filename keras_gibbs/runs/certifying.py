@@ -11,7 +11,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import archive
 from keras_gibbs.runs import data as loading
 from keras_gibbs.runs.folder import CERTIFICATE
-from keras_gibbs.serving.model_file import original_model
+from keras_gibbs.serving.model_file import added_rule, original_model
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import Certificate
@@ -19,6 +19,7 @@ from keras_gibbs_core.certificates.issuing import certify_model
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands import sources
 from keras_gibbs_core.commands.terms import Terms, with_losses
+from keras_gibbs_core.predictors.rules import Abstain
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Reading, Source
@@ -131,7 +132,7 @@ def certify(
 def open_model(path: Path, note: sources.Note) -> Any:
     """The model in a `.keras` file, or a folder's certificate, which stands for its model."""
     if not path.is_dir():
-        return archive.load_model(path)
+        return model_in(path)
     if (path / storage.MODEL).exists() and not (path / storage.RECORD).exists():
         model = archive.load_model(path / storage.MODEL)
         if not (path / CERTIFICATE).exists():
@@ -142,6 +143,16 @@ def open_model(path: Path, note: sources.Note) -> Any:
         note(f"{path / storage.MODEL} is not the run's certified model, and is used as it is.")
         return model
     return certificate_with_model(path)
+
+
+def model_in(file: Path) -> Any:
+    model = archive.load_model(file)
+    decision = added_rule(model)[0]
+    if decision is not None and isinstance(decision.rule, Abstain):
+        raise ValueError(
+            f"{file} abstains, so its last output is no class. Name its certificate's folder instead."
+        )
+    return model
 
 
 def certificate_with_model(path: Path) -> Certificate:

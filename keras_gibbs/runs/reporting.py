@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 
 from keras_gibbs.guarantees.framework import KERAS
-from keras_gibbs.networks import archive
 from keras_gibbs.report import writing
-from keras_gibbs.runs.certifying import NewRows
+from keras_gibbs.runs.certifying import NewRows, model_in
 from keras_gibbs.runs.data import on_scale
 from keras_gibbs.runs.folder import HISTORY
 from keras_gibbs.runs.verifying import verify
@@ -85,7 +84,7 @@ def report_model(
         )
     page.check()
     request = dataclasses.replace(terms, per_class=True).request()
-    model = archive.load_model(path)
+    model = model_in(path)
     rows = NewRows.read(inputs.data, [model], terms, inputs.reading, inputs.labels_file, note)
     keywords = page.keywords(path, inputs.data, rows.data)
     keywords |= {"sample": rows.sample, "train": _training_rows(rows.data)}

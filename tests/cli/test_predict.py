@@ -125,6 +125,8 @@ def test_a_plain_model_gets_its_columns_by_name_and_its_cutoffs(tmp_path):
     unsure = np.maximum(chance, 1 - chance) < least
     assert pd.read_csv(tmp_path / "s.csv")["answer"].isna().tolist() == unsure.tolist()
     assert f"no answer ({unsure.sum()})" in printed.stdout
+    again = ("certify", tmp_path / "sure/model.keras", *certify[2:], tmp_path / "again")
+    assert "its certificate's folder" in cli(*again, status=2).stderr
 
 
 def test_a_run_in_format_1_answers_as_it_did(tmp_path):
