@@ -62,25 +62,27 @@ class NewFile:
     ) -> Batch:
         """`read` takes the table and the columns of its subgroups."""
         with grids.naming(self.data):
-            table = Table.without_labels(self.data, options)
-            present = set(map(key, table.grid.names))
+            unlabelled = Table.without_labels(self.data, options)
+            present = set(map(key, unlabelled.grid.names))
             label = options.label or ""
-            is_filled = key(label) in present and table.is_filled(label).any()
+            is_filled = key(label) in present and unlabelled.is_filled(label).any()
             is_misnamed = "label" in self.reading and key(label) not in present
             has_labels = not self.unlabelled and bool(self.labels_file or is_filled or is_misnamed)
-            if has_labels:
-                table = Table.read(self.data, options, self.labels_file)
+            table = Table.read(self.data, options, self.labels_file) if has_labels else unlabelled
             columns = [each.column or "" for each in record.plan.by] if has_labels else []
             has_subgroups = present.issuperset(map(key, columns))
             batch = read(table, columns if has_subgroups else ())
             sample = batch.sample
+            whole = None if table.has_label.all() else read(unlabelled, ())
             if sample.groups is None and (group := _column_that_grouped(record, table)):
                 sample = sample.with_columns(groups=table.frame([group]))
         maxima = {e.name: e.maximum for e in record.plan.losses if key(e.name) in present}
         losses: Sequence[Loss] = ()
         if has_labels:
             sample, losses = sources.take_losses(sample, maxima, options)
-        return dataclasses.replace(batch, sample=sample, has_labels=has_labels, losses=losses)
+        return dataclasses.replace(
+            batch, sample=sample, has_labels=has_labels, losses=losses, whole=whole
+        )
 
 
 def _column_that_grouped(record: Record, table: Table) -> str | None:

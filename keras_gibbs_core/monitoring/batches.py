@@ -13,7 +13,8 @@ from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.losses import Loss
-from keras_gibbs_core.predictors.outputs import Outputs, numbers
+from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.predictors.outputs import numbers
 from keras_gibbs_core.predictors.recorded import Kind, Recorded
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.predictors.shipped import Shipped
@@ -37,6 +38,7 @@ class Batch:
 
     Attributes:
         kind, from_logits: what the predictions are, if `sample` holds those and a name has said.
+        whole: if only some of the rows have labels, all of them without.
     """
 
     sample: Sample
@@ -45,6 +47,7 @@ class Batch:
     kind: Kind | None = None
     from_logits: bool | None = None
     log_partition: np.ndarray | None = None
+    whole: "Batch | None" = None
 
     @classmethod
     def of(
@@ -61,7 +64,7 @@ class Batch:
             raise ValueError("The batch has no rows.")
         containers.check_rows(x, rows)
         sample = Sample(x, labels or placeholders(rows)).with_columns(groups, by)
-        has_label = sample.labels.codes >= 0
+        has_label, whole = sample.labels.codes >= 0, None
         if not has_label.any():
             sample, labels = dataclasses.replace(sample, labels=placeholders(rows)), None
         elif not has_label.all():
@@ -70,7 +73,8 @@ class Batch:
             sample = sample.take(np.flatnonzero(has_label))
             sample = dataclasses.replace(sample, unlabelled_x=others)
             losses = [_of_rows(each, has_label) for each in losses]
-        return cls(sample, labels is not None, losses)._with_kind(certificate)
+            whole = cls(Sample(x, placeholders(rows)), has_labels=False)._with_kind(certificate)
+        return cls(sample, labels is not None, losses, whole=whole)._with_kind(certificate)
 
     def _with_kind(self, certificate: Certificate) -> "Batch":
         x, record = self.sample.x, certificate.record
@@ -138,12 +142,14 @@ class Counted:
     Attributes:
         rows: those that may count: one of each group that the model has not met.
         hashes: of each row's features or predictions.
+        whole_hashes: the same with the rows that lack a label, if there are any.
         group_ids: those of `rows`, for a certificate about groups.
     """
 
     outcomes: Outcomes
     rows: np.ndarray
     hashes: np.ndarray
+    whole_hashes: np.ndarray | None
     group_ids: np.ndarray | None
     log_partition: np.ndarray | None
 
@@ -168,53 +174,51 @@ def count(certificate: Certificate, batch: Batch, assumed: Sequence[str]) -> Cou
         labels = dataclasses.replace(placeholders(len(sample)), values=model.classes.values[:1])
         sample = dataclasses.replace(sample, labels=labels)
     examined = counting.examine(model, sample)
-    if not batch.has_labels:
-        answers = examined.models[0].predictions(examined.replies[0].outputs).answers
-        examined = dataclasses.replace(examined, labels=answers)
-    sample = examined.sample
-    hashes = sample.hashes
-    if hashes is None:
-        logged = (
-            [] if batch.log_partition is None else [hashing.Block(batch.log_partition[:, None])]
-        )
-        hashes = hashing.row_hashes([*sample.blocks, *logged], len(sample))
-    sample = _with_groups(record, sample)
+    sample = _with_groups(record, examined.sample)
     examined = dataclasses.replace(examined, sample=sample)
     outcomes = examined.outcomes(record.plan, batch.losses)
+    if not batch.has_labels:
+        outcomes = dataclasses.replace(outcomes, labels=outcomes.predictions.answers)
     is_new = counting.unseen_rows(examined, assumed)
     counting.check_labelling(examined, assumed)
     counting.check_independence(sample, assumed, outcomes)
     if batch.has_labels and "labelled_at_random" not in assumed:
         _refuse_one_class(record, examined.labels)
+    hashes, whole_hashes = _hashes(sample, batch.log_partition), None
+    if batch.whole is not None:
+        whole = as_read(batch.whole.sample, model.columns, model.predictor.encoding)
+        whole_hashes = _hashes(whole, batch.whole.log_partition)
     rows, ids = np.arange(len(sample)), None
     if sample.groups is not None:
         rows = one_row_each(sample.groups.codes)
         rows = rows if is_new is None else rows[is_new[rows]]
         ids = (hashes if sample.groups.ids is None else sample.groups.ids)[rows]
-    return Counted(outcomes, rows, hashes, ids, batch.log_partition)
+    return Counted(outcomes, rows, hashes, whole_hashes, ids, batch.log_partition)
 
 
 def _model(certificate: Certificate, batch: Batch) -> Shipped:
     record = certificate.record
     if not batch.sample.is_recorded:
         return certificate.unchanged_model()
-    kind = Recorded if record.model.is_recorded else _Logged
-    model = as_certified(kind(batch.sample.x, batch.kind), record)
-    if batch.from_logits is None:
+    model = as_certified(Recorded(batch.sample.x, batch.kind), record)
+    if record.model.is_recorded and batch.from_logits is None:
         return model
-    return dataclasses.replace(model, from_logits=batch.from_logits)
+    # A log may hold probabilities although the model gives logits, so only the user can say.
+    model = dataclasses.replace(model, from_logits=batch.from_logits)
+    is_unclear = not record.model.is_recorded and record.plan.positive_position == 0
+    if is_unclear and model.outputs(None, len(batch.sample)).has_one_score:
+        raise ValueError(
+            f"One score a row could be that of the positive class {record.plan.positive!r}, or the "
+            "model's own, which is the other's. Pass a score for each class."
+        )
+    return model
 
 
-class _Logged(Recorded):
-    """Outputs of a model that the certificate ran. One score is its class 1's, whichever is positive."""
-
-    def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
-        outputs = super().call(x, from_logits, expects_scores)
-        if outputs.scores is None or outputs.scores.ndim > 1:
-            return outputs
-        score = outputs.scores
-        pair = (-score / 2, score / 2) if outputs.are_logits else (1 - score, score)
-        return dataclasses.replace(outputs, scores=np.stack(pair, axis=1))
+def _hashes(sample: Sample, log_partition: np.ndarray | None) -> np.ndarray:
+    if sample.hashes is not None:
+        return sample.hashes
+    logged = [] if log_partition is None else [hashing.Block(log_partition[:, None])]
+    return hashing.row_hashes([*sample.blocks, *logged], len(sample))
 
 
 def _with_groups(record: Record, sample: Sample) -> Sample:

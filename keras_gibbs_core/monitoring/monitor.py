@@ -30,6 +30,7 @@ Status = Literal["no sign", "shifted", "broken"]
 # The history keeps the latest batches that make about this many rows.
 _HISTORY_ROWS = 20_000
 _LEAST_HISTORY = 20
+_MOST_MARKS = 20_000
 _LARGEST_LOG = 700
 _COLUMNS = (
     *("batch", "name", "has_labels", "rate", "subgroup", "side", "bound", "trials"),
@@ -173,10 +174,7 @@ class Monitor:
         name = None if name is None else str(name)
         stream = state.labelled if batch.has_labels else state.unlabelled
         counted = batches.count(self._certificate, batch, self._assumed(assume, state.record))
-        marks = memory.marks(counted.hashes, None if batch.has_labels else name)
-        if batch.has_labels:
-            labelled = hashing.mix(counted.hashes + counted.outcomes.labels.astype(np.uint64))
-            marks |= memory.marks(labelled, name)
+        marks = _marks(counted, batch.has_labels, name)
         _refuse_repeat(stream, marks)
         rows, groups = counted.rows, stream.groups
         if counted.group_ids is not None:
@@ -188,6 +186,8 @@ class Monitor:
         stream.evidence, stream.groups = evidence, groups
         stream.counted += len(rows)
         stream.marks |= dict.fromkeys(sorted(marks), number)
+        while len(stream.marks) > _MOST_MARKS:
+            del stream.marks[next(iter(stream.marks))]
         state.batches, state.assumed = number, self._assumed(assume, state)
         size = len(counted.outcomes)
         state.history.append(Entry(number, name, batch.has_labels, size, len(rows), steps))
@@ -311,10 +311,21 @@ def is_same(first: Record, second: Record) -> bool:
     return msgspec.structs.replace(first, rows=second.rows) == second
 
 
+def _marks(counted: batches.Counted, has_labels: bool, name: str | None) -> set[str]:
+    """A batch with labels is also known once they are corrected, or more of them have come."""
+    if not has_labels:
+        return memory.marks(counted.hashes, name)
+    labelled = hashing.mix(counted.hashes + counted.outcomes.labels.astype(np.uint64))
+    marks = memory.marks(labelled, name) | memory.marks(counted.hashes, None)
+    if counted.whole_hashes is not None:
+        marks |= memory.marks(counted.whole_hashes, None)
+    return marks
+
+
 def _refuse_repeat(stream: Stream, marks: set[str]) -> None:
     if earlier := [stream.marks[mark] for mark in marks if mark in stream.marks]:
         what = f"batch {min(earlier)}" if min(earlier) else "the reference"
         raise PremiseError(
             f"This batch repeats {what}, or begins with its rows. Rows that count twice raise false "
-            "alarms, so pass only new rows, or only rows whose labels are new."
+            "alarms, so pass only new rows, or the newly labelled rows alone."
         )

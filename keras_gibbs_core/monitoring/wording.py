@@ -54,10 +54,10 @@ def sections(
     if state.baseline is None:
         not_watched.append("Shifts: the monitor has no reference rows.")
     return {
-        f"Statements, on {state.labelled.counted:,} {unit} with labels": _lines(
+        f"The guarantees, tested on {state.labelled.counted:,} {unit} with labels": _lines(
             state, statements, "broken"
         ),
-        f"Shares of the outputs, on {state.unlabelled.counted:,} {unit} without labels": _lines(
+        f"The reference rows' limits, tested on {state.unlabelled.counted:,} {unit} without labels": _lines(
             state, shifts, "shifted"
         ),
         "Not watched": not_watched,

@@ -63,10 +63,12 @@ def test_a_run_is_followed_through_quiet_weeks_and_shifted_ones(tmp_path):
     assert "repeats batch 1" in add(first, status=2).stderr
     labels = saved(week(1)[["id", "left"]].sample(200, random_state=0), tmp_path / "labels.csv")
     assert "200 row(s) with labels" in add(first, "--labels", labels, "--id", "id").stdout
+    saved(week(1)[["id", "left"]].sample(400, random_state=1), labels)
+    assert "repeats batch 2" in add(first, "--labels", labels, "--id", "id", status=2).stderr
     add(log_of(served, week(2), tmp_path / "week2.jsonl"))
     assert "cannot change" in add(first, "--delta", 0.5, status=2).stderr
 
-    shifted = week(3, distance=1.0)
+    shifted = week(3).assign(calls=lambda table: table["calls"] + 5)
     log = log_of(served, shifted, tmp_path / "week3.jsonl")
     printed = python(WITHOUT_A_FRAMEWORK, "monitor", run, log, "--state", state)
     assert printed.startswith("Shifted")
@@ -81,8 +83,6 @@ def test_a_run_is_followed_through_quiet_weeks_and_shifted_ones(tmp_path):
     assert cli("monitor", run, "--state", state, status=4).stdout.startswith("Broken")
 
     assert len(kg.plot(kg.Monitor.load(state)).axes) == 4
-    cli("report", run, data, "--out", tmp_path / "card.md", "--monitor", state)
-    assert "broken at batch 5" in (tmp_path / "card.md").read_text()
 
 
 def test_recorded_predictions_are_read_as_the_certificates_were(tmp_path):
@@ -103,3 +103,6 @@ def test_recorded_predictions_are_read_as_the_certificates_were(tmp_path):
     assert "of which 300 stand for new groups" in add(scored(2)).stdout
     add(scored(3, distance=0.5), "--unlabelled", status=5)
     add(scored(3, distance=0.5), status=4)
+    page = ("--out", tmp_path / "card.md", "--monitor", tmp_path / "state")
+    cli("report", tmp_path / "cert", tmp_path / "0.csv", *page)
+    assert "broken at batch 3" in (tmp_path / "card.md").read_text()

@@ -11,8 +11,11 @@ from scipy import special
 
 import keras_gibbs_core as core
 from keras_gibbs_core import Monitor, PremiseError
+from keras_gibbs_core.certificates.framework import Framework
+from keras_gibbs_core.certificates.issuing import certify_model
 from keras_gibbs_core.claims.baseline import baseline_of
 from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.files import locks
 from keras_gibbs_core.monitoring import monitor as monitor_module
 from keras_gibbs_core.monitoring import watches
@@ -244,7 +247,13 @@ def test_rows_must_get_their_labels_at_random(rng):
     is_drawn = rng.random(3000) < 0.2
     assert monitor.update(logits, np.where(is_drawn, labels, np.nan)) == "no sign"
     assert monitor.history["trials"].tolist() == [is_drawn.sum()]
-    monitor.update(logits, np.where(is_unsure, labels, np.nan), assume=["labelled_at_random"])
+    for more in (np.where(is_drawn | (rng.random(3000) < 0.5), labels, np.nan), labels):
+        with pytest.raises(PremiseError, match="repeats batch 1"):
+            monitor.update(logits, more)
+    monitor.update(logits[~is_drawn], labels[~is_drawn])
+    logits, labels = scored(rng)
+    some = np.where(logits.max(axis=1) < 1.5, labels, np.nan)
+    monitor.update(logits, some, assume=["labelled_at_random"])
     assert "random sample was assumed without a check" in text(monitor)
 
 
@@ -342,10 +351,6 @@ def test_the_history_is_bounded(rng, monkeypatch):
 
 
 def test_a_model_is_run_and_its_rows_are_never_taken_for_its_scores(rng, tmp_path):
-    from keras_gibbs_core.certificates.framework import Framework
-    from keras_gibbs_core.certificates.issuing import certify_model
-    from keras_gibbs_core.claims.request import Request
-
     def model(x):
         return special.expit(x[:, 1] - x[:, 0])
 
@@ -361,8 +366,22 @@ def test_a_model_is_run_and_its_rows_are_never_taken_for_its_scores(rng, tmp_pat
     x, labels = rows()
     with pytest.raises(ValueError, match="no model to run"):
         Monitor.load(tmp_path).update(x, labels)
-    assert Monitor.load(tmp_path).update(model(x), labels) == "no sign"
+    with pytest.raises(ValueError, match="a score for each class"):
+        Monitor.load(tmp_path).update(model(x), labels)
+    assert Monitor.load(tmp_path).update({"logits": x}, labels) == "no sign"
     assert Monitor.load(tmp_path, certificate).update(*rows(distance=1)) == "broken"
+
+
+@pytest.mark.parametrize("folder", ["certificates_v1", "runs_v2"])
+def test_a_released_certificate_of_any_method_is_watched_for_its_own_model(folder, tmp_path):
+    paths = sorted((STORED.parent / folder).rglob("certificate.json"))
+    assert paths
+    for number, path in enumerate(paths):
+        certificate = core.load_certificate(path)
+        Monitor(certificate).save(tmp_path / str(number))
+        monitor = Monitor.load(tmp_path / str(number), certificate)
+        assert "Shifts: the monitor has no reference rows" in text(monitor)
+        assert ("another predictor" in text(monitor)) == (certificate.stochastic is not None)
 
 
 def test_the_stored_monitor_opens_and_goes_on(rng):
