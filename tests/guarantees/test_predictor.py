@@ -3,7 +3,6 @@
 The expected answers come from the user's own calls: `model.predict`, `cert.predict` and the export.
 """
 
-
 import keras
 import lightgbm
 import numpy as np
