@@ -32,10 +32,6 @@ def patients(generator, count=300, visits=15, name="patientid"):
     return table.assign(**{name: table.index + 10_000}).reset_index(drop=True)
 
 
-def fresh_patients(generator, name="patientid"):
-    return patients(generator, 20_000, 1, name)
-
-
 def slow_series(generator, rows=4000):
     shocks = generator.normal(0, np.sqrt(1 - 0.99**2), (rows, 7))
     values = signal.lfilter([1], [1, -0.99], shocks, axis=0).round(4)
@@ -115,7 +111,7 @@ WORKFLOWS = {
     "rows sorted by label": Workflow(
         lambda g: independent(g, 3000).sort_values("y"), TRAIN, fresh_rows
     ),
-    "visits with the patient's id": Workflow(patients, TRAIN, fresh_patients),
+    "visits with the patient's id": Workflow(patients, TRAIN, way_on="--group patientid"),
     "visits with that id dropped": Workflow(
         lambda g: patients(g, name="patient_id"), f"{TRAIN} --drop patient_id", fresh_rows
     ),

@@ -16,6 +16,8 @@ from keras_gibbs_core.samples.premises.refusal import PREMISES
 OTHERS = "Guarantees that hold together with it (what was observed is an indicator):"
 # Printing a certificate lists at most this many beside the claim, so that it fits a screen.
 _MOST_PRINTED = 12
+# Of more than that, it lists those on all rows and this many of the rest.
+_WEAKEST = 6
 _OTHER_PREDICTORS = {
     "stochastic_error": "the stochastic network, a different predictor",
     "prior_error": "the prior's own network, on held-out data",
@@ -139,7 +141,8 @@ def counts(record: Record, statement: Statement) -> str:
     if statement.events is not None and statement.observed == statement.events / statement.trials:
         return f"observed: {statement.events:,} of {statement.trials:,}"
     value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
-    return f"observed: {value} on {statement.trials:,} rows"
+    rows = "rows" if statement.events is None else "rows that bear on it"
+    return f"observed: {value} on {statement.trials:,} {rows}"
 
 
 def sentence(record: Record, statement: Statement) -> str:
@@ -175,9 +178,7 @@ def _printed(record: Record) -> list[str]:
     by_kind: dict[tuple[str, str], list[Statement]] = {}
     for each in rest[len(shown) :]:
         by_kind.setdefault((each.rate, each.side), []).append(each)
-    room = (
-        len(rest) if len(rest) <= _MOST_PRINTED else max(1, _MOST_PRINTED // max(1, len(by_kind)))
-    )
+    room = len(rest) if len(rest) <= _MOST_PRINTED else max(1, _WEAKEST // max(1, len(by_kind)))
     shown += [each for kind in by_kind.values() for each in kind[:room]]
     lines = [sentence(record, each) for each in shown]
     if hidden := len(rest) - len(shown):
