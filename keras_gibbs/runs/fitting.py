@@ -68,9 +68,9 @@ def draw_history(folder: Path) -> None:
 def _split(job: Job) -> tuple[Any, np.ndarray, tuple[Any, np.ndarray]]:
     """The rows to fit, and those to watch. A file's test split is for the certificate alone."""
     data = job.data
-    x, y = data.x_train, data.y_train
+    x, y = data.train.x, data.y_train
     if data.source != "a file":
-        return x, y, (data.x_test, data.y_test)
+        return x, y, (data.test.x, data.y_test)
     groups = data.train.groups
     codes = None if groups is None else groups.codes
     held = held_out(len(y), codes, _WATCHED_SHARE, f"validation {job.settings.seed}")

@@ -83,7 +83,7 @@ class Job:
 def untrained_model(data: Dataset, settings: Settings, begun_in: int) -> GibbsMLP:
     """The model that a run starts from, with the encoding of the format in which it began."""
     hidden, seed = settings.hidden, settings.seed
-    if not isinstance(data.x_train, pd.DataFrame):
+    if not isinstance(data.train.x, pd.DataFrame):
         features = settings.features or None
         return build_mlp(data.input_shape, hidden, data.num_classes, seed=seed, features=features)
     if settings.features:

@@ -183,5 +183,5 @@ def _with_a_prior(job: Job, progress: bool) -> Certificate:
 def _test_error(certificate: Certificate, job: Job) -> float:
     """The error of the answers that ship. An abstention is an error."""
     labels = np.array(job.classes.values, object)[job.data.y_test]
-    answers = certificate.predict(job.data.x_test)["answer"].to_numpy(object, na_value=None)
+    answers = certificate.predict(job.data.test.x)["answer"].to_numpy(object, na_value=None)
     return float(np.mean(answers != labels))

@@ -6,11 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.printing import printable
+from keras_gibbs_core.printing import printable, quoted
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.pixels import unit_features
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, word
+
+
+class _Features:
+    """A field of plain features, which cannot tell a model that a value such as -999 is missing."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, data: "Dataset", value: Any) -> None:
+        vars(data)[self._name] = value
+
+    def __get__(self, data: "Dataset | None", owner: type) -> Any:
+        if data is None:
+            return self
+        declared = data.samples[0].meaning.missing if data.samples else ()
+        if spellings := [each for each in declared if word(each) not in USUAL_MISSING]:
+            split = self._name.removeprefix("x_")
+            raise ValueError(
+                f"A model that is built on `{self._name}` would not know that {quoted(spellings)} means "
+                f"missing. Pass `data.{split}`, which says so, in place of the features and labels. "
+                f"For a model of another library, `data.{split}.x` has NaN in those cells."
+            )
+        return vars(data)[self._name]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -87,7 +111,7 @@ class Dataset:
     @property
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one example."""
-        return tuple(self.x_train.shape[1:])
+        return tuple(self.train.x.shape[1:])
 
     def __repr__(self) -> str:
         splits = f" training and {len(self.y_test):,} test" if len(self.y_test) else ""
@@ -96,6 +120,10 @@ class Dataset:
             f"shape {self.input_shape}, {self.num_classes} classes)"
         )
         return "\n  ".join(map(printable, [summary, *self.notes]))
+
+
+for _name in ("x_train", "x_test"):
+    setattr(Dataset, _name, _Features(_name))
 
 
 def _arrays(sample: Sample, classes: Classes) -> list[Any]:

@@ -65,7 +65,7 @@ def test_a_table_model_must_read_missing_values_as_the_counted_rows_were_read(tm
     table = pd.DataFrame({"size": np.where(y, -999, x[:, 0]), "y": y})
     table.to_csv(tmp_path / "t.csv", index=False)
     data = kg.datasets.load(tmp_path / "t.csv", label="y", missing=["-999"])
-    model = kg.build_table_mlp(data.x_train, (), data.class_names)
+    model = kg.build_table_mlp(data.train.x, (), data.class_names)
     with pytest.raises(ValueError, match="'-999' was read as missing"):
         kg.certify_holdout(model, data.test)
     with pytest.raises(ValueError, match="'-999' was read as missing"):

@@ -106,7 +106,7 @@ def test_a_model_that_was_not_told_a_files_missing_words_refuses_its_sample(tmp_
     table.sample(frac=1, random_state=0).to_csv(tmp_path / "a.csv", index=False)
     data = kg.datasets.load(tmp_path / "a.csv", label="kind", missing="-999", test_size=0)
     with pytest.raises(ValueError, match=r"Build the model on `data\.train`"):
-        kg.build_table_mlp(data.x_train, (), data.class_names).fit(data.train)
+        kg.build_table_mlp(data.train.x, (), data.class_names).fit(data.train)
     model = kg.build_table_mlp(data.train, (), data.class_names)
     logits = model.predict(pd.DataFrame({"age": [-999, np.nan, 30]}), verbose=0)
     assert logits[0].tolist() == logits[1].tolist() != logits[2].tolist()

@@ -58,7 +58,7 @@ def as_stored(data: Mapping[str, Dataset], fingerprints: Mapping[str, str]) -> d
 
 def _as_arrays(data: Dataset) -> Dataset:
     """A table is encoded once, as `build_table_mlp` would encode its training rows."""
-    if not isinstance(data.x_train, pd.DataFrame):
+    if not isinstance(data.train.x, pd.DataFrame):
         return data
     train = data.train
     rules = CellRules(train.meaning)
@@ -69,5 +69,5 @@ def _as_arrays(data: Dataset) -> Dataset:
         matrix = encoding.to_matrix(table) if len(table) else np.empty(table.shape)
         return encoding.transform(matrix, np).astype(np.float32)
 
-    x_train, x_test = encoded(data.x_train), encoded(data.x_test)
+    x_train, x_test = encoded(train.x), encoded(data.test.x if len(data.y_test) else train.x[:0])
     return dataclasses.replace(data, x_train=x_train, x_test=x_test, samples=None)

@@ -76,7 +76,9 @@ def test_a_code_that_no_float_holds_is_no_number(load):
 
 def test_a_number_for_missing_matches_by_value_and_an_unused_one_is_reported(load):
     content = lines("x,y", "-999.0,0", "2,1")
-    assert load(content, missing=[-999]).x_train["x"].isna().sum() == 10
+    assert load(content, missing=[-999]).train.x["x"].isna().sum() == 10
+    with pytest.raises(ValueError, match="would not know that '-999' means missing"):
+        _ = load(content, missing=[-999]).x_train
     assert "No cell matches missing=['-99']" in repr(load(content, missing=["-999", "-99"]))
     load(content, missing=["-999", "-99"], columns=["x"], known_missing=["-999", "-99"])
     with pytest.raises(ValueError, match="model does not store.*-999.*train again"):
@@ -161,7 +163,7 @@ def test_what_only_resembles_a_doubtful_table_is_read(load):
     assert load(lines("x,y", "1,0", "2,1") + "3,10\n", keep_labels="10").num_classes == 3
     assert load(lines("x,y", "Total,0", "Shell,1")).num_classes == 2
     assert load(lines("x,y", "1,no", "2,yes") + "3,YES\n").num_classes == 2
-    percentages = load(lines("x,y", "7%,0", "0,1", "-999,1"), missing=-999).x_train["x"]
+    percentages = load(lines("x,y", "7%,0", "0,1", "-999,1"), missing=-999).train.x["x"]
     np.testing.assert_array_equal(percentages[:3], [0.07, 0, np.nan])
     assert "'x' loses its" in repr(load(lines("x,y", "20240101000001,0", "20240101000930,1")))
 
