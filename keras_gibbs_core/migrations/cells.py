@@ -16,6 +16,7 @@ class SecondRules(CellRules):
     """Release 0.2.0 kept every category, "NA" and "None" too, and each column's exact median."""
 
     LEAST_UNITS = 1
+    REFUSES_MIXED_UNITS = False
 
     def stored(self) -> dict[str, Any] | None:
         return self.meaning.fields() | {"version": 2}

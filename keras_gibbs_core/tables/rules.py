@@ -20,6 +20,7 @@ from keras_gibbs_core.tables.options import key
 class CellRules:
     """Turns a column's cells into words or numbers. `migrations` has those of older models."""
 
+    REFUSES_MIXED_UNITS: ClassVar[bool] = True
     # A category of fewer rows or groups is unknown, so that a model tells nothing about one row.
     LEAST_UNITS: ClassVar[int] = 5
     # Whether categories are compared as `word` does, or only without their ASCII letters' case.
@@ -77,7 +78,8 @@ class CellRules:
                 f"Column {name!r} must hold numbers, with {self.meaning.decimal!r} as the decimal "
                 f"mark, but {numbers.cells.example(np.isnan(values))}."
             )
-        check_units(numbers.units(self.meaning), f"Column {name!r} ")
+        if self.REFUSES_MIXED_UNITS:
+            check_units(numbers.units(self.meaning), f"Column {name!r} ")
         return numbers.cells.by_row(values, np.nan)
 
 
