@@ -9,6 +9,7 @@ from keras_gibbs_core.samples import hashing
 
 _LEAST_DISTINCT = 20
 _LEAST_CHANGES = 40
+_STRETCHES = 4
 _GROUP_BITS = 1 << 23
 
 
@@ -28,6 +29,20 @@ def marks(hashes: np.ndarray, name: str | None) -> set[str]:
     if name is not None:
         parts.append([hashing.text_hashes([name]), hashes])
     return {array_hash(*part)[:20] for part in parts}
+
+
+def stretch_marks(hashes: np.ndarray) -> set[str]:
+    """Digests that a batch is likely to share with one that overlaps it, as a sliding window does.
+
+    They are the least hashes of its stretches of 64 runs of equal rows, which chance never repeats.
+    """
+    starts = np.flatnonzero(hashes[1:] != hashes[:-1]) + 1
+    stretches = hashes[starts[:-1]] + np.diff(starts).astype(np.uint64)
+    for length in (1, 2, 4, 8, 16, 32):
+        stretches = hashing.mix(stretches[:-length]) + stretches[length:]
+    if len(stretches) <= _STRETCHES:
+        return set()
+    return {f"{each:016x}" for each in np.partition(stretches, _STRETCHES)[:_STRETCHES].tolist()}
 
 
 def new_groups(met: bytes, ids: np.ndarray) -> tuple[np.ndarray, bytes]:

@@ -30,7 +30,7 @@ Status = Literal["no sign", "shifted", "broken"]
 # The history keeps the latest batches that make about this many rows.
 _HISTORY_ROWS = 20_000
 _LEAST_HISTORY = 20
-_MOST_MARKS = 20_000
+_MOST_MARKS = 40_000
 _LARGEST_LOG = 700
 _COLUMNS = (
     *("batch", "name", "has_labels", "rate", "subgroup", "side", "bound", "trials"),
@@ -207,7 +207,7 @@ class Monitor:
                 f"{len(counted.rows):,}."
             )
         self._set_baseline(baseline)
-        state.unlabelled.marks = dict.fromkeys(sorted(memory.marks(counted.hashes, None)), 0)
+        state.unlabelled.marks = dict.fromkeys(sorted(_marks(counted, False, None)), 0)
         state.assumed = self._assumed(assume, state)
 
     def save(self, path: files.PathLike) -> None:
@@ -314,9 +314,10 @@ def is_same(first: Record, second: Record) -> bool:
 def _marks(counted: batches.Counted, has_labels: bool, name: str | None) -> set[str]:
     """A batch with labels is also known once they are corrected, or more of them have come."""
     if not has_labels:
-        return memory.marks(counted.hashes, name)
+        return memory.marks(counted.hashes, name) | memory.stretch_marks(counted.hashes)
     labelled = hashing.mix(counted.hashes + counted.outcomes.labels.astype(np.uint64))
     marks = memory.marks(labelled, name) | memory.marks(counted.hashes, None)
+    marks |= memory.stretch_marks(labelled)
     if counted.whole_hashes is not None:
         marks |= memory.marks(counted.whole_hashes, None)
     return marks
@@ -326,6 +327,6 @@ def _refuse_repeat(stream: Stream, marks: set[str]) -> None:
     if earlier := [stream.marks[mark] for mark in marks if mark in stream.marks]:
         what = f"batch {min(earlier)}" if min(earlier) else "the reference"
         raise PremiseError(
-            f"This batch repeats {what}, or begins with its rows. Rows that count twice raise false "
+            f"This batch repeats {what}, or a part of it. Rows that count twice raise false "
             "alarms, so pass only new rows, or the newly labelled rows alone."
         )

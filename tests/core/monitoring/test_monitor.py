@@ -225,6 +225,24 @@ def test_a_batch_counts_once_without_labels_and_once_with_them(rng):
     pd.testing.assert_frame_equal(monitor.history, before)
 
 
+def test_a_sliding_window_is_refused(rng):
+    monitor, (answers, labels) = Monitor(of_answers(rng)), answered(rng, 8000)
+    monitor.update(answers[:7000], labels[:7000])
+    with pytest.raises(PremiseError, match="repeats batch 1"):
+        monitor.update(answers[1000:], labels[1000:])
+
+
+def test_the_order_within_a_batch_decides_nothing(rng):
+    certificate, (logits, labels) = of_logits(rng), scored(rng)
+    found = set()
+    for key in (np.zeros(1000), labels, logits.argmax(axis=1) == labels, logits.max(axis=1)):
+        monitor, order = Monitor(certificate), np.argsort(key, kind="stable")
+        monitor.update(logits[order], labels[order])
+        monitor.update(logits[order])
+        found.add(tuple(monitor.history["evidence"]))
+    assert len(found) == 1
+
+
 def test_plain_batches_may_repeat_by_chance_unless_they_have_one_name(rng):
     monitor = Monitor(of_answers(rng))
     for name in (None, None, "Monday", "Tuesday"):
