@@ -19,6 +19,7 @@ from keras_gibbs_core.claims import cutoffs, weighting
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import loss_values
+from keras_gibbs_core.claims.risks.class_means import ClassMean
 from keras_gibbs_core.claims.risks.kinds import Risk
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.claims.statements import Statement
@@ -136,6 +137,20 @@ def for_its_classes(plan: Plan, labels: np.ndarray) -> Plan:
             "random sample of all rows, or ask for recall or the false-positive rate."
         )
     return msgspec.structs.replace(plan, rates=tuple(r for r in plan.rates if r not in mixed))
+
+
+def check_classes(plan: Plan, examined: Examined) -> None:
+    """Raise if a mean is over the classes that these rows happen to have, and there may be more."""
+    means = [name for name, risk in plan.risks().items() if isinstance(risk, ClassMean)]
+    outputs = examined.replies[0].outputs
+    if not means or outputs.scores is not None or outputs.classes or examined.classes.is_declared:
+        return
+    if rare := np.count_nonzero(np.bincount(examined.labels) == 1):
+        raise PremiseError(
+            f"`{means[0]}` is a mean over all classes, and only the labels say which there are. "
+            f"{rare:,} of them have a single row, so others may have none. List all classes with "
+            "`classes=` (--class)."
+        )
 
 
 def unseen_rows(examined: Examined, assumed: Sequence[str]) -> np.ndarray | None:

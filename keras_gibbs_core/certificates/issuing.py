@@ -89,6 +89,7 @@ def certify_held_out(
         examined.classes.refuse_renumbered(sample.labels)
     plan = request.plan(examined.classes, sample.by, has_old=old is not None)
     plan = counting.for_its_classes(plan, examined.labels)
+    counting.check_classes(plan, examined)
     outcomes = examined.outcomes(plan, request.losses)
     if "unseen" not in assumed:
         new.refuse_rows_that_chose_its_cutoff(sample, outcomes, "The model")

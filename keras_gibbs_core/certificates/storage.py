@@ -104,6 +104,8 @@ def unpack(folder: Path) -> Stored:
         raise VerificationError(
             f"A {record.provenance.method} certificate holds its own weights, and no {MODEL}."
         )
+    if record.model.is_recorded and model_file:
+        raise VerificationError(f"A certificate of recorded predictions holds no {MODEL}.")
     _check_names(record, set(arrays))
     return Stored(record, arrays, model_file, conventions)
 

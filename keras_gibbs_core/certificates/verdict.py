@@ -31,7 +31,7 @@ class Verification:
         about: the label, the classes and the rows that were counted.
         choices: each of the issuer's choices, by name and value. Judge whether they are fair.
         cautions: choices that could make the guarantee misleading.
-        unchecked: the rates of which some statement was not counted again, for lack of its input.
+        unchecked: the rates of which some statement was not counted again from the verifier's input.
         recounted_statements: how many statements were counted again, from a model or its answers.
     """
 
@@ -64,10 +64,19 @@ class Verification:
 
 
 def verification_of(
-    record: Record, findings: Findings, covered: Set[recount.Key], *, was_run: bool
+    record: Record,
+    findings: Findings,
+    covered: Set[recount.Key],
+    *,
+    was_run: bool,
+    has_answers: bool,
 ) -> Verification:
-    """`covered` are the statements that were counted again. `was_run` says that the model was."""
+    """`covered` are the statements that were counted again. `was_run` says that the model was.
+
+    Without `has_answers`, any count is of answers that the certificate itself holds.
+    """
     left = [each for each in record.statements if recount.key(each) not in covered]
+    unchecked = left if has_answers else record.statements
     checked = [
         *findings.checked,
         "Every share of δ, and every bound on a share, follows from its count.",
@@ -81,6 +90,7 @@ def verification_of(
         start, depth = "Verified guarantee", "the model was run on every row"
     else:
         start, depth = "Verified from recorded answers only", "no model was run"
+        depth += "" if has_answers else ", and the answers are the certificate's own"
         trusted.append("The recorded answers are the model's.")
     clauses = [depth, *dict.fromkeys(findings.depth)]
     if covered:
@@ -111,7 +121,7 @@ def verification_of(
         about=tuple(about(record)),
         choices=tuple(choices(record)),
         cautions=(*findings.cautions, *cautions(record)),
-        unchecked=tuple(dict.fromkeys(each.rate for each in left)),
+        unchecked=tuple(dict.fromkeys(each.rate for each in unchecked)),
         recounted_statements=len(covered),
     )
 

@@ -127,7 +127,8 @@ def check(
         raise VerificationError(f"The certificate is void. {error}") from None
     _check_files(certificate, path, examined, findings)
     was_run = new is not None and not record.model.is_recorded
-    return verification_of(_as_found(record, examined), findings, covered, was_run=was_run)
+    found = _as_found(record, examined)
+    return verification_of(found, findings, covered, was_run=was_run, has_answers=new is not None)
 
 
 def _check_size(record: Record, rows: int) -> None:
@@ -283,12 +284,16 @@ def _recount(
     if not provenance.TRAINS:
         counting.check_independence(sample, assumed, outcomes)
     if examined.models and not provenance.TRAINS:
+        counting.check_classes(plan, examined)
         counting.check_labelling(examined, assumed)
     findings.checked.append("The rows show nothing against the premises that were not overruled.")
     if count is None:
         return set()
     if count.rows.size < len(sample):
         findings.trusted.append("The rows were not put in an order that steers which are counted.")
+    if record.rows.groups and record.rows.groups.only_new:
+        findings.depth.append("the model's own record of the groups that it met chose the rows")
+        findings.trusted.append("That record leaves out no group for being a hard one.")
     if outcomes is None:
         same("counted rows", record.error.trials, len(count.rows))
         return set()
@@ -330,12 +335,12 @@ def _check_files(
     folder = storage.locate(path)
     root = folder if path.is_file() else path
     probe = examined.replies[0].probe if examined.replies else None
-    predictor = certificate.shipped.predictor if certificate.shipped else None
+    # The files are compared with the model that was counted, which `model=` may have named.
+    predictor = examined.models[0].predictor if certificate.shipped else None
     known = certificate.framework.check_companions(
         root, certificate.record, predictor, probe and probe.x, findings
     )
-    own = storage.FILES if predictor else (storage.RECORD, storage.ARRAYS)
-    others = _others(root, known | {folder / name for name in own})
+    others = _others(root, known | {folder / storage.RECORD, folder / storage.ARRAYS})
     if others:
         names = quoted(str(each.relative_to(root)) for each in others)
         findings.trusted.append(f"The certificate says nothing of these files: {names}.")
@@ -351,12 +356,15 @@ def _others(folder: Path, known: set[Path]) -> list[Path]:
 
 
 def _as_found(record: Record, examined: Examined) -> Record:
-    """The verifier's own file says which rows lack a label, and which spellings were merged."""
-    sample = examined.sample
+    """The verifier's own rows name the groups, the rows without a label and the merged spellings."""
+    sample, groups = examined.sample, record.rows.groups
+    if groups and sample.groups and sample.groups.by:
+        groups = msgspec.structs.replace(groups, by=sample.groups.by)
     classes = stated_classes(record.plan.classes, record.model)
     merged = classes.merged(sample.labels) if classes else ()
     rows = msgspec.structs.replace(
         record.rows,
+        groups=groups,
         unlabelled=sample.unlabelled or record.rows.unlabelled,
         merged=merged or record.rows.merged,
     )

@@ -12,6 +12,7 @@ from keras_gibbs_core.predictors.rules import AnyRule, Largest, ShortList, Thres
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.records import Fraction, Size, Strict
 from keras_gibbs_core.samples.subgroups import MAX_SUBGROUPS, Subgrouping, subgroup_names
+from keras_gibbs_core.tables.meaning import spelling
 
 CLASS_ERROR = "class_error"
 MAX_CLASSES = 100_000
@@ -73,6 +74,8 @@ class Plan(Strict, frozen=True, kw_only=True):
         for field, values in (("classes", self.classes), ("rates", self.rates), ("by", names)):
             if len(set(values)) != len(values):
                 raise ValueError(f"`{field}` names something twice")
+        if any(len(set(map(spelling, each.values))) != len(each.values) for each in self.by):
+            raise ValueError("`by` names a subgroup twice, in two spellings")
         if len(names) > MAX_SUBGROUPS:
             raise ValueError(f"`by` has more than {MAX_SUBGROUPS} subgroups")
         if self.positive is not None and self.positive not in self.classes:
@@ -92,6 +95,12 @@ class Plan(Strict, frozen=True, kw_only=True):
             option = "threshold" if self.require is None else f"require={self.require.rate}"
             raise ValueError(
                 f"`{option}` is for a binary model, and this one has {len(self.classes)} classes."
+            )
+        if self.losses and self.require and self.rule.CHANGES_ANSWERS:
+            raise ValueError(
+                f"The loss {self.losses[0].name!r} was worked out before `require` chose a cut-off, "
+                "so it is not the loss of the certified answers. Use `costs=` (--costs), or choose "
+                "the cut-off on other rows and work the loss out for that one."
             )
         for name, risk in self.risks().items():
             if "positive" in risk.needs and self.positive is None:

@@ -33,4 +33,6 @@ def read(
         arrays, row_arrays = old_arrays.upgraded(record, arrays)
     if record.issued_as not in _CONVENTIONS:
         raise ValueError(f"`issued_as` is {record.issued_as}, which is no earlier format.")
+    if record.issued_as is not None:
+        records.check_plan(record.plan)
     return record, arrays, _CONVENTIONS[record.issued_as](row_arrays)

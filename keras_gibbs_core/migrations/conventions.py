@@ -1,5 +1,6 @@
 """How releases 0.1.0 and 0.2.0 read, hashed and counted a certificate's rows."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from keras_gibbs_core.migrations import arrays, digests, outcomes
 from keras_gibbs_core.migrations.records import DIFFERENCE
 from keras_gibbs_core.predictors.outputs import answers_of
 from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import finite_numbers
@@ -29,7 +31,7 @@ from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.subgroups import Subgroups
-from keras_gibbs_core.tables.meaning import word
+from keras_gibbs_core.tables.meaning import spelling, word
 from keras_gibbs_core.tables.options import key
 
 
@@ -51,6 +53,7 @@ class _Released(Conventions):
         groups = _merged_groups(record, sample.groups)
         # They also let a file's numbers stand for the classes. The fingerprint settles whether they do.
         labels = dataclasses.replace(_respelt(sample.labels, classes), is_literal=False)
+        _refuse_untold_merging(record, sample.labels, labels)
         return dataclasses.replace(sample, x=x, labels=labels, by=by, groups=groups)
 
     def fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
@@ -71,6 +74,10 @@ class _Released(Conventions):
         raise NotImplementedError
 
     def completed(self, record: Record, sample: Sample, trusted: list[str]) -> Sample:
+        trusted.append(
+            f"It was issued in format {record.issued_as}, which reads '042' as '42' and 'a_b' as "
+            "'a b'. Answers and subgroups that differ only in that way mean the same."
+        )
         groups, by = sample.groups, sample.by
         if groups is None and record.rows.groups and "groups" in self.row_arrays:
             groups = arrays.stored_groups(self.row_arrays, len(sample), None)
@@ -184,6 +191,21 @@ def _respelt(labels: Labels, names: Sequence[str]) -> Labels:
     spellings = {value: known[_merged(value)] for value in lacking}
     values = tuple(spellings.get(value, value) for value in labels.values)
     return dataclasses.replace(labels, values=values)
+
+
+def _refuse_untold_merging(record: Record, given: Labels, respelt: Labels) -> None:
+    """An error between two labels that became one is not counted, so the claim must name them."""
+    spellings = collections.defaultdict(set)
+    for before, after, rows in zip(given.values, respelt.values, given.counts, strict=True):
+        if rows:
+            spellings[spelling(after)].add(spelling(before))
+    told = [set(map(spelling, each)) for each in record.rows.merged]
+    for found in spellings.values():
+        if len(found) > 1 and not any(found <= each for each in told):
+            raise VerificationError(
+                f"The certificate counts the labels {quoted(sorted(found))} as one class, and does "
+                "not say so."
+            )
 
 
 def _respelt_answers(x: Any, names: Sequence[str]) -> Any:

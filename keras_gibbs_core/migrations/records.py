@@ -18,7 +18,7 @@ from keras_gibbs_core.certificates.record import (
 from keras_gibbs_core.claims.plan import CLASS_ERROR, MAX_CLASSES, Plan, Requirement
 from keras_gibbs_core.claims.statements import Statement, error_statement
 from keras_gibbs_core.migrations.arrays import stored_groups
-from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest, Threshold
+from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest, ShortList, Threshold
 from keras_gibbs_core.provenance.compression.provenance import Compression
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.evidence import same
@@ -35,7 +35,23 @@ from keras_gibbs_core.samples.subgroups import Subgrouping
 from keras_gibbs_core.tables.options import Options
 
 DIFFERENCE = "error_difference"
+_RATES = {
+    "error",
+    "recall",
+    "false_positive_rate",
+    "precision",
+    "negative_predictive_value",
+    "answered_error",
+    "answered_share",
+    DIFFERENCE,
+}
 _OneScore = Literal["logit", "probability"]
+
+
+def check_plan(plan: Plan) -> None:
+    """The earlier conventions are sound only for what the releases could state."""
+    if not set(plan.rates) <= _RATES or plan.sides != "one" or isinstance(plan.rule, ShortList):
+        raise ValueError("The certificate states what its format, an earlier one, could not.")
 
 
 def upgraded(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Record:

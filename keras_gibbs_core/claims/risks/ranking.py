@@ -9,6 +9,9 @@ from keras_gibbs_core.bounds.auc import auc
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Limit, Risk, Side, Tally
 
+# Of the room for rounding. Scores that were rounded to neighbouring steps keep their order.
+_NEARLY_ALL = 0.99
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Auc(Risk):
@@ -16,8 +19,10 @@ class Auc(Risk):
         scores = outcomes.predictions.needed_scores("`auc`")
         values = scores.map(lambda rows: scores.probabilities(rows)[:, outcomes.positive])
         is_positive = outcomes.labels == outcomes.positive
-        # A row without a score takes the end that is worst for the claim.
-        worst = np.where(is_positive == (side == "at least"), -1.0, 2.0)
+        # A rounded score moves the way that is worst for the claim, and a missing one to that end.
+        is_lowered = is_positive == (side == "at least")
+        values = values + np.where(is_lowered, -_NEARLY_ALL, _NEARLY_ALL) * scores.room(values, 0.0)
+        worst = np.where(is_lowered, -1.0, 2.0)
         tolerance = np.broadcast_to(outcomes.predictions.tolerance, len(values))
         return np.where(np.isnan(values), worst, values), is_positive, tolerance
 

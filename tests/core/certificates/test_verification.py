@@ -16,13 +16,12 @@ from keras_gibbs_core.claims.request import Request
 def issued(rows, tmp_path_factory):
     """A certificate with a statement of every kind, and all that its recount needs."""
     extras = {"by": rows.region, "against": rows.old, "groups": rows.customer}
-    loss = core.Loss("delay", rows.delay, maximum=3)
-    options = {"positive": "leave", "rates": ["auc", loss], "require": {"recall": 0.7}}
+    options = {"positive": "leave", "rates": ["auc"], "require": {"recall": 0.7}}
     folder = tmp_path_factory.mktemp("issued")
     core.certify_predictions(rows.labels, rows.score, per_class=True, **options, **extras).save(
         folder
     )
-    return folder, extras | {"losses": [loss]}
+    return folder, extras
 
 
 def fields_of(folder):
@@ -100,7 +99,7 @@ def test_a_malformed_record_is_only_ever_a_verification_error(issued, tmp_path):
 
 def test_what_lacks_its_input_is_named_as_not_recounted(rows, issued):
     result = core.verify(issued[0], rows.score, rows.labels, groups=rows.customer)
-    assert {"error_difference", "delay"} <= set(result.unchecked)
+    assert "error_difference" in result.unchecked
     assert "were not recounted" in result.headline
     assert "[not recounted]" in next(each for each in result.statements if "north" in each)
 
@@ -130,6 +129,35 @@ def test_a_model_file_that_the_record_does_not_list_is_refused(rows, issued, tmp
     (folder / "model.keras").write_text("x")
     with pytest.raises(core.VerificationError, match="does not list it"):
         core.verify(folder, None, rows.labels)
+
+
+def test_a_loss_is_recounted_from_the_verifiers_own_values(rows, tmp_path):
+    loss, larger = (core.Loss("delay", v, maximum=6) for v in (rows.delay, 2 * rows.delay))
+    core.certify_predictions(rows.labels, rows.old, rates=[loss]).save(tmp_path)
+    assert core.verify(tmp_path, rows.old, rows.labels).unchecked == ("delay",)
+    assert core.verify(tmp_path, rows.old, rows.labels, losses=[loss]).unchecked == ()
+    with pytest.raises(core.VerificationError, match="`delay` differs"):
+        core.verify(tmp_path, rows.old, rows.labels, losses=[larger])
+
+
+def test_two_spellings_of_a_subgroup_cannot_shift_the_rows_of_the_others(issued, tmp_path):
+    forged = with_value(fields_of(issued[0]), ("plan", "by", 0, "values", 1), "NORTH")
+    with pytest.raises(core.VerificationError, match="two spellings"):
+        core.load_certificate(forge(forged, tmp_path))
+
+
+def test_the_claim_names_the_groups_as_the_verifier_does(rows, issued, tmp_path):
+    forged = with_value(fields_of(issued[0]), ("rows", "groups", "by"), "'hospital'")
+    groups = pd.Series(rows.customer, name="customer")
+    result = core.verify(forge(forged, tmp_path), rows.score, rows.labels, groups=groups)
+    assert "(by 'customer')" in result.claim
+
+
+def test_recorded_predictions_vouch_for_no_model_file(issued, tmp_path):
+    for name, content in storage.pack_fields(fields_of(issued[0]), {}, b"a model").items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(core.VerificationError, match="recorded predictions holds no"):
+        core.load_certificate(tmp_path)
 
 
 def test_an_overruled_premise_is_in_the_first_line_and_cannot_be_dropped(tmp_path):

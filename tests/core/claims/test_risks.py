@@ -175,3 +175,27 @@ def test_a_doubt_counts_against_the_claim_however_another_machine_settles_it(bro
 def test_bad_requests_get_a_message_that_names_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         core.certify_predictions(PETS[Y], PETS[ANSWERS], **options)
+
+
+def test_a_loss_cannot_be_about_a_cut_off_that_is_still_to_be_chosen():
+    reviews = core.Loss("reviews", SAYS, maximum=1)
+    with pytest.raises(ValueError, match="before `require` chose"):
+        core.certify_predictions(LEAVES, SCORES, rates=[reviews], require={"recall": 0.7})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ties_that_rounding_made_count_against_either_side_of_the_auc(sign):
+    generator = np.random.default_rng(0)
+    labels = generator.random(1000) < 0.3
+    scores = special.expit(generator.normal(size=1000) + 2 * sign * labels - 7 - sign / 2)
+    cert = core.certify_predictions(labels, scores.round(2), rates=["auc"], sides="both")
+    assert cert.bound("auc") < stats.norm.cdf(sign * 2**0.5) < cert.bound("auc", side="at most")
+
+
+def test_a_mean_over_classes_needs_their_list_where_the_rows_may_lack_some():
+    labels = np.random.default_rng(0).zipf(1.5, 600).clip(max=500)
+    answers = np.where(labels <= 20, labels, 1)
+    with pytest.raises(core.PremiseError, match="List all classes"):
+        core.certify_predictions(labels, answers, rates=["balanced_accuracy"])
+    cert = core.certify_predictions(labels, answers, rates=["macro_f1"], classes=range(1, 501))
+    assert cert.bound("macro_f1") < 20 / 500

@@ -76,7 +76,8 @@ def test_what_the_verifier_lacks_comes_from_the_certificate_and_is_named_as_trus
     result = core.verify(FUNCTION, X, Y)
     assert (result.error_bound, result.recounted) == (0.18608339226606693, False)
     assert result.headline.startswith("Verified from recorded answers only")
-    for word in ("stored groups", "stored subgroups", "recorded answers"):
+    assert "error" in result.unchecked  # so its own answers meet no expectation
+    for word in ("stored groups", "stored subgroups", "recorded answers", "format 2"):
         assert word in " ".join(result.trusted)
     assert core.verify(FUNCTION, X, Y, model=ISSUERS["model"]).unchecked == ("error_difference",)
 
@@ -110,7 +111,7 @@ def test_saving_again_leaves_every_row_out_and_keeps_the_conventions(tmp_path):
 
 
 def test_stored_answers_of_a_dataset_are_counted_in_any_order():
-    assert core.verify(STORED / "more_v2/dataset", X[::-1], Y[::-1]).unchecked == ()
+    assert core.verify(STORED / "more_v2/dataset", X[::-1], Y[::-1]).recounted_statements > 0
 
 
 @pytest.mark.parametrize(
@@ -137,4 +138,23 @@ def test_a_frame_of_format_1_may_hold_its_whole_numbers_as_floats():
     table = pd.read_csv(STORED / "runs_v1/new.csv")
     x = table[["visits", "spend"]].astype(float)
     result = core.verify(STORED / "runs_v1/function", x, table["renewed"] == "yes")
-    assert (result.error_bound, result.unchecked) == (0.32552478942579804, ())
+    assert (result.error_bound, result.recounted_statements) == (0.32552478942579804, 1)
+
+
+def test_a_new_kind_of_statement_cannot_borrow_the_earlier_conventions(tmp_path):
+    scores = ROWS.filter(regex="^p").to_numpy()
+    core.certify_predictions(ROWS["label"], scores, require={"coverage": 0.8}).save(
+        tmp_path / "new"
+    )
+    forged = rewritten(tmp_path / "new", tmp_path, lambda fields, _: fields.update(issued_as=2))
+    with pytest.raises(VerificationError, match="an earlier one, could not"):
+        core.load_certificate(forged)
+
+
+def test_labels_count_as_one_class_only_if_the_claim_says_so(tmp_path):
+    rows = ROWS[ROWS["code"] != "NA"]
+    labels = rows["code"].mask((rows["code"] == "01") & (rows.index % 2 == 0), "001")
+    with pytest.raises(VerificationError, match="'001', '01' as one class"):
+        core.verify(ODD / "codes", rows["answer"], labels)
+    told = rewritten(ODD / "codes", tmp_path, lambda f, _: f.update(merged_labels=[["001", "01"]]))
+    assert "as one class" in core.verify(told, rows["answer"], labels).claim
