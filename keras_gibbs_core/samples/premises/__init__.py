@@ -4,6 +4,7 @@
 |---|---|---|
 | `independent` | an id that repeats | `ids` |
 | | copies beyond chance | `copies` |
+| | rows that are nearly copies | `near_copies` |
 | | neighbouring rows that are alike | `order` |
 | | a row number that gives the labels away | `serials` |
 | `unseen` | rows or groups that the model is known to have met | `unseen` |
@@ -17,7 +18,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.samples.premises import copies, ids, labelling, order, serials
+from keras_gibbs_core.samples.premises import copies, ids, labelling, near_copies, order, serials
 from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
 from keras_gibbs_core.samples.premises.traits import Traits
 from keras_gibbs_core.samples.sample import Sample
@@ -61,8 +62,9 @@ def check_counted(
     traits = Traits.of(sample, outcomes or {}, sort_keys)
     if not sample.is_recorded:
         serials.check(traits)
-    ids.check_unnamed(traits, sample.is_recorded)
-    order.check(traits)
+    ids.check_unnamed(traits)
+    order.check(traits, sample)
+    near_copies.check(traits)
 
 
 def _grouped(sample: Sample, may_group: bool) -> Sample:

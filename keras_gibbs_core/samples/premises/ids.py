@@ -13,20 +13,21 @@ import pandas as pd
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
-from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits
+from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, rows_to_check, shuffled
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name, names_people
 from keras_gibbs_core.tables.options import key
 
-# A column with no more values than this holds categories, unless it is named like `patient_id`.
+# A column with no more values than this holds categories, unless it is named like `patient_id`,
+# or like another id while its rows are much alike.
 _FEW_VALUES = 20
 _LEAST_SHARE = 0.01
 _MOST_ROWS_EACH = 100
 _MOST_CANDIDATES = 30
 _HEAD = 2000
-_PAIRS_EACH = 3
+_PAIRS_EACH = 8
 # Rows that share a value are alike if they are this much closer than the controls.
-_ALIKE_IF_NAMED = 0.9
+_SOMEWHAT_ALIKE = 0.9
 _ALIKE = 0.5
 _SAME = 0.05
 
@@ -38,13 +39,14 @@ def find_named(sample: Sample) -> Dependence | None:
         if is_nested or column.dropna().is_unique:
             continue
         distinct = column.nunique()
-        is_people = names_people(name)
-        if distinct <= (1 if is_people and key(name).endswith("id") else _FEW_VALUES):
+        if distinct < 2:
             continue
+        has_few_values = distinct <= _FEW_VALUES
+        is_people = names_people(name) and (key(name).endswith("id") or not has_few_values)
         groups = Groups.of(column, may_be_blank=True)
         if sample.groups and sample.groups.joined(groups).count == sample.groups.count:
             continue
-        if is_people or _ties_rows(name, groups, sample):
+        if is_people or _ties_rows(name, groups, sample, has_few_values):
             return Dependence(
                 groups,
                 f"The id {name!r} repeats: it has {distinct:,} values in {len(column):,} rows.",
@@ -62,28 +64,23 @@ def _named_columns(sample: Sample) -> Iterator[tuple[str, pd.Series]]:
             yield from ((str(name), column) for name, column in named if is_id_name(str(name)))
 
 
-def _ties_rows(name: str, groups: Groups, sample: Sample) -> bool:
+def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) -> bool:
     """`id` also repeats where two files were joined, and `store_id` may say little about a row."""
     traits = Traits.of(sample, {})
-    rows = np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
-    pairs = _sharing(Trait("", groups.codes[rows[: len(traits)]], is_text=True))
+    trait = Trait("", groups.codes[rows_to_check(sample)], is_text=True)
+    pairs = _sharing(trait)
+    if has_few_values:
+        facts = [each for each in traits.facts if each.name != name]
+        is_alike = max(pairs.ratio([traits.labels]), pairs.ratio(facts)) < _ALIKE
+        return is_alike and trait.distinct > 2 * traits.labels.distinct
     probes = [each for each in traits.probes if each.name != name]
-    return min(pairs.ratio([traits.labels]), pairs.ratio(probes)) < _ALIKE_IF_NAMED
+    return min(pairs.ratio([traits.labels]), pairs.ratio(probes)) < _SOMEWHAT_ALIKE
 
 
-def check_unnamed(traits: Traits, is_recorded: bool) -> None:
-    candidates = (each for each in traits.columns if _may_be_id(each, traits.labels.distinct))
+def check_unnamed(traits: Traits) -> None:
+    candidates = (each for each in traits.columns if _may_be_id(each, traits))
     for trait in itertools.islice(candidates, _MOST_CANDIDATES):
-        pairs = _sharing(trait)
-        labels = pairs.ratio([traits.labels])
-        if labels >= _ALIKE:
-            continue
-        # A tree gives all rows of a leaf one score, but only copies are then all right or all wrong.
-        if is_recorded and trait.is_feature and pairs.ratio([traits.errors]) >= _SAME:
-            continue
-        probes = [each for each in traits.probes if each is not trait]
-        features = pairs.ratio(probes) if probes else 0.0
-        if features < _ALIKE_IF_NAMED and features * labels < _ALIKE**2:
+        if _marks_relatives(trait, traits):
             raise refusal(
                 "independent",
                 f"Rows that share a value of {trait.name!r} are far more alike than other rows, as "
@@ -92,12 +89,42 @@ def check_unnamed(traits: Traits, is_recorded: bool) -> None:
             )
 
 
-def _may_be_id(trait: Trait, classes: int) -> bool:
+def _marks_relatives(trait: Trait, traits: Traits) -> bool:
+    """Whether rows that share a value are alike in both labels and columns, and much so in all."""
+    pairs = _sharing(trait)
+    labels = pairs.ratio([traits.labels])
+    if labels >= _SOMEWHAT_ALIKE:
+        return False
+    # A tree gives all rows of a leaf one score, but only copies are then all right or all wrong.
+    if traits.is_recorded and trait.is_feature and pairs.ratio([traits.errors]) >= _SAME:
+        return False
+    columns = pairs.ratio([each for each in traits.facts if each is not trait], pooled=True)
+    # An amount that is mostly 0 may settle the label where it is not, and ties nothing by that.
+    if _is_mostly_one_number(trait):
+        return columns < _ALIKE
+    if labels < _ALIKE:
+        probes = [each for each in traits.probes if each is not trait]
+        columns = min(columns, pairs.ratio(probes) if probes else 0.0)
+    return columns < _SOMEWHAT_ALIKE and columns * labels < _ALIKE**2
+
+
+def _is_mostly_one_number(trait: Trait) -> bool:
+    if trait.is_text:
+        return False
+    present = trait.ranks[~pd.isna(trait.values)]
+    return bool(np.bincount(present).max() > len(present) / 2)
+
+
+def _may_be_id(trait: Trait, traits: Traits) -> bool:
     """A column with about as many values as there are classes may hold answers, or class names."""
-    if len(pd.unique(trait.values[:_HEAD])) < _FEW_VALUES or trait.distinct <= 2 * classes:
+    if len(pd.unique(trait.values[:_HEAD])) < _FEW_VALUES:
         return False
     rows = len(trait.values)
-    return rows / _MOST_ROWS_EACH <= trait.distinct <= (1 - _LEAST_SHARE) * rows
+    # A feature whose values have very many rows each holds categories.
+    is_dropped = not (trait.is_feature or traits.is_recorded)
+    if not is_dropped and trait.distinct < rows / _MOST_ROWS_EACH:
+        return False
+    return 2 * traits.labels.distinct < trait.distinct <= (1 - _LEAST_SHARE) * rows
 
 
 def _sharing(trait: Trait) -> Pairs:
@@ -105,9 +132,8 @@ def _sharing(trait: Trait) -> Pairs:
 
     Rows with the same measurement are no more alike than rows with the next one.
     """
-    # A fixed shuffle keeps the order of the file out of which rows are paired.
-    shuffled = np.random.Generator(np.random.Philox(0)).permutation(len(trait.ranks))
-    order = shuffled[np.argsort(trait.ranks[shuffled], kind="stable")]
+    rows = shuffled(len(trait.ranks))
+    order = rows[np.argsort(trait.ranks[rows], kind="stable")]
     ranks = trait.ranks[order]
     counts = np.bincount(ranks)
     starts = np.cumsum(counts) - counts

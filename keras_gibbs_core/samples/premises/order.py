@@ -4,14 +4,20 @@ Independent rows may be sorted, by their label or by any column. So neighbours a
 within the stretches on which the sorted columns are constant, and with rows a little farther on.
 """
 
+import itertools
 import re
+from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core import randomness
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.premises import serials
 from keras_gibbs_core.samples.premises.refusal import GROUP_THEM, refusal
-from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits
+from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, rows_to_check
+from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.kinds import is_id_name
 from keras_gibbs_core.tables.options import key
 
 # Neighbours are alike if they are this much closer than the controls. A mild likeness passes: one
@@ -19,34 +25,116 @@ from keras_gibbs_core.tables.options import key
 _ALIKE_FEATURES = 0.72
 _ALIKE_OUTCOMES = 0.85
 _FEW_VALUES = 100
-_MOST_KEYS = 8
+_MOST_KEYS = 32
+_MOST_PERIOD = 256
+_NEARLY_ALL = 0.9
+# Controls lie this share of a stretch farther on, or else this many rows.
+_FAR = 0.05
+_NEAR = 4
+_MOST_CLOCKS = 2
 _HEAD = 256
-_TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame)")
+_TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame|day|week|at)")
 
 
-def check(traits: Traits) -> None:
-    pairs = _neighbours(_stretches(traits))
-    found = [each.name for each in traits.outcomes if pairs.ratio([each]) < _ALIKE_OUTCOMES]
-    found += ["features"] if pairs.ratio(traits.probes) < _ALIKE_FEATURES else []
+def check(traits: Traits, sample: Sample) -> None:
+    _refuse(_alike(traits), "")
+    # Shuffling does not make rows independent, and a time, an id or a file's name undoes it.
+    for name, times in itertools.islice(_clocks(traits, sample), _MOST_CLOCKS):
+        if (np.diff(times) < 0).any():
+            restored = traits.take(np.argsort(times, kind="stable"))
+            # A name such as `beagle_12.jpg` may tell the label and the answer of independent rows.
+            found = _alike(restored) if _is_time(name) else _alike_in_facts(restored)
+            _refuse(found, f" in the order of {name!r}")
+
+
+def _refuse(found: list[str], where: str) -> None:
     if found:
         raise refusal(
             "independent",
-            f"Neighbouring rows are far more alike than chance allows, in their {' and '.join(found)}, "
-            "as one patient's visits or the steps of a time series are.",
+            f"Neighbouring rows{where} are far more alike than chance allows, in their "
+            f"{' and '.join(found)}, as one patient's visits or the steps of a time series are.",
             f"{GROUP_THEM}. For a time series, group by periods that outlast its memory",
         )
 
 
-def _stretches(traits: Traits) -> np.ndarray:
-    """Number the runs of rows that agree in the columns by which the sample is sorted."""
+def _alike(traits: Traits) -> list[str]:
+    """What neighbours are alike in."""
+    *earlier, stretches = _stretches(traits)
+    pairs = _neighbours(stretches, 1, _FAR)
+    found = [each.name for each in traits.outcomes if pairs.ratio([each]) < _ALIKE_OUTCOMES]
+    found += ["features"] if pairs.ratio(traits.probes) < _ALIKE_FEATURES else []
+    if found:
+        return found
+    # Other neighbours count only if both their labels and their features are alike.
+    others = [_neighbours(stretches, step, _FAR)] if (step := _period(traits)) > 1 else []
+    if earlier and stretches[-1] > _NEARLY_ALL * len(traits):
+        # The last key may grow with time, as a mileage does. If it is a mere measurement, then the
+        # next row is hardly closer than the few after it.
+        others.append(_neighbours(earlier[-1], 1, 0))
+    for pairs in others:
+        labels = pairs.ratio([traits.labels])
+        if labels < _ALIKE_OUTCOMES and pairs.ratio(traits.facts) < _ALIKE_FEATURES:
+            return ["labels", "features"]
+    return []
+
+
+def _alike_in_facts(traits: Traits) -> list[str]:
+    pairs = _neighbours(_stretches(traits)[-1], 1, _FAR)
+    return ["features"] if pairs.ratio(traits.facts) < _ALIKE_FEATURES else []
+
+
+def _period(traits: Traits) -> int:
+    """How far on the most similar row tends to be, as where several series take turns."""
+    rows = np.arange(min(_HEAD, len(traits) // 2))
+    steps = np.arange(1, min(_MOST_PERIOD, len(traits) // 10) + 1)[:, None]
+    if not len(steps) or not traits.facts:
+        return 1
+    distances = sum(each.distances(rows, rows + steps).sum(axis=1) for each in traits.facts)
+    return int(np.argmin(distances)) + 1
+
+
+def _clocks(traits: Traits, sample: Sample) -> Iterator[tuple[str, np.ndarray]]:
+    """The columns that may tell in which order the rows came about, with each row's place."""
+    for trait in sorted(traits.columns, key=lambda each: not _is_time(each.name)):
+        is_named = _is_time(trait.name) or is_id_name(trait.name)
+        # A feature such as `wait_time` is a measurement.
+        if not (trait.is_text or (is_named and not trait.is_feature)):
+            continue
+        if trait.distinct <= max(_FEW_VALUES, 0 if _is_time(trait.name) else len(traits) / 2):
+            continue
+        if not trait.is_text:
+            yield trait.name, trait.ranks
+        elif (texts := _codes(trait, sample)) is not None:
+            yield trait.name, pd.factorize(texts, sort=True)[0]
+
+
+def _is_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(key(name)))
+
+
+def _codes(trait: Trait, sample: Sample) -> pd.Series | None:
+    """A column's texts if they hold digits, as dates and the names of files do."""
+    table = sample.x if trait.is_feature else sample.others
+    names = list(containers.column_names(table) or ())
+    if trait.name not in names:
+        return None
+    column = containers.as_plain(table).iloc[rows_to_check(sample), names.index(trait.name)]
+    has_digits = column.iloc[:_HEAD].astype(str).str.contains(r"\d").mean() > _NEARLY_ALL
+    return column.astype(str) if has_digits else None
+
+
+def _stretches(traits: Traits) -> list[np.ndarray]:
+    """Number the runs of rows that agree in none, one, two... of the columns that they are sorted by."""
     is_start = np.arange(len(traits)) == 0
+    stretches = [np.cumsum(is_start)]
     candidates = (traits.labels, *traits.columns, *traits.sort_keys, *traits.outcomes[1:])
     for _ in range(_MOST_KEYS):
         keys = (each for each in candidates if _is_key(each, is_start, traits))
         if (found := next(keys, None)) is None:
             break
         is_start[1:] |= np.diff(found.ranks) != 0
-    return np.cumsum(is_start)
+        stretches.append(np.cumsum(is_start))
+    return stretches
 
 
 def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
@@ -65,9 +153,8 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
         # Files that were each sorted may have been joined, so a value may have a few runs.
         return bool(changes < min(3 * (needed + 1), len(traits) / 4))
     # Time and row numbers are what dependent rows are sorted by.
-    is_measured = trait.is_feature and not (
-        _TIME.fullmatch(key(trait.name)) or serials.is_serial(trait)
-    )
+    may_be_feature = trait.is_feature or traits.is_recorded
+    is_measured = may_be_feature and not (_is_time(trait.name) or serials.is_serial(trait))
     is_fit = not trait.is_text and (is_measured or trait.distinct <= _FEW_VALUES)
     return is_fit and _is_monotone(trait.values, is_start)
 
@@ -78,12 +165,15 @@ def _is_monotone(values: np.ndarray, is_start: np.ndarray) -> bool:
     return not ((steps > 0).any() and (steps < 0).any())
 
 
-def _neighbours(stretches: np.ndarray) -> Pairs:
-    """Each row with the next, and with one about a twentieth of its stretch farther on."""
+def _neighbours(stretches: np.ndarray, step: int, reach: float) -> Pairs:
+    """Each row with the one a step on, and with one that is about `reach` of its stretch farther.
+
+    That is a whole number of steps too, so classes that take turns are no evidence.
+    """
     rows = np.arange(len(stretches))
     sizes = np.bincount(stretches)[stretches]
-    lags = np.maximum(2, sizes // 20) * (1 + randomness.uniforms(len(rows), "lags"))
-    controls = rows + lags.astype(int)
+    least = np.maximum(2 if reach else _NEAR, sizes * reach // step)
+    controls = rows + step * (least * (1 + randomness.uniforms(len(rows), "lags"))).astype(int)
     is_inside = controls < len(rows)
     is_inside[is_inside] = stretches[controls[is_inside]] == stretches[is_inside]
-    return Pairs.of(rows[is_inside], rows[is_inside] + 1, controls[is_inside])
+    return Pairs.of(rows[is_inside], rows[is_inside] + step, controls[is_inside])

@@ -11,6 +11,7 @@ from scipy import stats
 
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.kinds import is_id_name
 
 # The checks look at no more than this, so that they stay quick on any sample.
 MOST_ROWS = 100_000
@@ -43,12 +44,24 @@ class Trait:
         """How far apart pairs of rows are, from 0 to 1."""
         if self.is_text:
             return (self.values[first] != self.values[second]).astype(float)
-        return np.abs(self._quantiles[first] - self._quantiles[second])
+        return np.abs(self.quantiles[first] - self.quantiles[second])
 
     @functools.cached_property
-    def _quantiles(self) -> np.ndarray:
+    def quantiles(self) -> np.ndarray:
         counts = np.bincount(self.ranks)
         return ((np.cumsum(counts) - counts / 2) / len(self.ranks))[self.ranks]
+
+
+def rows_to_check(sample: Sample) -> np.ndarray:
+    """A sample's first rows, or the first row of each group."""
+    if sample.groups is None:
+        return np.arange(min(len(sample), MOST_ROWS))
+    return sample.groups.first_rows()[:MOST_ROWS]
+
+
+def shuffled(count: int) -> np.ndarray:
+    """A fixed shuffle, which keeps the order of a file out of which rows are looked at."""
+    return np.random.Generator(np.random.Philox(0)).permutation(count)
 
 
 def traits_of(blocks: list[hashing.Block], rows: np.ndarray, is_feature: bool) -> Iterator[Trait]:
@@ -71,11 +84,13 @@ class Traits:
     Attributes:
         outcomes: the label, and what else a guarantee counts, such as the model's errors.
         sort_keys: what else the rows may be sorted by. Whole numbers are classes.
+        is_recorded: whether the features are a model's predictions.
     """
 
     columns: list[Trait]
     outcomes: list[Trait]
     sort_keys: list[Trait]
+    is_recorded: bool
 
     @classmethod
     def of(
@@ -84,8 +99,7 @@ class Traits:
         outcomes: Mapping[str, np.ndarray],
         sort_keys: Sequence[np.ndarray] = (),
     ) -> "Traits":
-        rows = np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
-        rows = rows[:MOST_ROWS]
+        rows = rows_to_check(sample)
         columns = list(traits_of(sample.blocks, rows, is_feature=True))
         if sample.others is not None:
             others = hashing.blocks_of(sample.others.iloc[rows], len(rows))
@@ -95,6 +109,15 @@ class Traits:
             columns,
             [Trait(name, values[rows], True) for name, values in counted.items()],
             [Trait("", values[rows], values.dtype.kind != "f") for values in sort_keys],
+            sample.is_recorded,
+        )
+
+    def take(self, rows: np.ndarray) -> "Traits":
+        def taken(traits: list[Trait]) -> list[Trait]:
+            return [dataclasses.replace(each, values=each.values[rows]) for each in traits]
+
+        return Traits(
+            taken(self.columns), taken(self.outcomes), taken(self.sort_keys), self.is_recorded
         )
 
     def __len__(self) -> int:
@@ -112,10 +135,22 @@ class Traits:
     @functools.cached_property
     def probes(self) -> list[Trait]:
         """Some features that vary, evenly spaced."""
-        features = [each for each in self.columns if each.is_feature]
-        tried = features[:: math.ceil(len(features) / (2 * _MOST_PROBES)) or 1]
-        varying = [each for each in tried if each.distinct > 1]
-        return varying[:: math.ceil(len(varying) / _MOST_PROBES) or 1]
+        return _some([each for each in self.columns if each.is_feature])
+
+    @functools.cached_property
+    def facts(self) -> list[Trait]:
+        """Some columns that describe the rows themselves, which predictions and ids do not."""
+        if not self.is_recorded:
+            return [each for each in self.probes if not is_id_name(each.name)]
+        return _some(
+            [each for each in self.columns if not (each.is_feature or is_id_name(each.name))]
+        )
+
+
+def _some(columns: list[Trait]) -> list[Trait]:
+    tried = columns[:: math.ceil(len(columns) / (2 * _MOST_PROBES)) or 1]
+    varying = [each for each in tried if each.distinct > 1]
+    return varying[:: math.ceil(len(varying) / _MOST_PROBES) or 1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,8 +166,11 @@ class Pairs:
         step = math.ceil(len(rows) / _MOST_PAIRS) or 1
         return cls(rows[::step], relatives[::step], controls[::step])
 
-    def ratio(self, traits: list[Trait]) -> float:
-        """The relatives' distance over the controls', in the median column. 1 if chance explains it."""
+    def ratio(self, traits: list[Trait], *, pooled: bool = False) -> float:
+        """The relatives' distance over the controls', or 1 if chance explains it.
+
+        It is that of the median column, or with `pooled` that of all columns together.
+        """
         near = [each.distances(self.rows, self.relatives) for each in traits]
         far = [each.distances(self.rows, self.controls) for each in traits]
         ratios = [a.sum() / b.sum() for a, b in zip(near, far, strict=True) if b.any()]
@@ -142,4 +180,4 @@ class Pairs:
             _LEAST_Z
         ):
             return 1.0
-        return float(np.median(ratios))
+        return float(np.sum(near) / np.sum(far) if pooled else np.median(ratios))

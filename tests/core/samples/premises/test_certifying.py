@@ -113,3 +113,10 @@ def test_the_usual_data_sets_are_certified_in_the_order_of_their_files(name):
     fitted = linear_model.RidgeClassifier().fit(x[::2], y[::2])
     assert certify(fitted, x[1::2], y[1::2]).n == len(y) // 2
     assert core.certify_predictions(y[1::2], fitted.predict(x[1::2])).n == len(y) // 2
+
+
+def test_a_file_of_predictions_may_be_sorted_by_a_feature_that_it_keeps(tmp_path):
+    generator = np.random.default_rng(0)
+    income = np.sort(generator.normal(size=3000))
+    y = income + generator.normal(size=3000) > 0
+    assert certify_file(tmp_path, {"income": income, "y": y, "p": income > 0}, "answers").n == 3000

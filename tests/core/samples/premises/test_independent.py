@@ -55,6 +55,34 @@ def with_empty_forms(generator):
     return x, y
 
 
+def on_a_line(generator):
+    """Every column, and which of many classes a row has, follow from one number."""
+    at = generator.random(1500)
+    return pd.DataFrame({"a": at, "b": at**2, "c": np.sin(9 * at)}), (40 * at).astype(int)
+
+
+def many_tight_classes(generator):
+    y = generator.integers(100, size=1500)
+    return pd.DataFrame(
+        generator.normal(size=(100, 6))[y] + generator.normal(0, 0.02, (1500, 6))
+    ), y
+
+
+def with_telling_amount(generator):
+    """As with a census's capital gains, most rows have 0, and any other amount settles the label."""
+    step = np.where(generator.random(1500) < 0.8, 0, generator.integers(60, size=1500))
+    y = np.where(step > 0, step % 2, generator.integers(2, size=1500))
+    x = pd.DataFrame(generator.normal(size=(1500, 4)) + 1.5 * y[:, None], columns=list("abcd"))
+    return x.assign(gain=137 * step), y
+
+
+def series(rows=3000, seed=0):
+    steps = np.random.default_rng(seed).normal(size=(rows, 6))
+    x = pd.DataFrame(signal.lfilter([1], [1, -0.99], steps, axis=0), columns=list("abcdez"))
+    y = x.a + x.pop("z") > 0
+    return x, y.to_numpy()
+
+
 def visits(each=15, patients=300):
     """The rows of each patient are consecutive, near each other, and have one label."""
     generator = np.random.default_rng(0)
@@ -74,6 +102,7 @@ def assert_no_alarm(x, y):
 
 
 TABLES = [measurements, correlated, census, with_derived_column, with_empty_forms]
+TABLES += [on_a_line, many_tight_classes, with_telling_amount]
 TABLES += [coarse(2), coarse(5), coarse(20), coarse(100), coarse(6, 60), coarse(10, 200)]
 
 
@@ -148,14 +177,93 @@ def test_consecutive_visits_without_an_id_are_refused_until_they_are_grouped(eac
     assert grouped.groups.count == 300
 
 
-@pytest.mark.parametrize("has_time", [False, True])
-def test_a_slow_time_series_is_refused(has_time):
-    steps = np.random.default_rng(0).normal(size=(3000, 6))
-    series = pd.DataFrame(signal.lfilter([1], [1, -0.99], steps, axis=0), columns=list("abcdez"))
-    y = series.a + series.pop("z") > 0
-    x = series.assign(time=np.arange(3000) / 7) if has_time else series
+@pytest.mark.parametrize("clock", [None, "time", "mileage"])
+def test_a_slow_time_series_is_refused(clock):
+    x, y = series()
+    x = x.assign(**{clock: np.cumsum(np.random.default_rng(1).random(3000))}) if clock else x
     with pytest.raises(PremiseError, match="time series"):
         premises.before_training(Sample.of(x, y), ())
+
+
+def test_time_series_that_take_turns_are_refused_and_classes_that_do_are_not():
+    xs, ys = zip(*(series(600, seed) for seed in range(5)), strict=True)
+    order = np.arange(3000).reshape(5, 600).T.ravel()
+    with pytest.raises(PremiseError, match="time series"):
+        premises.before_training(
+            Sample.of(pd.concat(xs).iloc[order], np.concatenate(ys)[order]), ()
+        )
+    y = np.arange(3000) % 5
+    assert_no_alarm(np.random.default_rng(0).normal(size=(3000, 5)) + 3 * y[:, None], y)
+
+
+CLOCKS = {
+    "timestamp": 60 * np.arange(3000),
+    "id": np.arange(3000),
+    "seen": pd.date_range("2020", periods=3000, freq="h"),
+    "file": [f"frame_{row:04}.png" for row in range(3000)],
+}
+
+
+@pytest.mark.parametrize("name", CLOCKS)
+def test_a_dropped_column_puts_shuffled_rows_back_in_order(name):
+    def sample(x, y):
+        return Sample.of(*shuffled(x.assign(**{name: CLOCKS[name]}), y)).with_features(
+            list("abcde")
+        )
+
+    with pytest.raises(PremiseError, match=f"in the order of '{name}'"):
+        premises.before_training(sample(*series()), ())
+    x, y = measurements(np.random.default_rng(0), 3000)
+    order = np.argsort(y, kind="stable")
+    assert premises.before_training(sample(x.iloc[order], y[order]), ()).groups is None
+
+
+@pytest.mark.parametrize("kind", ["every row twice", "ten times", "a rare class"])
+def test_copies_with_noise_are_refused_until_they_are_grouped(kind):
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator)
+    y = y & (generator.random(1500) < 0.1) if kind == "a rare class" else y ^ (x.b.to_numpy() > 1)
+    y ^= (generator.random(1500) < 0.2) & (kind != "a rare class")
+    rows = {
+        "every row twice": np.r_[:1500, :1500],
+        "ten times": np.tile(np.arange(300), 10),
+        "a rare class": np.r_[:1500, np.tile(np.flatnonzero(y), 12)],
+    }[kind]
+    rows = generator.permutation(rows)
+    noisy = x.iloc[rows] + generator.normal(0, 0.02, (len(rows), 5))
+    with pytest.raises(PremiseError, match="nearly copies.*--group"):
+        premises.before_training(Sample.of(noisy, y[rows]), ())
+    assert premises.before_training(Sample.of(noisy, y[rows], rows), ()).groups.count == len(
+        set(rows)
+    )
+
+
+@pytest.mark.parametrize("kind", ["labels vary", "two columns stay"])
+def test_an_id_is_found_although_its_rows_are_only_partly_alike(kind):
+    generator = np.random.default_rng(2)
+    x, y, patient = visits()
+    if kind == "labels vary":
+        y = y ^ (generator.random(len(y)) < 0.2)
+    else:
+        x[list("abe")] = generator.normal(size=(len(y), 3))
+    sample = Sample.of(*shuffled(x.assign(mrn=patient), y)).with_features(list("abcde"))
+    with pytest.raises(PremiseError, match="share a value of 'mrn'"):
+        premises.before_training(sample, ())
+
+
+@pytest.mark.parametrize(("name", "count"), [("slide_id", 15), ("subject", 15), ("wearer", 30)])
+def test_an_id_with_few_values_and_many_rows_each_is_found(name, count):
+    x, y, patient = visits(200, count)
+    sample = Sample.of(*shuffled(x.assign(**{name: patient}), y)).with_features(list("abcde"))
+    with pytest.raises(PremiseError, match=name):
+        premises.before_training(sample, ())
+
+
+def test_rows_that_are_sorted_by_every_column_raise_no_alarm():
+    generator = np.random.default_rng(0)
+    x = (generator.random((4000, 24)) < 0.5).astype(int)
+    x = x[np.lexsort(x.T[::-1])]
+    assert_no_alarm(x, x[:, 8] == 1)
 
 
 def test_errors_that_come_in_runs_are_refused_although_the_rows_look_independent():
