@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictions import Predictions
@@ -33,12 +35,28 @@ def find_classes(
         return Classes.numbered(outputs.scores.shape[1])
     for names in (outputs.headers, without_affixes(outputs.headers)):
         if len(set(names)) == len(names) and not Classes(names).lacks(labels.present):
+            _refuse_other_columns(outputs, [Classes(names).find(each) for each in labels.present])
             are_numbers = set(names) == set(range(len(names)))
             return Classes.numbered(len(names)) if are_numbers else Classes(names)
     raise LabelError(
         f"The scores' columns are {quoted(outputs.headers)}, and {labels.name} holds "
         f"{quoted(labels.present)}. Name each column by its class, or {_LIST_THEM}, in their order."
     )
+
+
+def _refuse_other_columns(outputs: Outputs, labelled: Sequence[int]) -> None:
+    """Where the labels' classes hold all the probability, a column with more is no class."""
+    assert outputs.scores is not None
+    assert outputs.headers is not None
+    some = outputs.scores[:1000]
+    is_labelled = np.isin(np.arange(outputs.width), labelled)
+    is_other = ~is_labelled & (some.max(axis=0) >= 0.5)
+    if is_other.any() and np.allclose(some[:, is_labelled].sum(axis=1), 1, atol=0.02):
+        others = [outputs.headers[at] for at in np.flatnonzero(is_other)]
+        raise LabelError(
+            f"The scores hold {quoted(others)} beside probabilities that add up to 1, so that is no "
+            "class. Give only the columns of the classes."
+        )
 
 
 def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:

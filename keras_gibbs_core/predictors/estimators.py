@@ -5,6 +5,8 @@ import dataclasses
 import re
 from typing import Any
 
+import numpy as np
+
 from keras_gibbs_core.predictors.outputs import Outputs, answers_of, numbers
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.samples.labels import plain
@@ -36,8 +38,10 @@ class Estimator(Predictor):
             return super().call(x, from_logits, expects_scores)
         classes = tuple(map(plain, model.classes_))
         if from_logits:  # with a loss of the user's own, `predict` gives raw scores too
-            scores = getattr(model, "predict_proba", model.predict)(x)
-            return dataclasses.replace(Outputs.of(scores, True, True), classes=classes)
+            raw = numbers(getattr(model, "predict_proba", model.predict)(x))
+            if raw.shape[1:] == (2,) and np.allclose(raw[:, 0], 1 - raw[:, 1]):
+                raw = raw[:, 1]  # XGBoost pairs a logit z with 1 − z
+            return dataclasses.replace(Outputs.of(raw, True, True), classes=classes)
         scores = None
         if hasattr(model, "predict_proba"):  # a step such as a scaler may work in place
             scores = numbers(model.predict_proba(x if hasattr(x, "num_row") else copy.deepcopy(x)))
@@ -45,6 +49,10 @@ class Estimator(Predictor):
 
 
 def _fitted_columns(model: Any) -> tuple[str, ...] | None:
+    named_steps = getattr(model, "named_steps", {})
+    steps = [step for step in named_steps.values() if hasattr(step, "fit")]
+    if steps:  # the first step of a pipeline that does anything
+        return _fitted_columns(steps[0])
     for attribute in _COLUMN_NAMES:
         found = getattr(model, attribute, None)
         found = found() if callable(found) else found
@@ -52,7 +60,7 @@ def _fitted_columns(model: Any) -> tuple[str, ...] | None:
             names = tuple(map(str, found))
             # A library makes up such names for the columns of an array.
             are_made_up = all(
-                re.fullmatch(f"(Column_|f)?{at}", name) for at, name in enumerate(names)
+                re.fullmatch(f"(Column_)?{at}", name) for at, name in enumerate(names)
             )
             return None if are_made_up and not _knows_frames(model, attribute, names) else names
     return None

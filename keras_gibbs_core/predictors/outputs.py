@@ -74,6 +74,14 @@ class Outputs:
         """Whether a single score a row decides the answer."""
         return self.answers is None and self.scores is not None and self.scores.ndim == 1
 
+    def as_scores(self) -> "Outputs":
+        """For a model known to give one score a row, which in a few rows may all be whole."""
+        if self.scores is not None or self.answers is None:
+            return self
+        if not all(isinstance(value, int) for value in self.answers.values):
+            return self
+        return dataclasses.replace(self, answers=None, scores=numbers(self.answer_values()))
+
     def take(self, rows: np.ndarray) -> "Outputs":
         scores = None if self.scores is None else self.scores[rows]
         return dataclasses.replace(
@@ -86,9 +94,11 @@ class Outputs:
 
     @classmethod
     def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
-        first = parts[0]
         if len(parts) == 1:
-            return first
+            return parts[0]
+        first = next((part for part in parts if part.has_one_score), parts[0])
+        if first.has_one_score:
+            parts = [part.as_scores() for part in parts]
         if len({(part.answers is None, part.scores is None) for part in parts}) > 1:
             raise ValueError("The model gave answers for some batches and scores for others.")
         answers = first.answers and answers_of(np.concatenate([p.answer_values() for p in parts]))

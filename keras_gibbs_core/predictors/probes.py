@@ -71,6 +71,8 @@ def _shape(outputs: Outputs) -> tuple[Any, ...]:
 
 
 def _agree(first: Outputs, second: Outputs) -> bool:
+    if first.has_one_score or second.has_one_score:
+        first, second = first.as_scores(), second.as_scores()
     if _shape(first) != _shape(second):
         return False
     if first.answers and second.answers:

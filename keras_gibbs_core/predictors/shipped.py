@@ -30,6 +30,7 @@ class Shipped:
         positive: the class that a threshold or a recorded score is about.
         needs_scores: whether whole numbers are scores, and not answers.
         pixels: the scale of the images that it was certified on.
+        has_one_score: whether it gave one score a row then.
     """
 
     predictor: Predictor
@@ -40,6 +41,7 @@ class Shipped:
     positive: Any = None
     needs_scores: bool = False
     pixels: Scale | None = None
+    has_one_score: bool = False
 
     @property
     def is_recorded(self) -> bool:
@@ -63,6 +65,7 @@ class Shipped:
 
     def with_classes(self, outputs: Outputs, labels: Labels) -> "Shipped":
         """The model with its classes: a table model's own, the user's, or those that it shows."""
+        _refuse_probabilities_as_logits(outputs)
         classes = self.classes
         if encoding := self.predictor.encoding:
             own = Classes.named(encoding.class_names)
@@ -74,7 +77,7 @@ class Shipped:
         if classes is None:
             may_score = self.predictor.may_score_positive
             classes = find_classes(outputs, labels, self.positive, may_score_positive=may_score)
-        return dataclasses.replace(self, classes=classes)
+        return dataclasses.replace(self, classes=classes, has_one_score=outputs.has_one_score)
 
     @property
     def positive_position(self) -> int | None:
@@ -89,7 +92,10 @@ class Shipped:
 
     def answer_table(self, x: Any) -> pd.DataFrame:
         """The answers for new rows, by the rule that was counted."""
+        if not (self.columns or self.predictor.columns or self.predictor.encoding):
+            _refuse_moved_columns(x)
         outputs = self.outputs(x, containers.count_rows(x))
+        outputs = outputs.as_scores() if self.has_one_score else outputs
         if self.classes is None:  # a certificate may know them only by number
             count = 2 if outputs.scores is None else outputs.width
             return dataclasses.replace(self, classes=Classes.numbered(count)).answer_table(x)
@@ -118,6 +124,25 @@ class Shipped:
         are_numbers = all(isinstance(value, int) for value in present)
         are_names = bool(self.classes.lacks(range(2)) or outputs.classes)
         return are_numbers and are_names and bool(self.classes.lacks(present))
+
+
+def _refuse_probabilities_as_logits(outputs: Outputs) -> None:
+    """A model that names its classes would be counted at another cut-off than it ships with."""
+    scores = outputs.scores
+    if scores is None or not (outputs.are_logits and outputs.classes):
+        return
+    if scores.min() >= 0 and scores.max() <= 1:
+        raise ValueError("The model gives probabilities, so leave `from_logits` out.")
+
+
+def _refuse_moved_columns(x: Any) -> None:
+    """For a model that was certified on columns by position."""
+    is_named = isinstance(x, pd.DataFrame) and containers.has_headers(x)
+    if is_named and set(x.columns) == set(range(x.shape[1])):
+        raise ValueError(
+            f"The columns are numbered {quoted(list(x.columns))}, and the model takes them by "
+            "position. Sort them, or pass `.to_numpy()` if this is the certified order."
+        )
 
 
 def _answer_columns(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
@@ -52,14 +53,37 @@ def thinned(blocks: list[hashing.Block]) -> np.ndarray:
 def sample_of(
     dataset: Any, thin: list[np.ndarray], hashes: list[np.ndarray], y: list[np.ndarray]
 ) -> Sample:
-    """What is kept of a dataset's chunks. Keras's readers of folders say what their numbers mean."""
+    """What is kept of a dataset's chunks. Readers of folders say what their numbers mean."""
     labels = Labels.of(np.concatenate(y)).complete()
-    if names := getattr(dataset, "class_names", None):
+    if names := _class_names(dataset):
         numbers = Classes.numbered(len(names)).positions(labels)
         labels = Labels("The dataset", numbers, typed(names), is_literal=True, is_numbered=True)
     width = min(part.shape[1] for part in thin)
     x = np.concatenate([part[:, :width] for part in thin])
     return Sample(x, labels, is_ordered=False, known_hashes=np.concatenate(hashes))
+
+
+def _class_names(dataset: Any) -> list[str]:
+    """Keras lists them. Its older iterators and torchvision's datasets map each to its number."""
+    if names := getattr(dataset, "class_names", None):
+        return list(names)
+    while hasattr(dataset, "dataset"):  # a DataLoader, or a Subset
+        dataset = dataset.dataset
+    numbers = getattr(dataset, "class_to_idx", None) or getattr(dataset, "class_indices", None)
+    if not isinstance(numbers, Mapping) or getattr(dataset, "target_transform", None):
+        return []
+    if sorted(numbers.values()) != list(range(len(numbers))):
+        return []
+    return [str(name) for name in sorted(numbers, key=numbers.__getitem__)]
+
+
+def _refuse_resampling(loader: Any) -> None:
+    sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    if hasattr(sampler, "weights") or getattr(sampler, "replacement", False):
+        raise PremiseError(
+            f"The loader's {type(sampler).__name__} draws some rows more often than others, so they "
+            "are no sample of new examples. Pass a loader that gives each held-out row once."
+        )
 
 
 def _batches(dataset: Any) -> Iterator[Any]:
@@ -72,6 +96,7 @@ def _batches(dataset: Any) -> Iterator[Any]:
         if dataset.num_batches is None:
             raise endless
         return (dataset[index] for index in range(dataset.num_batches))
+    _refuse_resampling(dataset)
     return iter(dataset)
 
 

@@ -5,7 +5,7 @@ They may be one input, or a list or dict of several.
 """
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 import narwhals as nw
@@ -85,6 +85,13 @@ def _from_arrow(column: Any) -> pd.Series:
 
 def as_table(value: Any, name: str) -> pd.DataFrame:
     """One value a row, or several, as a frame. Only a frame's columns, or a Series, have names."""
+    if isinstance(value, Mapping | Set):
+        raise ValueError(
+            f"Expected {name} to have a value for each row, in the rows' order. Received: a "
+            f"{type(value).__name__}. Pass a list or a Series of its values."
+        )
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():  # masked cells hold no value
+        value = np.where(value.mask, np.array(None), value.data)
     value = as_plain(value)
     if isinstance(value, pd.DataFrame):
         return value
@@ -100,6 +107,8 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     if column.dtype.kind == "O" and len(column):
         cell = column.iloc[0]
         first = as_plain(cell)
+        if isinstance(first, Mapping | pd.Series) and len(first) > 1:  # it names its columns
+            return pd.DataFrame([dict(as_plain(row)) for row in column])
         if isinstance(first, list | tuple) or np.ndim(first):
             return as_table(_stacked(column, name), name)
         if not pd.api.types.is_hashable(cell) and not isinstance(first, np.ndarray):
@@ -132,6 +141,8 @@ def column_names(x: Any) -> tuple[str, ...] | None:
 
 def select(x: Any, names: Sequence[str] | None) -> Any:
     """The named columns of a frame, in that order. An input without names is left as it is."""
+    if isinstance(x, Mapping) and names is not None and set(x) == set(names):
+        return {name: x[name] for name in names}
     given = column_names(x)
     if names is None or given is None or given == tuple(names):
         return x
@@ -220,6 +231,17 @@ def _take(x: Any, positions: np.ndarray) -> Any:
     return [copy.deepcopy(x[row]) for row in positions.tolist()]
 
 
+def repeating_index(*values: Any) -> pd.DataFrame | None:
+    """The named levels of the first such index that repeat. `set_index` leaves an id there."""
+    for value in values:
+        if isinstance(value, pd.DataFrame | pd.Series) and any(value.index.names):
+            levels = map(value.index.get_level_values, range(value.index.nlevels))
+            found = {str(each.name): each for each in levels if each.name and each.has_duplicates}
+            own = {name: found[name] for name in found if name not in (column_names(value) or ())}
+            return pd.DataFrame(own) if own else None
+    return None
+
+
 def refuse_misaligned(**columns: Any) -> None:
     """Rows are paired by position. Raise where pandas's indexes would pair them otherwise."""
     indexes = [
@@ -233,10 +255,22 @@ def refuse_misaligned(**columns: Any) -> None:
         if any(index.equals(other) for _, other in orders):
             continue
         for first, other in orders:
-            if len(index) == len(other) and index.isin(other).all():
+            if len(index) == len(other) and _pair_otherwise(index, other):
                 raise PremiseError(
-                    f"`{first}` and `{name}` have the same index in different orders, so it is "
-                    "unclear which rows belong together. Put them in one order with `reindex`, or "
-                    "pass `.to_numpy()` to pair them by position."
+                    f"`{first}` and `{name}` have the same index in different orders, so it "
+                    "is unclear which rows belong together. Put them in one order with `reindex`, "
+                    "or pass `.to_numpy()` to pair them by position."
                 )
         orders.append((name, index))
+
+
+def _pair_otherwise(first: pd.Index, second: pd.Index) -> bool:
+    """pandas's own 0, 1, ... name no rows, unless the other index holds just those numbers too."""
+    is_default = any(each.equals(pd.RangeIndex(len(each))) for each in (first, second))
+    first, second = first.to_flat_index(), second.to_flat_index()
+    if pd.api.types.is_numeric_dtype(first) != pd.api.types.is_numeric_dtype(second):
+        first, second = first.map(str), second.map(str)  # one of them has been through a file
+    if first.equals(second):
+        return False
+    is_shared = first.isin(second)
+    return bool(is_shared.all() and second.isin(first).all() if is_default else is_shared.any())

@@ -62,7 +62,8 @@ class Sample:
         containers.refuse_misaligned(x=features, y=y, groups=groups, by=by)
         if not isinstance(x, Sample):
             advice = "Leave rows without a label out only if those to label were drawn at random."
-            sample = cls(x, Labels.of(y).complete(advice))
+            labels = Labels.of(y).complete(advice)
+            sample = cls(x, labels, others=containers.repeating_index(x, y))
         elif y is None:
             sample = x
         else:

@@ -46,9 +46,10 @@ class Subgroups:
         if isinstance(by, str):
             raise ValueError(f"`by` takes a value for each row, as in by=x[{by!r}], and no name.")
         if isinstance(by, Mapping):
-            named = {
-                name: containers.as_table(part, "`by`").iloc[:, 0] for name, part in by.items()
-            }
+            tables = {name: containers.as_table(part, "`by`") for name, part in by.items()}
+            if any(table.shape[1] != 1 for table in tables.values()):
+                raise ValueError("Expected each entry of `by` to be one column.")
+            named = {name: table.iloc[:, 0] for name, table in tables.items()}
         else:
             table = containers.as_table(by, "`by`")
             is_named = containers.has_headers(table)

@@ -1,0 +1,120 @@
+"""Inputs that other libraries are known to have misread in silence."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xgboost
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from torch.utils import data
+
+import keras_gibbs_core as core
+from certifying import certify
+
+X = np.random.default_rng(0).normal(size=(400, 12))
+Y = (X[:, 2] > 0).astype(int)
+FRAME = pd.DataFrame(X, columns=[f"f{at}" for at in range(12)])
+SORTED = FRAME[sorted(FRAME)]
+
+
+def test_a_masked_value_is_missing():
+    masked = np.ma.array(Y, mask=X[:, 0] > 0)
+    with pytest.raises(ValueError, match="no value in row"):
+        core.certify_predictions(masked, Y)
+    with pytest.raises(ValueError, match="In `against`: .* row 0"):
+        core.certify_predictions(Y, Y, against=masked)
+
+
+def test_the_keys_of_a_dict_are_no_groups():
+    with pytest.raises(ValueError, match="Received: a dict"):
+        core.certify_predictions(Y, Y, groups={row: row % 20 for row in range(400)})
+
+
+def test_an_entry_of_by_is_one_column():
+    with pytest.raises(ValueError, match="one column"):
+        core.certify_predictions(Y, Y, by={"both": np.c_[Y, Y]})
+
+
+@pytest.mark.parametrize("index", [np.arange(200, 600), np.arange(499, 99, -1).astype(str)])
+def test_an_index_that_holds_the_rows_elsewhere_is_refused(index):
+    y = pd.Series(Y, np.arange(100, 500))
+    with pytest.raises(core.PremiseError, match="different orders"):
+        core.certify_predictions(y, Y, against=pd.Series(Y, index))
+    assert (
+        core.certify_predictions(y, pd.Series(Y), against=pd.Series(Y, y.index.map(str))).n == 400
+    )
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_rows_of_named_scores_are_read_by_name(kind):
+    rows = [kind({1: p, 0: 1 - p}) for p in 0.1 + 0.8 * Y]
+    assert core.certify_predictions(Y, rows).error_bound < 0.01
+
+
+def test_an_old_model_gets_its_columns_by_name():
+    trees = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+    pipeline = make_pipeline("passthrough", trees).fit(FRAME, Y)
+    for old in (pipeline, trees.booster_):
+        cert = certify(lambda x: x["f2"] > 0.5, SORTED, Y, against=old)
+        assert cert.bound("error_difference") > 0.1
+
+
+def test_predict_orders_a_dict_as_the_certified_frame():
+    cert = certify(lambda x: pd.DataFrame(x).to_numpy()[:, 2] > 0, FRAME, Y)
+    assert (cert.predict({name: SORTED[name].to_numpy() for name in SORTED})["answer"] == Y).all()
+
+
+def test_scores_that_are_whole_in_some_batches_stay_scores():
+    cert = certify(lambda x: (0.5 + 3 * x[:, 2]).clip(0, 1), X, Y + 1, positive=2)
+    assert cert.predict(X[X[:, 2] > 1])["answer"].eq(2).all()
+
+
+def test_probabilities_are_not_taken_for_logits():
+    with pytest.raises(ValueError, match="leave `from_logits` out"):
+        certify(LogisticRegression().fit(X, Y), X, Y, from_logits=True)
+
+
+def test_xgboost_raw_scores_give_its_own_probabilities():
+    model = xgboost.XGBClassifier(n_estimators=3, n_jobs=1, objective="binary:logitraw").fit(X, Y)
+    found = certify(model, X, Y, from_logits=True).predict(X)["probability_1"]
+    assert np.allclose(found, special.expit(model.predict(X, output_margin=True)))
+
+
+def test_a_loader_names_its_classes():
+    folder = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    folder.class_to_idx = {"ant": 0, "cat": 1}
+    loader = data.DataLoader(data.Subset(folder, range(400)), 64)
+    cert = certify(lambda x: (x[:, 2] > 0) * 1, loader, classes=["ant", "bee", "cat"])
+    assert cert.error_bound > Y.mean()
+
+
+def test_a_loader_that_rebalances_is_refused():
+    rows = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    sampler = data.WeightedRandomSampler(1.0 + 9 * Y, 100, replacement=False)
+    with pytest.raises(core.PremiseError, match="more often"):
+        certify(lambda x: x[:, 2] > 0, data.DataLoader(rows, 64, sampler=sampler))
+
+
+def test_an_id_in_the_index_is_seen():
+    patients = pd.Index(np.arange(400) % 100, name="patient_id")
+    with pytest.raises(core.PremiseError, match="patient_id"):
+        core.certify_predictions(pd.Series(Y, patients), Y)
+    with pytest.raises(core.PremiseError, match="patient_id"):
+        certify(lambda x: x["f2"] > 0, FRAME.set_axis(patients), Y)
+    assert certify(lambda x: x["f2"] > 0, FRAME.set_axis(pd.Index(Y, name="kind")), Y).n == 400
+
+
+def test_a_column_beside_the_probabilities_is_no_class():
+    p = 0.1 + 0.8 * Y
+    with pytest.raises(ValueError, match="'predict' beside probabilities"):
+        core.certify_predictions(Y, pd.DataFrame({"predict": Y, "0": 1 - p, "1": p}))
+
+
+def test_predict_refuses_numbered_columns_that_have_moved():
+    frame = pd.DataFrame(X)
+    cert = certify(LogisticRegression().fit(frame, Y), frame, Y)
+    with pytest.raises(ValueError, match="by position"):
+        cert.predict(frame.iloc[:, ::-1])
