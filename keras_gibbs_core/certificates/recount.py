@@ -104,12 +104,14 @@ def _check_between(stored: Statement, ends: Sequence[Statement]) -> None:
     events = [each.events for each in ends if each.events is not None]
     doubtful = 2 * abs(events[0] - events[-1]) if events else 0
     doubtful += abs(best.trials - worst.trials)
+    # A rate of ranks allows for rounding in its bound alone, and its observed value may move as far.
+    allowance = abs(best.bound - worst.bound) if best.observed == worst.observed else 0.0
     fits = (
         not _flatters(stored.side, stored.bound, best.bound, room)
         and _is_between(stored.bound, [best.bound, worst.bound], room)
         and abs(stored.delta - best.delta) <= 1e-9 * best.delta
         and abs(stored.trials - best.trials) <= doubtful
-        and (len(observed) < 2 or _is_between(stored.observed, observed, room))
+        and (len(observed) < 2 or _is_between(stored.observed, observed, room + allowance))
         and (not events or _is_between(stored.events, events, 0))
     )
     if not fits:
