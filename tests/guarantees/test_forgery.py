@@ -25,6 +25,7 @@ X, Y = blobs(300, classes=2, distance=3.0)
 GROUPS = np.arange(300) // 2
 # What a field that is None, empty or one of a few words is changed to.
 OTHER_VALUES = {
+    "baseline": [{"rows": 100, "tails": None, "answers": [51, 51]}],
     "issued_as": [2],
     "row_error": [0.0],
     "old_error": [0.777],
