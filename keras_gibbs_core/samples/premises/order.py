@@ -150,6 +150,8 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
         needed = len(np.unique(stretches * trait.distinct + trait.ranks)) - stretches[-1]
         if trait in traits.outcomes[1:]:  # a few runs of errors are evidence
             return bool(changes == needed)
+        if is_class and changes == needed:
+            return True
         # Files that were each sorted may have been joined, so a value may have a few runs.
         return bool(changes < min(3 * (needed + 1), len(traits) / 4))
     # Time and row numbers are what dependent rows are sorted by.

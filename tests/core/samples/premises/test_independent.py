@@ -259,6 +259,12 @@ def test_an_id_with_few_values_and_many_rows_each_is_found(name, count):
         premises.before_training(sample, ())
 
 
+def test_sorted_classes_of_two_or_three_rows_raise_no_alarm():
+    x, y = (each[:250] for each in many_tight_classes(np.random.default_rng(0)))
+    order = np.argsort(y, kind="stable")
+    assert_no_alarm(x.iloc[order], y[order])
+
+
 def test_rows_that_are_sorted_by_every_column_raise_no_alarm():
     generator = np.random.default_rng(0)
     x = (generator.random((4000, 24)) < 0.5).astype(int)
