@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import keras_gibbs as kg
 from helpers import blobs, numpy_logits
+from keras_gibbs_core.certificates import storage
 
 X, Y = blobs(400, seed=5)
 
@@ -128,3 +129,19 @@ def test_the_refusal_of_seen_rows_advises_no_route_that_the_model_would_spoil(tr
     with pytest.raises(kg.SeenDataError) as caught:
         kg.certify_holdout(trained, *data)
     assert "train_compressed" not in str(caught.value)
+
+
+def test_a_model_file_is_compared_with_the_model_that_the_verifier_passes(tmp_path):
+    def certified(activation):
+        layers = [keras.layers.Dense(3, activation), keras.layers.Dense(3)]
+        model = keras.Sequential([keras.Input((6,)), *layers])
+        model.set_weights([np.eye(6, 3), np.zeros(3), np.eye(3), np.zeros(3)])
+        return kg.certify_holdout(model, X, Y)
+
+    counted, other = certified(None), certified("relu")
+    other.save(tmp_path)
+    assert "'model.keras'" in " ".join(kg.verify(tmp_path, X, Y, model=other.model).checked)
+    swapped = storage.pack(counted.record, {}, (tmp_path / storage.MODEL).read_bytes())
+    (tmp_path / storage.RECORD).write_bytes(swapped[storage.RECORD])
+    with pytest.raises(kg.VerificationError, match="certified model's layers"):
+        kg.verify(tmp_path, X, Y, model=counted.model)
