@@ -16,8 +16,8 @@ from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictions import SOME_OTHER
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.labels import Labels
+from keras_gibbs_core.samples.classes import Classes, without_affixes
+from keras_gibbs_core.samples.labels import Labels, typed
 
 _MOST_CLASSES = 1000
 
@@ -71,10 +71,12 @@ def outcomes(
 
 
 def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
-    """Whether nothing but an order says what the outputs stand for."""
-    if outputs.classes or outputs.headers or old.predictor.encoding or old.rule.CHANGES_ANSWERS:
+    """Whether only an order says what the outputs stand for. Numbers as names say no more."""
+    if old.predictor.encoding or old.rule.CHANGES_ANSWERS:
         return False
-    return outputs.answers is None or all(type(each) is int for each in outputs.answers.present)
+    names = outputs.classes or (outputs.headers and without_affixes(outputs.headers))
+    names = names or (outputs.answers.present if outputs.answers else ())
+    return all(isinstance(name, int | float) for name in typed([str(name) for name in names]))
 
 
 def _check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -> None:
@@ -97,5 +99,5 @@ def _check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) 
         f"The model in `against` errs on {error:.1%} of the rows if its outputs stand for "
         f"{quoted(classes.values)}, and on {error - (gained - lost) / len(labels):.1%} in another "
         "order (indicators). If it numbers its classes otherwise, the comparison would be false. Pass "
-        "its answers as the classes' names, in text, or its scores under those names."
+        "the labels, and its answers or the headers of its scores, as words."
     )

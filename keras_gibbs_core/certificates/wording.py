@@ -94,6 +94,8 @@ def _predicate(record: Record, statement: Statement) -> str:
         examples="examples from new groups" if record.rows.groups else "new examples",
         positive=_class_name(record.plan.positive),
     )
+    if statement.rate == "cost" and not is_explained:
+        return f"{phrase}, where {_highest_cost(record.plan)}"
     abstains = isinstance(record.plan.rule, Abstain)
     if statement.rate == "error" and abstains:
         return phrase.replace("errs", "errs or abstains", 1)
@@ -101,6 +103,17 @@ def _predicate(record: Record, statement: Statement) -> str:
         abstains = abstains or record.old.abstains
         return f"{phrase}, counting each abstention as an error" if abstains else phrase
     return phrase
+
+
+def _highest_cost(plan: Plan) -> str:
+    """It shows which way round the table was read."""
+    rows = zip(plan.classes, plan.costs or (), strict=True)
+    cost, label, answer = max(
+        (cost, label, answer)
+        for label, row in rows
+        for answer, cost in zip(plan.classes, row, strict=True)
+    )
+    return f"the highest is {cost:g}, for answering {answer!r} when the label is {label!r}"
 
 
 def claim(record: Record) -> str:

@@ -2,27 +2,47 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
+from scipy import special
 
 from keras_gibbs_core.bounds.auc import auc
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Limit, Risk, Side, Tally
+from keras_gibbs_core.predictors.scores import Scores
 
 # Of the room for rounding. Scores that were rounded to neighbouring steps keep their order.
 _NEARLY_ALL = 0.99
+_FAR = 1e300
+
+
+def _ranked(scores: Scores, positive: int) -> tuple[np.ndarray, Any]:
+    """What orders the rows, and its rounding. Large logits all have the probability 1, and still differ."""
+    if not scores.are_logits:
+        values = scores.map(lambda rows: scores.probabilities(rows)[:, positive])
+        return values, scores.room(values, 0.0)
+
+    def log_odds(rows: slice) -> np.ndarray:
+        matrix = scores.matrix(rows)
+        with np.errstate(invalid="ignore"):
+            odds = matrix[:, positive] - special.logsumexp(np.delete(matrix, positive, 1), axis=1)
+        return np.where(np.isfinite(matrix.max(axis=1)), odds.clip(-_FAR, _FAR), np.nan)
+
+    # At one half, a probability moves a quarter as far as its log-odds.
+    return scores.map(log_odds), 4 * scores.room(np.array(0.5), 0.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Auc(Risk):
     def tally(self, outcomes: Outcomes, side: Side) -> Tally:
         scores = outcomes.predictions.needed_scores("`auc`")
-        values = scores.map(lambda rows: scores.probabilities(rows)[:, outcomes.positive])
+        values, room = _ranked(scores, outcomes.positive or 0)
         is_positive = outcomes.labels == outcomes.positive
         # A rounded score moves the way that is worst for the claim, and a missing one to that end.
         is_lowered = is_positive == (side == "at least")
-        values = values + np.where(is_lowered, -_NEARLY_ALL, _NEARLY_ALL) * scores.room(values, 0.0)
-        worst = np.where(is_lowered, -1.0, 2.0)
+        values = values + np.where(is_lowered, -_NEARLY_ALL, _NEARLY_ALL) * room
+        worst = np.where(is_lowered, -_FAR, _FAR)
         tolerance = np.broadcast_to(outcomes.predictions.tolerance, len(values))
         return np.where(np.isnan(values), worst, values), is_positive, tolerance
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_gibbs_core as core
@@ -44,3 +45,15 @@ def test_the_sentence_names_the_rate_and_never_calls_a_model_better(rows):
     assert "has an error on new examples at" in text
     assert "has a recall on new examples at most" in text
     assert "is better" not in text
+
+
+@pytest.mark.parametrize("kind", [str, bool, "LABEL_"])
+def test_numbers_under_another_type_are_still_only_an_order(kind):
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=500)
+    inverted = np.where(generator.random(500) < 0.1, y, 1 - y)
+    scores = pd.DataFrame(np.eye(2)[inverted] * 0.8 + 0.1).add_prefix("LABEL_")
+    with pytest.raises(ValueError, match="in another order"):
+        core.certify_predictions(
+            y, y, against=scores if kind == "LABEL_" else inverted.astype(kind)
+        )

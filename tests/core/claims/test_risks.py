@@ -199,3 +199,19 @@ def test_a_mean_over_classes_needs_their_list_where_the_rows_may_lack_some():
         core.certify_predictions(labels, answers, rates=["balanced_accuracy"])
     cert = core.certify_predictions(labels, answers, rates=["macro_f1"], classes=range(1, 501))
     assert cert.bound("macro_f1") < 20 / 500
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(100, -1), (0, 1000)])
+def test_auc_ranks_logits_whose_probabilities_are_all_equal(shift, scale):
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=1000)
+    logits = shift + scale * (2 * y - 1 + generator.normal(size=1000))
+    cert = core.certify_predictions(y, logits, from_logits=True, rates=["auc"])
+    pairs = logits[y == 1][:, None] > logits[y == 0]
+    assert cert.statement("auc").observed == pytest.approx(pairs.mean())
+
+
+def test_the_sentence_on_cost_shows_which_way_round_the_table_was_read():
+    y = np.random.default_rng(0).integers(2, size=100)
+    text = " ".join(repr(core.certify_predictions(y, y, costs=[[0, 1], [8, 0]])).split())
+    assert "the highest is 8, for answering '0' when the label is '1'" in text
