@@ -179,7 +179,7 @@ def test_a_certificate_verifies_without_keras_and_not_on_other_labels(name):
     else:
         result = core.verify(STORED / name, rows)
         assert result.error_bound == case.bound
-        assert "error" not in result.unchecked
+        assert result.recounted_statements > 0
     codes = rows.labels.codes.copy()
     codes[0] = codes[codes != codes[0]][0]
     other = dataclasses.replace(rows, labels=dataclasses.replace(rows.labels, codes=codes))
@@ -308,5 +308,5 @@ def test_a_table_model_and_its_weights_file_answer_as_they_did():
     model = keras.saving.load_model(runs / "finished/model.keras")
     model.set_weights([0 * weight for weight in model.get_weights()])
     model.load_weights(runs / "finished.weights.h5")
-    found = model.predict(members("new.csv", test_size=0).x_train, verbose=0)
+    found = model.predict(members("new.csv", test_size=0).train.x, verbose=0)
     np.testing.assert_allclose(found, json.loads((runs / "new_logits.json").read_text()), atol=1e-4)

@@ -42,7 +42,7 @@ def test_every_file_gives_the_true_inputs_whole_or_in_parts(form, seed, tmp_path
     table = spellings.true_table(230, seed)
     path = spellings.save(table, form, tmp_path, seed)
     data = load_file(path, Reading(Options.of(test_size=0, **READING)))
-    np.testing.assert_array_equal(ENCODING.to_matrix(data.x_train), true_matrix(table))
+    np.testing.assert_array_equal(ENCODING.to_matrix(data.train.x), true_matrix(table))
     assert [spelling(data.class_names[y]) for y in data.y_train] == [
         *map(spelling, table["result"])
     ]
