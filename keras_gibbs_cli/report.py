@@ -64,4 +64,4 @@ def report(model: Path, out: Path, expect: Sequence[str], as_json: bool, **optio
         certificate, heading = issued, "A new certificate, made for this report"
     lines = [f"{heading}.", *repr(certificate).split("\n"), f"Written to {out}"]
     result = {"file": str(out), "headline": heading, **summary(certificate)}
-    show(result, lines, as_json, gate.judge(certificate, expect, unchecked))
+    show(result, lines, as_json, gate.judge(certificate, expect, unchecked, options["delta"]))

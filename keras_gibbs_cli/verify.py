@@ -15,9 +15,18 @@ from keras_gibbs_cli.output import NOT_SHOWN, exit_if_unverified, show
 @click.argument("data")
 @common.recount_options
 @common.expect_option
+@click.option(
+    "--delta",
+    default=0.05,
+    show_default=True,
+    type=common.FRACTION,
+    help="The largest δ of a certificate that can meet --expect.",
+)
 @common.labelled_data_options
 @common.json_option
-def verify(folder: Path, expect: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def verify(
+    folder: Path, expect: tuple[str, ...], delta: float, as_json: bool, **options: Any
+) -> None:
     """Check the certificate in DIR against DATA.
 
     Exits with 1 if it fails, and with 4 if none of its statements could be counted again. A
@@ -35,7 +44,7 @@ def verify(folder: Path, expect: tuple[str, ...], as_json: bool, **options: Any)
             verified = runs.verify(folder, inputs)
     result = verified.result
     is_counted = result.recounted_statements > 0
-    verdict = gate.judge(verified.certificate, expect, result.unchecked)
+    verdict = gate.judge(verified.certificate, expect, result.unchecked, delta)
     fields = {"verified": is_counted, **dataclasses.asdict(result)}
     show(fields, repr(result).split("\n"), as_json, verdict)
     if not is_counted:

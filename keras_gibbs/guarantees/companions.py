@@ -109,6 +109,7 @@ def _check_export(
     if has_rule and certified and _has_the_certified_graph(folder, record, certified.model):
         findings.checked.append("The SavedModel's graph is that of the certified model and rule.")
     else:
+        findings.doubts_a_file = True
         findings.depth.append("the export's graph is not vouched for")
         findings.cautions.append(
             "The SavedModel's graph does not match one that is exported here, so nothing shows that "
@@ -143,6 +144,9 @@ def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -
 def _note_missing_rule(subject: str, remedy: str, record: Record, findings: Findings) -> None:
     rule = record.plan.rule
     if isinstance(rule, CutOff):
+        if record.issued_as is None:  # only earlier releases wrote such files
+            raise VerificationError(f"{subject} lacks the certified cut-off of {rule.cut}.")
+        findings.doubts_a_file = True
         findings.depth.append("a model file gives other answers than the certified ones")
         findings.cautions.append(
             f"{subject} lacks the cut-off of {rule.cut}, so its answers are not the certified ones. "

@@ -203,6 +203,11 @@ class Certificate:
                 raise ValueError(
                     f"`{each.rate}` is a share of 1, and no percentage. Received: {each}."
                 )
+        if not self.record.indicators.majority_error:
+            for each in wanted:
+                if not each.rate.startswith(("recall", "false_positive_rate")):
+                    reason = f"{each} is not shown: every counted row is of one class."
+                    return expectations.Verdict(False, (reason,))
         return expectations.judge(pairs, self.n)
 
     def predict(self, x: Any) -> pd.DataFrame:

@@ -76,7 +76,7 @@ def verification_of(
     Without `has_answers`, any count is of answers that the certificate itself holds.
     """
     left = [each for each in record.statements if recount.key(each) not in covered]
-    unchecked = left if has_answers else record.statements
+    unchecked = left if has_answers and not findings.doubts_a_file else record.statements
     checked = [
         *findings.checked,
         "Every share of δ, and every bound on a share, follows from its count.",

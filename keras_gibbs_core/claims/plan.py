@@ -122,7 +122,7 @@ class Plan(Strict, frozen=True, kw_only=True):
         """The risk of each rate that has a statement."""
         known = known_risks(len(self.classes), self.costs)
         for each in self.losses:
-            if each.name in known or each.name == CLASS_ERROR or each.name.startswith("top_"):
+            if each.name in (*known, CLASS_ERROR, "cost") or each.name.startswith("top_"):
                 raise ValueError(
                     f"A loss of your own cannot be called {each.name!r}, as a rate is."
                 )

@@ -7,11 +7,17 @@ from keras_gibbs_core.certificates.expectations import Expectation, Verdict
 
 
 def judge(
-    certificate: Certificate, expect: Sequence[str], unchecked: Collection[str] = ()
+    certificate: Certificate,
+    expect: Sequence[str],
+    unchecked: Collection[str] = (),
+    most_delta: float = 1.0,
 ) -> Verdict | None:
-    """None if nothing is expected. A rate that was left `unchecked` by a verifier is not shown."""
+    """None if nothing is expected. A verifier sets `most_delta`, and may leave a rate `unchecked`."""
     if not expect:
         return None
+    if certificate.delta > most_delta:
+        cause = f"the certificate's δ is {certificate.delta}, and --delta accepts {most_delta}"
+        return Verdict(False, tuple(f"{text} is not shown: {cause}." for text in expect))
     verdicts = [_judge_one(certificate, text, unchecked) for text in expect]
     return Verdict(all(verdicts), tuple(reason for each in verdicts for reason in each.reasons))
 
@@ -29,5 +35,8 @@ def _judge_one(certificate: Certificate, text: str, unchecked: Collection[str]) 
         listed = ", ".join(f"{rate} ({side})" for rate, side in stated)
         return Verdict(False, (f"{wanted} is not shown: the certificate bounds only {listed}.",))
     if wanted.rate in unchecked:
-        return Verdict(False, (f"{wanted} is not shown: its statement was not counted again.",))
+        return Verdict(
+            False,
+            (f"{wanted} is not shown: it was not counted again, or not for every model file.",),
+        )
     return certificate.meets(text)

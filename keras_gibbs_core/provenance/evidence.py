@@ -36,12 +36,14 @@ class Findings:
 
     Attributes:
         depth: how much was repeated, as clauses for the first line.
+        doubts_a_file: a model file is not known to give the answers that were counted.
     """
 
     checked: list[str] = dataclasses.field(default_factory=list)
     trusted: list[str] = dataclasses.field(default_factory=list)
     cautions: list[str] = dataclasses.field(default_factory=list)
     depth: list[str] = dataclasses.field(default_factory=list)
+    doubts_a_file: bool = False
 
 
 def same(name: str, stored: Any, computed: Any) -> None:

@@ -83,8 +83,8 @@ def test_nothing_about_one_row_is_in_an_export(written):
 
 def test_the_model_without_its_threshold_is_not_vouched_for(certificate, without_export):
     certificate.model.save(without_export / "model.keras")
-    (caution,) = kg.verify(without_export, X, Y).cautions
-    assert caution.startswith("The model in 'model.keras' lacks the cut-off of 0.3")
+    with pytest.raises(kg.VerificationError, match=r"lacks the certified cut-off of 0\.3"):
+        kg.verify(without_export, X, Y)
 
 
 def other_weights():
@@ -126,7 +126,7 @@ def test_a_graph_without_the_threshold_fails_or_is_not_vouched_for(certificate, 
 
 def released_runs():
     stored = ROOT / "saved_models"
-    return sorted(path.parent for path in stored.glob("*/*/saved_model") if path.is_dir())
+    return sorted(path.parent for path in stored.glob("*_v[12]/*/saved_model") if path.is_dir())
 
 
 @pytest.mark.parametrize("folder", released_runs(), ids=lambda path: path.name)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import keras_gibbs_core as core
+from keras_gibbs_core.commands import gate
 
 
 def with_recall(rows, recall):
@@ -39,3 +40,16 @@ def test_the_rows_that_are_said_to_settle_it_do_and_half_as_many_do_not():
 def test_a_mistaken_expectation_is_refused(expected, cause):
     with pytest.raises(ValueError, match=cause):
         with_recall(200, 0.85).meets(expected)
+
+
+def test_rows_of_one_class_meet_only_an_expectation_about_that_class():
+    cert = core.certify_predictions([1] * 200, [1] * 200, rates=["recall"])
+    assert cert.meets("recall>=0.9")
+    assert not cert.meets("error<=0.1")
+
+
+def test_a_verifier_sets_the_confidence_that_a_gate_needs():
+    y = np.random.default_rng(0).integers(2, size=200)
+    cert = core.certify_predictions(y, y, delta=0.5)
+    assert gate.judge(cert, ["error<=0.1"], most_delta=0.5)
+    assert not gate.judge(cert, ["error<=0.1"], most_delta=0.05)
