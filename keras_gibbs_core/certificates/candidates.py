@@ -4,6 +4,8 @@ import dataclasses
 import os
 from typing import Any
 
+from scipy import stats
+
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.claims.outcomes import Outcomes
@@ -17,6 +19,8 @@ from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Seen
+
+_FALSE_ALARM = 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,22 @@ class Candidate:
                 "unseen",
                 f"{subject} got its cut-off from these rows, or many of them.",
                 "Pass other rows, or choose the cut-off again with `require=` (--require)",
+            )
+
+    def refuse_rows_that_are_too_easy(self, counted: Outcomes) -> None:
+        """Training rows that were rounded or edited have other hashes, but the model still knows them."""
+        if self.earlier is None or counted.labels.min() == counted.labels.max():
+            return
+        before, rows = self.earlier.record.error, len(counted)
+        errors = int(counted.wrong.sum())
+        total = errors + (before.events or 0)
+        chance = stats.hypergeom.cdf(errors, rows + before.trials, total, rows)  # Fisher's test
+        if errors / rows < (before.observed or 0) / 2 and chance < _FALSE_ALARM:
+            raise refusal(
+                "unseen",
+                f"The model errs on {errors / rows:.1%} of these rows, and on {before.observed:.1%} of "
+                "those that it was certified on (indicators), as it would on its own training rows.",
+                "Pass other rows",
             )
 
 

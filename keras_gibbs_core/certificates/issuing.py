@@ -101,6 +101,8 @@ def certify_held_out(
     provenance = Declared()
     count = counting.restricted(provenance.count(sample), is_new)
     _refuse_broken_scores(outcomes, plan, examined.models[0].is_recorded)
+    if "unseen" not in assumed:
+        new.refuse_rows_that_are_too_easy(outcomes.take(count.rows))
     counting.check_labelling(examined.with_rule(plan), assumed)
     plan = with_chosen_rule(plan, outcomes.take(count.rows), provenance.delta(plan))
     examined = examined.with_rule(plan)
