@@ -25,6 +25,7 @@ from keras_gibbs.plotting.history import plot
 from keras_gibbs.serving.any_model import export
 from keras_gibbs.studies.sweeps import reproduce, sweep
 from keras_gibbs_core import (
+    Audit,
     Certificate,
     Loss,
     PremiseError,
@@ -32,11 +33,14 @@ from keras_gibbs_core import (
     Verification,
     VerificationError,
     certify_predictions,
+    load_audit,
+    plan_audit,
 )
 from keras_gibbs_core.bounds.indicators import Indicators
 
 __version__ = version("keras-gibbs")
 __all__ = [
+    "Audit",
     "BoundLogger",
     "Certificate",
     "GibbsDense",
@@ -59,9 +63,11 @@ __all__ = [
     "from_weights",
     "gibbs",
     "indicators",
+    "load_audit",
     "load_certificate",
     "measure",
     "optimizers",
+    "plan_audit",
     "plot",
     "plot_gibbs",
     "rank",

@@ -19,6 +19,16 @@ from keras_gibbs_cli.output import show_certificate
     metavar="COLUMN",
     help="An old model's answers, to guarantee the differences from it.",
 )
+@click.option(
+    "--sampled-by",
+    metavar="COLUMN",
+    help="The strata within which rows to label were drawn, or `answer`. Leave the other rows in.",
+)
+@click.option(
+    "--prevalence",
+    type=common.FRACTION,
+    help="The share of positives where the model is used, if the rows were drawn by class.",
+)
 @common.model_file_option
 @common.existing_model_options
 @common.labelled_data_options

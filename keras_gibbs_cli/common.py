@@ -127,30 +127,36 @@ _READING: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
     "encoding": {"metavar": "NAME", "help": "Of a text file."},
     "sheet": {"metavar": "NAME", "help": "Of a workbook."},
+    "no_header": {"is_flag": True, "help": "Name the columns column_1, column_2, ..."},
 }
 
 
-def data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options for reading a table, and pass those that were given as `reading`."""
+def reading_options(*names: str) -> Decorator:
+    """Add these options for reading a table, and pass those that were given as `reading`."""
 
-    @functools.wraps(command)
-    def gathered(no_header: bool, **arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _READING}
-        reading = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in given.items()
-            if value or (value == "" and name == "group")
-        }
-        reading |= {"group": None} if reading.get("group") == "" else {}
-        command(reading=reading | ({"header": False} if no_header else {}), **arguments)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def gathered(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in names}
+            reading = {
+                name: list(value) if isinstance(value, tuple) else value
+                for name, value in given.items()
+                if value or (value == "" and name == "group")
+            }
+            reading |= {"group": None} if reading.get("group") == "" else {}
+            reading |= {"header": False} if reading.pop("no_header", False) else {}
+            command(reading=reading, **arguments)
 
-    decorated = click.option(
-        "--no-header", is_flag=True, help="Name the columns column_1, column_2, ..."
-    )(gathered)
-    for name, settings in reversed(_READING.items()):
-        flag = "--keep-label" if name == "keep_labels" else f"--{name}"
-        decorated = click.option(flag, name, **settings)(decorated)
-    return decorated
+        flags = {"keep_labels": "--keep-label", "no_header": "--no-header"}
+        options = [
+            click.option(flags.get(name, f"--{name}"), name, **_READING[name]) for name in names
+        ]
+        return _all_of(*options)(gathered)
+
+    return decorate
+
+
+data_options = reading_options(*_READING)
 
 
 def labelled_data_options(command: Callable[..., None]) -> Callable[..., None]:

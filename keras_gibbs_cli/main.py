@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from keras_gibbs_cli import (
+    audit,
     certify,
     certify_predictions,
     predict,
@@ -82,6 +83,7 @@ for command in (
     studies.sweep,
     certify.certify,
     certify_predictions.certify_predictions,
+    audit.audit,
     verify.verify,
     report.report,
 ):

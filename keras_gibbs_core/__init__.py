@@ -1,6 +1,7 @@
 """Bounds, certificates and their checks, with no machine-learning framework."""
 
 from keras_gibbs_core import bounds
+from keras_gibbs_core.certificates.auditing import Audit, load_audit, plan_audit
 from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
 from keras_gibbs_core.certificates.recorded import certify_predictions
 from keras_gibbs_core.certificates.verdict import Verification
@@ -9,6 +10,7 @@ from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.errors import PremiseError, SeenDataError, VerificationError
 
 __all__ = [
+    "Audit",
     "Certificate",
     "Loss",
     "PremiseError",
@@ -17,6 +19,8 @@ __all__ = [
     "VerificationError",
     "bounds",
     "certify_predictions",
+    "load_audit",
     "load_certificate",
+    "plan_audit",
     "verify",
 ]

@@ -46,6 +46,9 @@ def verify(
     against: Any = None,
     losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
+    judge: Any = None,
+    ids: Any = None,
+    sampled_by: Any = None,
 ) -> Verification:
     """Check a saved or exported certificate against the data that it was made from.
 
@@ -59,6 +62,8 @@ def verify(
         against: the old model of a comparison, or its answers, to recount the differences.
         losses: the issuer's own losses, to recount the statements about them.
         model_file: if given, it must be the file whose hash the certificate records.
+        judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed. An
+            audit's `y` holds the labels by position, as `audit.certify` took them.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
@@ -85,4 +90,7 @@ def verify(
         against=against,
         losses=losses,
         model_file=model_file,
+        judge=judge,
+        ids=ids,
+        sampled_by=sampled_by,
     )

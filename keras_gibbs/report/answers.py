@@ -13,6 +13,7 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.evidence import Evidence, Findings
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.sample import Sample
@@ -81,6 +82,8 @@ def on_all_rows(model: Shipped, sample: Sample) -> Answers:
 def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
     """`sample` holds the certificate's rows. None if its count needs a model or groups that are absent."""
     record, conventions = certificate.record, certificate.conventions
+    if isinstance(record.provenance, OfPool):  # its labelled rows are no uniform sample
+        return None
     fingerprint = record.rows.fingerprint
     if len(sample) != fingerprint.rows:
         raise ValueError(

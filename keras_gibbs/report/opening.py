@@ -7,6 +7,7 @@ from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.record import PACKAGE_VERSION, Record
 from keras_gibbs_core.certificates.verdict import Verification
 from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
 _PARTS = {"train": "the training split of the data", "test": "the test split of the data"}
@@ -55,11 +56,13 @@ def _head(about: str | None, data: str) -> list[Block]:
 
 
 def _data(record: Record) -> str:
-    rows, counted = record.rows.fingerprint.rows, record.error.trials
+    rows, counted = record.rows.fingerprint.rows, record.counted
     classes, source = record.plan.classes, record.rows.source
     what = (
         "rows of labels and recorded predictions" if record.model.is_recorded else "labelled rows"
     )
+    if isinstance(record.provenance, OfPool):
+        what = "rows of recorded predictions"
     sentences = [", ".join(filter(None, [f"{rows:,} {what}", part(record)]))]
     if counted < rows:
         sentences.append(f"The guarantees count {counted:,} of them")

@@ -60,7 +60,10 @@ class Certificate:
 
     @property
     def error_bound(self) -> float:
-        """The guarantee: with probability 1 − δ, the model's true error is at most this."""
+        """The guarantee: with probability 1 − δ, the model's true error is at most this.
+
+        It is 1 for an audit that did not ask for the error.
+        """
         return self.record.error.bound
 
     @property
@@ -70,18 +73,19 @@ class Certificate:
 
     @property
     def method(self) -> str:
-        """One of "holdout", "compression", "data_free" and "learned"."""
+        """Such as "holdout", "audit", "compression", "data_free" or "learned"."""
         return self.record.provenance.method
 
     @property
     def n(self) -> int:
         """The number of counted examples."""
-        return self.record.error.trials
+        return self.record.counted
 
     @property
-    def empirical_error(self) -> float:
-        """The model's error on the counted examples, an indicator."""
-        return (self.record.error.events or 0) / self.n
+    def empirical_error(self) -> float | None:
+        """The model's error on the counted examples, an indicator. For a pool it is an estimate."""
+        error = self.record.error
+        return error.observed if error.events is None else error.events / error.trials
 
     @property
     def threshold(self) -> float | None:

@@ -41,7 +41,7 @@ def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -
     except ValueError as error:
         raise LabelError(f"In `against`: {error}") from None
     if _goes_by_position(old, outputs):
-        _check_numbering(answers, positions, old.classes)
+        check_numbering(answers, positions, old.classes)
     return old
 
 
@@ -77,7 +77,7 @@ def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
     return outputs.answers is None or all(type(each) is int for each in outputs.answers.present)
 
 
-def _check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -> None:
+def check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -> None:
     """Raise if the model would be better with its classes in another order, beyond chance."""
     count = len(classes)
     if count > _MOST_CLASSES or answers.min() == answers.max():

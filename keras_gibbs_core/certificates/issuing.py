@@ -75,6 +75,7 @@ def certify_held_out(
     request: Request,
     *,
     is_read: bool,
+    provenance: Declared | None = None,
 ) -> Certificate:
     """`is_read` says that this package read the labels, so that no other reader numbered them."""
     if request.losses and not isinstance(source, Sample):
@@ -97,7 +98,7 @@ def certify_held_out(
                 sample, outcomes.old.own, "The model in `against`"
             )
     is_new = counting.unseen_rows(examined, assumed)
-    provenance = Declared()
+    provenance = provenance or Declared()
     count = counting.restricted(provenance.count(sample), is_new)
     _refuse_broken_scores(outcomes, plan, examined.models[0].is_recorded)
     counting.check_labelling(examined.with_rule(plan), assumed)

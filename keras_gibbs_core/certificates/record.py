@@ -8,6 +8,7 @@ import msgspec
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.kinds import AnyProvenance
 from keras_gibbs_core.records import Count, Probability, Size, Strict, array_hash
 from keras_gibbs_core.samples import premises
@@ -104,12 +105,13 @@ class Indicators(Strict, frozen=True, kw_only=True):
 
     Attributes:
         majority_error: that of always answering the commonest class of the counted rows.
+            The counted rows of a pool are no uniform sample, so it has none.
         row_error: with groups, the error on all rows that the model did not learn from.
         old_error: that of the old model on the counted rows.
         not_finite: the counted rows whose scores were NaN or infinite, which count as errors.
     """
 
-    majority_error: Probability
+    majority_error: Probability | None
     row_error: Probability | None = None
     old_error: Probability | None = None
     not_finite: Count = 0
@@ -138,11 +140,8 @@ class Record(Strict, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.assumed != premises.assumed(self.assumed):
             raise ValueError("`assumed` is out of order, or names a premise twice")
-        first = self.statements[0]
-        if (first.rate, first.subgroup, first.side) != ("error", None, "at most"):
-            raise ValueError("the first statement is not the bound on the error")
-        if not (first.trials and first.events is not None and 0 <= first.events <= first.trials):
-            raise ValueError("the counts of the first statement do not fit each other")
+        if not isinstance(self.provenance, OfPool):
+            self._check_error()
         risks = self.plan.risks()
         if any("old" in risk.needs for risk in risks.values()) != (self.old is not None):
             raise ValueError("a comparison needs both `old` and a statement about it")
@@ -158,13 +157,28 @@ class Record(Strict, frozen=True, kw_only=True):
         if self.old is None and self.indicators.old_error is not None:
             raise ValueError("`old_error` needs an old model")
 
+    def _check_error(self) -> None:
+        first = self.statements[0]
+        if (first.rate, first.subgroup, first.side) != ("error", None, "at most"):
+            raise ValueError("the first statement is not the bound on the error")
+        if not (first.trials and first.events is not None and 0 <= first.events <= first.trials):
+            raise ValueError("the counts of the first statement do not fit each other")
+        if self.indicators.majority_error is None:
+            raise ValueError("`majority_error` is missing")
+
     @property
     def error(self) -> Statement:
-        """The guarantee on the error, which every certificate has."""
-        return self.statements[0]
+        """The guarantee on the error. It is 1 for a pool whose labels went to other questions."""
+        unasked = Statement("error", None, "at most", 1.0, None, None, 0, 0.0)
+        return next((each for each in self.statements if each.rate == "error"), unasked)
+
+    @property
+    def counted(self) -> int:
+        """How many rows the statements count."""
+        return self.provenance.counted if isinstance(self.provenance, OfPool) else self.error.trials
 
     @property
     def headline(self) -> Statement:
-        """The statement that the claim is about: the required rate, or else the error."""
-        wanted = self.plan.require.rate if self.plan.require else "error"
+        """The statement that the claim is about: the required rate, or else the first."""
+        wanted = self.plan.require.rate if self.plan.require else self.statements[0].rate
         return next(each for each in self.statements if each.rate == wanted)

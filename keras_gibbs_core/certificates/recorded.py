@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import candidates, issuing, storage
+from keras_gibbs_core.bounds import checks
+from keras_gibbs_core.certificates import candidates, issuing, storage, stratified
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import ModelFile
@@ -18,6 +18,9 @@ from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.predictors.recorded import Kind, Recorded
 from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.audit.pool import Columns
+from keras_gibbs_core.provenance.declared import Declared
+from keras_gibbs_core.provenance.prevalence import COUNTED, ByClass
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.sample import Sample
@@ -43,6 +46,8 @@ def certify_predictions(
     against: Any = None,
     assume: Sequence[str] = (),
     model_file: files.PathLike | None = None,
+    sampled_by: Any = None,
+    prevalence: float | None = None,
 ) -> Certificate:
     """Guarantee a classifier's true rates from its recorded predictions on rows that it never saw.
 
@@ -72,6 +77,9 @@ def certify_predictions(
         against: an old model's predictions for the same rows, to bound the differences from it.
         assume: premises that you know to hold whatever the rows show. The claim names them.
         model_file: the model's file, whose name and hash are recorded.
+        sampled_by: each row's stratum, or "answer", if the rows to label were drawn at random within
+            those. Pass all rows, with None for no label. The claim is then about this pool of rows.
+        prevalence: the share of `positive` where the model is used, if the rows were drawn by class.
 
     Returns:
         A `Certificate` without a model.
@@ -103,8 +111,13 @@ def certify_predictions(
     )
     Recorded(predictions)  # a model is refused by name, before its rows are counted
     issuing.refuse_misaligned(predictions, y, request, against)
+    if sampled_by is not None:
+        stratified.refuse_options(groups=groups, prevalence=prevalence)
+        containers.refuse_misaligned(y=y, sampled_by=sampled_by, by=by, against=against)
+        given = Columns(predictions, against, by=by, sampled_by=sampled_by)
+        return stratified.certify(given, y, request, classes, from_logits, model_file)
     sample = dataclasses.replace(Sample.of(predictions, y, groups, by), is_recorded=True)
-    _refuse_if_both_answers_and_scores(predictions, request, from_logits)
+    request.refuse_if_both_answers_and_scores(predictions, from_logits)
     return certify_sample(
         sample,
         request,
@@ -112,6 +125,7 @@ def certify_predictions(
         from_logits=from_logits,
         against=against,
         model_file=model_file,
+        prevalence=prevalence,
         is_read=False,
     )
 
@@ -125,6 +139,7 @@ def certify_sample(
     from_logits: bool | None = None,
     against: Any = None,
     model_file: files.PathLike | None = None,
+    prevalence: float | None = None,
     is_read: bool = True,
 ) -> Certificate:
     """`certify_predictions` for a sample of predictions. A command knows their `kind`."""
@@ -132,6 +147,12 @@ def certify_sample(
         raise ValueError(
             "`against` must hold the old model's predictions, since there are no rows to run it on."
         )
+    provenance = Declared()
+    if prevalence is not None:
+        if sample.groups is not None:
+            raise ValueError("`prevalence` is a share of the rows, so it does not go with groups.")
+        provenance = ByClass(prevalence=checks.fraction(prevalence, "prevalence"))
+        request = dataclasses.replace(request, rates=(*request.rates, *COUNTED))
     listed = Classes.declared(classes)
     needs_scores = "scores" in request.needs()
     model = Shipped(
@@ -149,7 +170,9 @@ def certify_sample(
     framework = Framework()
     old = candidates.old_model(framework, against, listed, request.positive)
     new = candidates.Candidate(model)
-    certificate = issuing.certify_held_out(framework, new, old, sample, request, is_read=is_read)
+    certificate = issuing.certify_held_out(
+        framework, new, old, sample, request, is_read=is_read, provenance=provenance
+    )
     if model_file is None:
         return certificate
     file = ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
@@ -157,18 +180,3 @@ def certify_sample(
     return dataclasses.replace(
         certificate, record=msgspec.structs.replace(certificate.record, model=described)
     )
-
-
-def _refuse_if_both_answers_and_scores(
-    values: Any, request: Request, from_logits: bool | None
-) -> None:
-    """1.0 is the answer 1, and as a score of the positive class 0 it is the answer 0."""
-    is_zero = request.positive is not None and Classes((0, 1)).find(request.positive) == 0
-    if not is_zero or from_logits or not isinstance(request.rule, Largest):
-        return
-    array = np.asarray(containers.as_plain(values))
-    if array.dtype.kind == "f" and array.shape[1:] in ((), (1,)) and np.isin(array, (0, 1)).all():
-        raise ValueError(
-            "The predictions are all 0.0 or 1.0, which could be answers or probabilities of the "
-            "positive class 0. Pass answers as integers, or scores with threshold=0.5."
-        )

@@ -124,7 +124,7 @@ def about(record: Record) -> list[str]:
     if record.plan.classes:
         lines.append(f"The classes are {', '.join(map(repr, record.plan.classes))}.")
     rows = record.rows.fingerprint.rows
-    lines.append(f"{record.error.trials:,} of the certificate's {rows:,} rows were counted.")
+    lines.append(f"{record.counted:,} of the certificate's {rows:,} rows were counted.")
     return [*lines, *wording.old_model_notes(record), *record.provenance.notes()]
 
 

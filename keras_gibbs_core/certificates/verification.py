@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import candidates, counting, recount, storage
+from keras_gibbs_core.certificates import candidates, counting, pool_recount, recount, storage
 from keras_gibbs_core.certificates.certificate import (
     Certificate,
     as_certified,
@@ -28,12 +28,16 @@ from keras_gibbs_core.predictors.observing import observe
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.audit.pool import Columns
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
 from keras_gibbs_core.provenance.trained import NetworkPredictor
 from keras_gibbs_core.samples import containers, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.sample import Sample
+
+_FILES_MATCH = "The files match their SHA-256 hashes."
 
 
 def verify(
@@ -47,6 +51,9 @@ def verify(
     against: Any = None,
     losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
+    judge: Any = None,
+    ids: Any = None,
+    sampled_by: Any = None,
 ) -> Verification:
     """Check a certificate as `keras_gibbs.verify` does, but load and run no Keras model.
 
@@ -63,6 +70,8 @@ def verify(
         against: the old model of a comparison, or its answers, to recount the differences.
         losses: the issuer's own losses, to recount the statements about them.
         model_file: if given, it must be the file whose hash the certificate records.
+        judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed. An
+            audit's `y` holds the labels by position, as `audit.certify` took them.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
@@ -89,6 +98,9 @@ def verify(
         against=against,
         losses=losses,
         model_file=model_file,
+        judge=judge,
+        ids=ids,
+        sampled_by=sampled_by,
     )
 
 
@@ -104,10 +116,20 @@ def check(
     against: Any = None,
     losses: Sequence[Loss] = (),
     model_file: files.PathLike | None = None,
+    judge: Any = None,
+    ids: Any = None,
+    sampled_by: Any = None,
 ) -> Verification:
     """`verify`, for a certificate that has been read from `path`. `x` may be a `Sample`."""
     record = certificate.record
-    findings = Findings(["The files match their SHA-256 hashes."])
+    if isinstance(record.provenance, OfPool):
+        if not (groups is None and model is None and not losses):
+            raise ValueError("A certificate about a pool takes no `groups`, `model` or `losses`.")
+        given = Columns(x, against, judge, by, ids, sampled_by)
+        return check_pool(certificate, path, given, y, model_file)
+    if not (judge is None and ids is None and sampled_by is None):
+        raise ValueError("`judge`, `ids` and `sampled_by` are for a certificate about a pool.")
+    findings = Findings([_FILES_MATCH])
     recount.check_arithmetic(record)
     _check_model_file(record, model_file, findings)
     containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
@@ -128,6 +150,22 @@ def check(
     _check_files(certificate, path, examined, findings)
     was_run = new is not None and not record.model.is_recorded
     return verification_of(_as_found(record, examined), findings, covered, was_run=was_run)
+
+
+def check_pool(
+    certificate: Certificate,
+    path: Path,
+    given: Columns,
+    labels: Any,
+    model_file: files.PathLike | None,
+) -> Verification:
+    """`check`, for a certificate about a pool."""
+    record, findings = certificate.record, Findings([_FILES_MATCH])
+    _check_model_file(record, model_file, findings)
+    pool_recount.check(record, given, labels, findings)
+    _check_files(certificate, path, None, findings)
+    covered = set(map(recount.key, record.statements))
+    return verification_of(record, findings, covered, was_run=False)
 
 
 def _check_size(record: Record, rows: int) -> None:
@@ -324,12 +362,12 @@ def _unseen(record: Record, examined: Examined, count: Count) -> Count | None:
 
 
 def _check_files(
-    certificate: Certificate, path: Path, examined: Examined, findings: Findings
+    certificate: Certificate, path: Path, examined: Examined | None, findings: Findings
 ) -> None:
     """Account for every file under `path`."""
     folder = storage.locate(path)
     root = folder if path.is_file() else path
-    probe = examined.replies[0].probe if examined.replies else None
+    probe = examined.replies[0].probe if examined and examined.replies else None
     predictor = certificate.shipped.predictor if certificate.shipped else None
     known = certificate.framework.check_companions(
         root, certificate.record, predictor, probe and probe.x, findings

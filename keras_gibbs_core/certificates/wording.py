@@ -10,6 +10,8 @@ from keras_gibbs_core.claims.risks.rates import RATES
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, Largest
 from keras_gibbs_core.printing import bullets, printable
+from keras_gibbs_core.provenance.audit.provenance import OfPool
+from keras_gibbs_core.provenance.prevalence import ByClass
 from keras_gibbs_core.samples import pixels
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
@@ -89,7 +91,7 @@ def _predicate(record: Record, statement: Statement) -> str:
     is_explained = statement.subgroup is not None or statement.side != risk.side
     phrase = (risk.phrase.partition(":")[0] if is_explained else risk.phrase).format(
         bound=figure(record, statement),
-        examples="examples from new groups" if record.rows.groups else "new examples",
+        examples=record.provenance.examples(record.rows.groups is not None),
         positive=_class_name(record.plan.positive),
     )
     abstains = isinstance(record.plan.rule, Abstain)
@@ -110,7 +112,7 @@ def claim(record: Record) -> str:
     if groups := record.rows.groups:
         named = f" (by {groups.by})" if groups.by else ""
         clauses.append(f"where each new group{named} counts equally, whatever its size")
-    if not record.indicators.majority_error:
+    if record.indicators.majority_error == 0:
         clauses.append("among those of the one class that every counted row has")
     if left_out := record.rows.unlabelled:
         words = ", ".join(repr(word) if word else "blank" for word in left_out.words)
@@ -188,14 +190,15 @@ def _printed(record: Record) -> list[str]:
 def assumptions(record: Record) -> list[str]:
     """What no computation can check: the issuer's declarations."""
     plan = record.plan
+    if isinstance(record.provenance, OfPool):
+        return record.provenance.assumptions(plan)
     unit = "groups" if record.rows.groups else "examples"
     tried = "No other model or setting was"
     if plan.compared > 1:
         tried = f"At most {plan.compared:,} models or settings, listed beforehand, were"
     lines = [
-        f"The {unit} are independent draws from the distribution on which the model will be used.",
+        *record.provenance.sampling(unit),
         "The labels are right: an error is an answer that differs from a label like these.",
-        "No row was augmented, deduplicated, rebalanced, or filtered by its label.",
         *record.provenance.assumptions(plan),
         f"{tried} compared on these rows, and δ was fixed beforehand.",
         "The model is used as it is: not fine-tuned, pruned, quantized or given another threshold.",
@@ -217,6 +220,8 @@ def terms(record: Record) -> dict[str, float]:
     headline = record.headline
     name = headline.rate.replace("_", " ")
     observed = f"observed {name}, {headline.events or 0:,} of {headline.trials:,} (indicator)"
+    if headline.events is None or isinstance(record.provenance, ByClass):
+        observed = f"estimated {name}, from {headline.trials:,} rows (indicator)"
     allowances = record.provenance.allowances(headline) if headline is record.error else {}
     return {observed: headline.observed or 0.0, **allowances}
 
@@ -258,7 +263,7 @@ def old_model_notes(record: Record) -> list[str]:
         scored = old.positive if old.model.is_recorded and old.positive else old.classes[-1]
         rule = _one_score_rule(scored, old.model.from_logits)
     note += f" (indicator), {rule}." if rule else " (indicator)."
-    if error <= record.indicators.majority_error or abstains:
+    if error <= (record.indicators.majority_error or 0.0) or abstains:
         return [note]
     return [f"{note} That is worse than always answering the majority class."]
 

@@ -95,6 +95,22 @@ class Request:
         own = {each.name for each in self.losses}
         return {need for name in set(self.rates) - own for need in risk_named(name, known).needs}
 
+    def refuse_if_both_answers_and_scores(self, values: Any, from_logits: bool | None) -> None:
+        """1.0 is the answer 1, and as a score of the positive class 0 it is the answer 0."""
+        is_zero = self.positive is not None and Classes((0, 1)).find(self.positive) == 0
+        if not is_zero or from_logits or not isinstance(self.rule, Largest):
+            return
+        array = np.asarray(containers.as_plain(values))
+        if (
+            array.dtype.kind == "f"
+            and array.shape[1:] in ((), (1,))
+            and np.isin(array, (0, 1)).all()
+        ):
+            raise ValueError(
+                "The predictions are all 0.0 or 1.0, which could be answers or probabilities of the "
+                "positive class 0. Pass answers as integers, or scores with threshold=0.5."
+            )
+
     def plan(self, classes: Classes, by: Subgroups | None = None, has_old: bool = False) -> Plan:
         rates = list(dict.fromkeys(["error", *self.rates]))
         if has_old:

@@ -8,6 +8,7 @@ from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement, tallies
 from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples.premises.refusal import AUDIT_THEM
 
 
 def check(
@@ -33,5 +34,6 @@ def check(
                 "for new rows. If the groups are copies that somebody made, remove them. For a "
                 "promise about the rows, draw them at random from so many groups that few share one. "
                 "For one about a new group, whatever its size, pass assume=['independent'] "
-                "(--assume independent) with the groups, which the certificate then says."
+                "(--assume independent) with the groups, which the certificate then says. "
+                f"{AUDIT_THEM}."
             )

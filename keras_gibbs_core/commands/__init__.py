@@ -5,6 +5,7 @@
 | `terms` | what a command asks a certificate to state |
 | `sources` | reading a file as a certificate's rows were read |
 | `predictions` | certifying a file of recorded predictions |
+| `auditing` | an audit or a stratified sample of the pool in a file |
 | `verifying` | checking a certificate against a file |
 | `gate` | whether a certificate shows what a release must meet |
 | `summary` | a certificate for scripts |

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keras_gibbs_core import files
+from keras_gibbs_core.certificates import stratified
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.recorded import certify_sample
-from keras_gibbs_core.commands import sources
+from keras_gibbs_core.commands import auditing, sources
 from keras_gibbs_core.commands.terms import Terms, with_losses
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.samples.files import Source, read_predictions
@@ -27,15 +28,31 @@ def certify_file(
     from_logits: bool | None = None,
     model_file: Path | None = None,
     labels_file: Path | None = None,
+    sampled_by: str | None = None,
+    prevalence: float | None = None,
 ) -> Certificate:
     """Certify the predictions in the columns that are named, and save the certificate in `out`."""
-    if [answer, score, scores].count(None) != 2:
-        raise ValueError("Give one of --answer COLUMN, --score COLUMN and --scores PATTERN.")
     request = terms.request()
     files.refuse_existing(out)
     options = Options.of(**given)
     sources.check_join(options, labels_file)
-    source = Source(options, "all", answer=answer, score=score, scores=scores, against=against)
+    source = Source(
+        options,
+        "all",
+        answer=answer,
+        score=score,
+        scores=scores,
+        against=against,
+        sampled_by=sampled_by,
+    )
+    source.check_predictions()
+    if sampled_by is not None:
+        stratified.refuse_options(group=options.group, prevalence=prevalence)
+        pool, labels = auditing.read_sampled(name, source, terms.by, labels_file)
+        certificate = stratified.certify(
+            pool, labels, request, classes or None, from_logits, model_file
+        )
+        return _saved(certificate, source, out)
     sample, old = read_predictions(sources.path_of(name), source, terms.by, labels_file)
     sample, losses = sources.take_losses(sample, terms.losses, options)
     certificate = certify_sample(
@@ -46,6 +63,12 @@ def certify_file(
         from_logits=from_logits,
         against=None if old is None else Recorded(old, "answers"),
         model_file=model_file,
-    ).with_source(source)
+        prevalence=prevalence,
+    )
+    return _saved(certificate, source, out)
+
+
+def _saved(certificate: Certificate, source: Source, out: Path) -> Certificate:
+    certificate = certificate.with_source(source)
     certificate.save(out)
     return certificate

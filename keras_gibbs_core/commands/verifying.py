@@ -11,8 +11,9 @@ from keras_gibbs_core.certificates import storage, verification
 from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.verdict import Verification
-from keras_gibbs_core.commands import sources
+from keras_gibbs_core.commands import auditing, sources
 from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Source, read_predictions
@@ -67,7 +68,7 @@ class Verified:
 
     certificate: Certificate
     result: Verification
-    sample: Sample
+    sample: Sample | None
     data: Dataset | None = None
 
 
@@ -82,6 +83,9 @@ def verify_predictions(path: Path, inputs: Inputs) -> Verified:
     record = certificate.record
     source = _source(record, inputs)
     file, by = sources.path_of(inputs.data), inputs.subgroups(record)
+    if isinstance(record.provenance, OfPool):
+        rest = (source, by, inputs.labels_file, inputs.model_file)
+        return Verified(certificate, auditing.verify(certificate, path, file, *rest), None)
     sample, old = read_predictions(file, source, by, inputs.labels_file)
     against = None if old is None else Recorded(old, "answers")
     return checked(certificate, path, inputs, sample, against)

@@ -54,6 +54,17 @@ class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
         """The premise that matters most, to end the claim with."""
         raise NotImplementedError
 
+    def examples(self, are_grouped: bool) -> str:
+        """What the claim is about."""
+        return "examples from new groups" if are_grouped else "new examples"
+
+    def sampling(self, unit: str) -> list[str]:
+        """What the method assumes about how its examples or groups were drawn."""
+        return [
+            f"The {unit} are independent draws from the distribution on which the model will be used.",
+            "No row was augmented, deduplicated, rebalanced, or filtered by its label.",
+        ]
+
     def assumptions(self, plan: Plan) -> list[str]:
         """What the method assumes about the model's dependence on the counted rows."""
         raise NotImplementedError

@@ -1,7 +1,9 @@
 """Every kind of provenance that a certificate may have."""
 
+from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
 from keras_gibbs_core.provenance.compression.provenance import Compression
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.pac_bayes.provenance import DataFree, Learned
+from keras_gibbs_core.provenance.prevalence import ByClass
 
-AnyProvenance = Declared | Compression | DataFree | Learned
+AnyProvenance = Declared | ByClass | Audited | Stratified | Compression | DataFree | Learned

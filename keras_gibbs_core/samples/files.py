@@ -5,7 +5,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,7 @@ class Source(Strict, frozen=True):
         answer, score, against: the columns of recorded predictions. Each cell of `score` may
             hold a score for every class.
         scores: a pattern such as `p_*` for a column a class, where `*` is the class.
+        judge, sampled_by: for a pool, the columns of a judge's labels and of the strata.
     """
 
     options: Options
@@ -44,6 +45,12 @@ class Source(Strict, frozen=True):
     score: str | None = None
     against: str | None = None
     scores: str | None = None
+    judge: str | None = None
+    sampled_by: str | None = None
+
+    def check_predictions(self) -> None:
+        if [self.answer, self.score, self.scores].count(None) != 2:
+            raise ValueError("Give one of --answer COLUMN, --score COLUMN and --scores PATTERN.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -200,6 +207,19 @@ def read_predictions(
     return sample, old
 
 
+def pool_predictions(table: Table, source: Source) -> tuple[Any, Any, Any]:
+    """The predictions of all rows, and any answers of an old model and of a judge."""
+    every = np.ones(len(table.grid.rows), bool)
+    old, judge = (name and _answers(table, name, every) for name in (source.against, source.judge))
+    return _predictions(table, source, _prediction_columns(table, source), every), old, judge
+
+
+def prediction_names(table: Table, source: Source) -> list[str]:
+    """The columns that tell what a model or a judge said."""
+    others = filter(None, (source.against, source.judge))
+    return [*_prediction_columns(table, source).values(), *others]
+
+
 def _prediction_columns(table: Table, source: Source) -> dict[str, str]:
     """The columns of predictions, each under its class if there is one for each."""
     if source.scores is None:
@@ -211,9 +231,9 @@ def _prediction_columns(table: Table, source: Source) -> dict[str, str]:
             f"{source.scores!r}."
         )
     pattern = re.compile("(.+)".join(map(re.escape, source.scores.split("*"))), re.IGNORECASE)
-    roles = {
-        key(name) for name in (source.options.label, source.options.group, source.against) if name
-    }
+    options = source.options
+    taken = (options.label, options.group, options.id, source.against, source.judge)
+    roles = {key(name) for name in taken if name}
     matches = (pattern.fullmatch(name) for name in table.grid.names if key(name) not in roles)
     names = {match[1]: match[0] for match in matches if match}
     if len(names) < 2:

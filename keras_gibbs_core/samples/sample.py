@@ -61,7 +61,11 @@ class Sample:
         features = x.x if isinstance(x, Sample) else x
         containers.refuse_misaligned(x=features, y=y, groups=groups, by=by)
         if not isinstance(x, Sample):
-            advice = "Leave rows without a label out only if those to label were drawn at random."
+            advice = (
+                "Leave rows without a label out only if those to label were drawn at random. If they "
+                "were drawn within strata, pass `sampled_by=` to `certify_predictions`. To choose "
+                "rows to label, use `plan_audit`."
+            )
             sample = cls(x, Labels.of(y).complete(advice))
         elif y is None:
             sample = x

@@ -14,6 +14,10 @@ PREMISES = {
 GROUP_THEM = (
     "Name what ties them with `groups=` (--group), and keep each group out of the training rows too"
 )
+AUDIT_THEM = (
+    "For a guarantee about a fixed pool of rows, which needs no such premise, use `plan_audit` "
+    "(keras-gibbs audit)"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +31,8 @@ class Dependence:
 
 def refusal(premise: str, evidence: str, remedy: str) -> PremiseError:
     kind = SeenDataError if premise == "unseen" else PremiseError
+    audit = "" if premise == "labelled_at_random" else f" {AUDIT_THEM}."
     return kind(
-        f"{evidence} A guarantee would be void. {remedy}. If you know that {PREMISES[premise]}, "
+        f"{evidence} A guarantee would be void. {remedy}.{audit} If you know that {PREMISES[premise]}, "
         f"pass assume=[{premise!r}] (--assume {premise}), which the certificate then says."
     )

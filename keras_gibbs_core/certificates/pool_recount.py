@@ -1,0 +1,58 @@
+"""Checking a certificate about a pool, by making its whole record again from the verifier's rows."""
+
+from typing import Any
+
+import msgspec
+
+from keras_gibbs_core.certificates import pools, stratified
+from keras_gibbs_core.certificates.auditing import Audit, Design
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.errors import PremiseError, VerificationError
+from keras_gibbs_core.provenance.audit.pool import Columns
+from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
+from keras_gibbs_core.provenance.evidence import Findings, same
+
+
+def check(record: Record, given: Columns, labels: Any, findings: Findings) -> None:
+    """Only the plan, the model's description, the budget and the nonce are taken from the record.
+
+    An audit's `labels` may be a function that reads those of the drawn rows.
+    """
+    if given.predictions is None or labels is None:
+        raise ValueError("This certificate is about a pool. Pass its predictions and the labels.")
+    try:
+        again = _again(record, given, labels, findings)
+    except PremiseError as error:
+        raise VerificationError(f"The certificate is void. {error}") from None
+    except ValueError as error:
+        raise VerificationError(str(error)) from None
+    if again.rows.fingerprint != record.rows.fingerprint:
+        raise VerificationError("The labels differ from those that the certificate counts.")
+    same("", record, msgspec.structs.replace(again, package_version=record.package_version))
+    findings.checked.append("The pool and the labels are those that the certificate names.")
+
+
+def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> Record:
+    stated, source = record.provenance, record.rows.source
+    assert isinstance(stated, Audited | Stratified)
+    pool = pools.pool_of(given, record.plan, record.model)
+    pools.check_same(stated.pool, pool.hashes)
+    if isinstance(stated, Stratified):
+        is_by_answer = given.sampled_by is None and stated.strata == stratified.BY_ANSWER
+        strata = stratified.BY_ANSWER if is_by_answer else given.sampled_by
+        return stratified.record_of(pool, record.model, labels, strata, record.assumed, source)
+    design = Design(plan=record.plan, model=record.model, pool=stated.pool, budget=stated.budget)
+    same("digest", stated.digest, design.digest)
+    audit = Audit(design, pool, source)
+    rows = audit.draw(stated.nonce)
+    findings.depth.append("the draw was repeated")
+    findings.checked += [
+        f"The plan, the pool and the budget have the digest {design.digest}.",
+        "That digest and the nonce give the rows that were drawn, and no other row has a label.",
+    ]
+    if pool.ids is None:
+        advice = " Pass `ids=` to check it." if stated.pool.ids else ""
+        findings.trusted.append(
+            f"No rows with equal predictions changed places after the draw.{advice}"
+        )
+    return audit.certify(labels(rows) if callable(labels) else labels).record

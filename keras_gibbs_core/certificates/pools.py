@@ -1,0 +1,160 @@
+"""What an audit and a stratified sample share: a plan about a pool, and its record."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from keras_gibbs_core import files
+from keras_gibbs_core.certificates import comparison, storage
+from keras_gibbs_core.certificates.record import (
+    PACKAGE_VERSION,
+    Indicators,
+    Model,
+    ModelFile,
+    OldModel,
+    Record,
+    Rows,
+)
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.claims.statements import Statement
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.rules import Largest, Threshold
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.audit.parts import RATES
+from keras_gibbs_core.provenance.audit.pool import Columns, Pool, PoolHashes, classes_of
+from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
+from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.files import Source
+from keras_gibbs_core.samples.hashing import Fingerprint
+from keras_gibbs_core.samples.labels import Labels, typed
+from keras_gibbs_core.samples.subgroups import Subgroups
+
+
+def planned(
+    given: Columns,
+    request: Request,
+    classes: Sequence[Any] | None,
+    from_logits: bool | None,
+    model_file: files.PathLike | None,
+) -> tuple[Pool, Model]:
+    """The pool with its plan, and how its predictions are read. No label has a say."""
+    listed = Classes.declared(classes)
+    expects_scores = isinstance(request.rule, Threshold)
+    outputs = Recorded(given.predictions, given.kind).call(
+        given.predictions, from_logits, expects_scores
+    )
+    if given.kind is None:
+        request.refuse_if_both_answers_and_scores(given.predictions, from_logits)
+    if outputs.has_one_score and isinstance(request.rule, Largest):
+        request = dataclasses.replace(request, rule=Threshold(0.5))
+    given = dataclasses.replace(given, by=None if given.by is None else Subgroups.of(given.by))
+    has_old = given.against is not None
+    plan = request.plan(listed or classes_of(outputs, request.positive), given.by, has_old)
+    rates = dict.fromkeys([*request.rates, *(["error_difference"] if has_old else [])])
+    plan = msgspec.structs.replace(plan, rates=tuple(rates) or ("error",))
+    file = model_file and ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
+    model = Model(
+        is_recorded=True,
+        file=file or None,
+        from_logits=from_logits,
+        has_listed_classes=listed is not None,
+        has_one_score=outputs.has_one_score,
+    )
+    kind = "answers" if outputs.scores is None else "scores"
+    return pool_of(dataclasses.replace(given, kind=kind), plan, model), model  # type: ignore[arg-type]
+
+
+def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
+    """Read a pool as the plan says, and refuse a plan that the arithmetic does not cover."""
+    _check_plan(plan)
+    if ("error_difference" in plan.rates) != (given.against is not None):
+        raise ValueError("`against=` (--against) goes with a plan that compares two models.")
+    if bool(plan.by) != (given.by is not None):
+        raise ValueError("`by=` (--by) goes with a plan that has subgroups.")
+    if given.judge is not None and "error" not in plan.rates:
+        raise ValueError("A judge helps only with the error, so name `error` in `rates` (--rate).")
+    values = typed(plan.classes)
+    classes = Classes.declared(values) if model.has_listed_classes else Classes(values)
+    recorded = Recorded(given.predictions, given.kind)
+    shipped = Shipped(recorded, classes, None, model.from_logits, plan.rule, plan.positive)
+    pool = Pool.of(given, plan, shipped)
+    if pool.old is not None and all(type(v) is int for v in Labels.of(given.against).values):
+        _check_numbering(pool.old, pool.answers, Classes(values))
+    return pool
+
+
+def _check_plan(plan: Plan) -> None:
+    if others := [rate for rate in plan.rates if rate not in RATES]:
+        raise ValueError(
+            f"`{others[0]}` cannot be bounded for a pool. Choose from {', '.join(RATES)}."
+        )
+    usual = Plan(delta=plan.delta, classes=plan.classes)
+    for name in ("compared", "per_class", "sides", "require"):
+        if getattr(plan, name) != getattr(usual, name):
+            raise ValueError(f"`{name}` is not offered for a pool. Leave it out.")
+    if not isinstance(plan.rule, Largest | Threshold) or len(plan.classes) < 2:
+        raise ValueError("A pool needs two classes or more, and a model that always answers.")
+
+
+def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None:
+    """Before there are labels, the new model's answers stand in for them."""
+    try:
+        if (is_sure := new >= 0).any():
+            comparison.check_numbering(old[is_sure], new[is_sure], classes)
+    except LabelError:
+        raise LabelError(
+            "The answers in `against` would agree far better with the predictions if their classes "
+            "were numbered otherwise, and the comparison would then be false. Number them alike, or "
+            "pass the classes' names as text."
+        ) from None
+
+
+def check_same(stated: PoolHashes, found: PoolHashes) -> None:
+    """Raise unless the pool is the planned one. Its ids may be left out."""
+    if stated.rows != found.rows:
+        raise ValueError(
+            f"The pool has changed: it had {stated.rows:,} rows, and has {found.rows:,}."
+        )
+    for name, own in msgspec.structs.asdict(found).items():
+        planned = getattr(stated, name)
+        if own is None and planned is not None and name != "ids":
+            raise ValueError(f"The pool was planned with `{name}`. Pass that too.")
+        if own not in (None, planned):
+            raise ValueError(
+                f"The pool has changed: `{name}` is not what was planned, or is in another order."
+            )
+
+
+def record_of(
+    plan: Plan,
+    model: Model,
+    provenance: Audited | Stratified,
+    statements: tuple[Statement, ...],
+    labels: np.ndarray,
+    source: Source | None,
+    assumed: tuple[str, ...] = (),
+) -> Record:
+    """`labels` has an entry for each row of the pool."""
+    old = OldModel(model=Model(is_recorded=True), classes=plan.classes)
+    counts = np.bincount(labels + 1).astype(np.int64)
+    return Record(
+        package_version=PACKAGE_VERSION,
+        plan=plan,
+        statements=statements,
+        provenance=provenance,
+        assumed=assumed,
+        model=model,
+        old=old if provenance.pool.against else None,
+        rows=Rows(
+            fingerprint=Fingerprint(len(labels), array_hash(labels), array_hash(counts)),
+            source=source,
+        ),
+        indicators=Indicators(majority_error=None),
+    )

@@ -1,0 +1,200 @@
+"""What is known of every row of a pool before any has a label."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.recorded import Kind
+from keras_gibbs_core.predictors.rules import Threshold
+from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.records import Size, Strict, array_hash
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.labels import Labels, plain, typed
+from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables import joining
+from keras_gibbs_core.tables.cells import Cells
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, spelling
+
+NO_LABEL = -1
+# The answer of a row whose scores are tied, or so rounded that the model may have said either.
+UNSURE = -3
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """A pool as a user passed it. A command knows the `kind` of the predictions."""
+
+    predictions: Any
+    against: Any = None
+    judge: Any = None
+    by: Any = None
+    ids: Any = None
+    sampled_by: Any = None
+    kind: Kind | None = None
+
+
+class PoolHashes(Strict, frozen=True, kw_only=True):
+    """One hash of each column of a pool, in the order of its rows."""
+
+    rows: Size
+    predictions: str
+    against: str | None = None
+    judge: str | None = None
+    by: str | None = None
+    ids: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pool:
+    """Answers are positions among the plan's classes.
+
+    Attributes:
+        scopes: the positions of all rows, and then those of each subgroup.
+        index: that of the predictions, if they had one.
+    """
+
+    plan: Plan
+    answers: np.ndarray
+    scores: Scores | None
+    old: np.ndarray | None
+    judge: np.ndarray | None
+    scopes: tuple[np.ndarray, ...]
+    ids: pa.Array | None
+    index: pd.Index | None
+
+    @classmethod
+    def of(cls, given: Columns, plan: Plan, model: Shipped) -> "Pool":
+        named = {name: vars(given)[name] for name in ("against", "judge", "by", "ids")}
+        containers.refuse_misaligned(
+            predictions=given.predictions, sampled_by=given.sampled_by, **named
+        )
+        predictions = model.predictions(model.call(given.predictions))
+        if len(broken := predictions.not_finite()):
+            raise ValueError(
+                f"The scores of row {broken[0]} (from 0) are NaN or infinite. Give every row a "
+                "score: leaving such rows out would hide them."
+            )
+        if isinstance(plan.rule, Threshold):
+            ends = Outcomes(np.zeros(0), predictions, 2, plan.rule, plan.positive_position).possible
+            answers = np.where(ends[0] == ends[-1], ends[0], UNSURE)
+        else:
+            answers = np.where(predictions.is_unsure, UNSURE, predictions.answers)
+        rows = len(answers)
+        subgroups = None if given.by is None else Subgroups.of(given.by)
+        for column in subgroups.columns if subgroups else ():
+            check_length("by", len(column), rows)
+        is_indexed = isinstance(given.predictions, pd.Series | pd.DataFrame)
+        return cls(
+            plan,
+            answers.astype(np.int32),
+            predictions.scores,
+            _answers(plan, given.against, "against", rows),
+            _answers(plan, given.judge, "judge", rows),
+            (np.arange(rows), *(subgroups.rows_of(plan.by) if subgroups else ())),
+            None if given.ids is None else ids_of(given.ids, rows),
+            given.predictions.index if is_indexed else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    @functools.cached_property
+    def hashes(self) -> PoolHashes:
+        """Scores count in float32, so that they keep their hash in a file."""
+        scores = [] if self.scores is None else [self.scores.values.astype(np.float32)]
+        return PoolHashes(
+            rows=len(self),
+            predictions=array_hash(self.answers, *scores),
+            against=None if self.old is None else array_hash(self.old),
+            judge=None if self.judge is None else array_hash(self.judge),
+            by=array_hash(*(rows.astype(np.int64) for rows in self.scopes[1:]))
+            if self.scopes[1:]
+            else None,
+            ids=None if self.ids is None else _text_hash(self.ids),
+        )
+
+
+def check_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(f"`{name}` has {length:,} rows, and the predictions have {rows:,}.")
+
+
+def classes_of(outputs: Outputs, positive: Any) -> Classes:
+    """The classes that predictions show by themselves. A second one that they do not is "not X"."""
+    if outputs.scores is not None and not outputs.has_one_score:
+        return Classes(outputs.headers) if outputs.headers else Classes.numbered(outputs.width)
+    named = [] if positive is None else [plain(positive)]
+    answers = outputs.answers
+    values = [] if answers is None else list(Classes.of_labels(answers, answers.present).values)
+    if len(values) < 2:
+        values += Classes(tuple(values)).lacks(named)
+    if not Classes.numbered(2).lacks(values):
+        return Classes((False, True) if values and isinstance(values[0], bool) else (0, 1))
+    return Classes(tuple(values) if len(values) > 1 else (f"not {values[0]}", values[0]))
+
+
+def positions_of(plan: Plan, column: Labels) -> tuple[np.ndarray, str | None]:
+    """Each row's class, by name alone, or `NO_LABEL`. Also the name that stood for "not X".
+
+    One name may stand for it. A second could be a misspelt X, which would hide a mistake.
+    """
+    classes = Classes(typed(plan.classes))
+    values = [column.values[code] for code in np.unique(column.codes) if code >= 0]
+    unknown = [v for v in classes.lacks(values) if spelling(v) not in {"", *LOST_BY_PANDAS}]
+    others = {spelling(value) for value in unknown}
+    is_open = plan.classes == (f"not {plan.classes[-1]}", plan.classes[-1])
+    is_named = any(classes.find(value) == 0 for value in values)
+    if column.is_one_hot or len(others) > (is_open and not is_named):
+        room = " One other name may stand for the first." if is_open else ""
+        raise LabelError(
+            f"{column.name} holds {quoted(unknown or values)}, and the classes are "
+            f"{quoted(classes.values)}.{room} Give one class a row, under these names. When you plan, "
+            "`classes=` (--class) lists all classes."
+        )
+    places = [0 if spelling(value) in others else classes.find(value) for value in column.values]
+    return np.array([*places, NO_LABEL], np.int32)[column.codes], min(others, default=None)
+
+
+def _answers(plan: Plan, values: Any, name: str, rows: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    column = Labels.of(values, f"`{name}`, which takes answers and no scores,")
+    check_length(name, len(column), rows)
+    positions, _ = positions_of(plan, column)
+    if positions.min() < 0:
+        raise ValueError(f"`{name}` has no answer in row {np.argmin(positions)} (from 0).")
+    return positions
+
+
+def ids_of(values: Any, rows: int) -> pa.Array:
+    """The ids as `joining.ids_of` spells them, without a Python object for each."""
+    cells = values
+    if not isinstance(values, Cells):
+        table = containers.as_table(values, "`ids`")
+        if table.shape[1] != 1:
+            raise ValueError("`ids` must be one column.")
+        cells = Cells.of("ids", pd.RangeIndex(len(table)), table.iloc[:, 0])
+    check_length("ids", len(cells.codes), rows)
+    if cells.codes.min() < 0 or cells.holds(".").any():
+        return pa.array(joining.ids_of(cells), pa.large_string())
+    ids = cells.texts.take(cells.codes)
+    if pc.count_distinct(ids).as_py() < rows:
+        joining.ids_of(cells)  # raises, and names the id
+    return ids
+
+
+def _text_hash(texts: pa.Array) -> str:
+    lengths = pc.binary_length(texts).to_numpy()
+    return array_hash(lengths, np.frombuffer(texts.buffers()[2], np.uint8)[: lengths.sum()])

@@ -1,0 +1,115 @@
+"""What a certificate about a pool records and says. `verify` makes the whole record again."""
+
+from typing import Any, ClassVar
+
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.provenance.audit.pool import PoolHashes
+from keras_gibbs_core.provenance.base import Provenance
+from keras_gibbs_core.records import Count, Size
+
+
+class OfPool(Provenance, frozen=True, kw_only=True):
+    """A claim about a fixed pool of rows, and about no others.
+
+    Attributes:
+        counted: how many of them were to be labelled.
+        other: the label that stood for the class "not X".
+    """
+
+    pool: PoolHashes
+    counted: Count
+    other: str | None = None
+
+    def examples(self, are_grouped: bool) -> str:
+        return "rows in this pool"
+
+    def assumptions(self, plan: Plan) -> list[str]:
+        return [
+            "The labels are right, and would have been the same whichever rows were chosen: an error "
+            "is an answer that differs from such a label.",
+            "The pool holds the rows that you care about. Nothing is promised about any other row.",
+        ]
+
+    def notes(self) -> list[str]:
+        if self.other is None:
+            return []
+        return [f"The label {self.other!r} was read as the class that the predictions do not name."]
+
+    @property
+    def extent(self) -> str:
+        return f"where the pool is these {self.pool.rows:,} rows and no others"
+
+
+class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
+    """The package drew the rows to label, by a stream that `digest` and `nonce` key.
+
+    Attributes:
+        digest: the hash of the plan, the model's description, the pool's hashes and the budget.
+        unlabelled: how many drawn rows came back without a label.
+    """
+
+    TITLE: ClassVar[str] = "an audit of a fixed pool"
+
+    budget: Size
+    digest: str
+    nonce: str | None = None
+    unlabelled: Count = 0
+
+    def proviso(self, plan: Plan) -> str:
+        if self.nonce is None:
+            return f"{self.extent}, provided that the issuer planned and drew only once"
+        return (
+            f"{self.extent}, provided that the nonce {self.nonce!r} was chosen once, and only after "
+            f"the plan had the digest {self.digest}"
+        )
+
+    def assumptions(self, plan: Plan) -> list[str]:
+        once = "No other plan for these rows was drawn, be it with another budget, δ or row order."
+        if self.nonce is not None:
+            once = (
+                "The issuer could not foresee the nonce, and asked for no other. If you sent it, "
+                "compare the nonce and the digest with your own copies, and this needs no trust."
+            )
+        return [once, *super().assumptions(plan)]
+
+    def choices(self) -> dict[str, Any]:
+        return {"budget": self.budget, "nonce": self.nonce, "has_judge": bool(self.pool.judge)}
+
+    def notes(self) -> list[str]:
+        lines = super().notes()
+        if self.unlabelled:
+            lines.append(
+                f"{self.unlabelled:,} of the {self.counted:,} drawn rows have no label, and count "
+                "against the model. Labelling them and certifying again costs nothing in δ."
+            )
+        return lines
+
+
+class Stratified(OfPool, frozen=True, kw_only=True, tag="stratified"):
+    """The issuer chose the rows to label, and says that it did so at random within each stratum.
+
+    Attributes:
+        strata: a hash of each row's stratum, or "answer" if the model's answers are the strata.
+    """
+
+    TITLE: ClassVar[str] = "a stratified sample of a fixed pool"
+
+    strata: str
+
+    def proviso(self, plan: Plan) -> str:
+        where = "for each of the model's answers" if self.strata == "answer" else "in each stratum"
+        return (
+            f"{self.extent}, provided that the rows to label were drawn at random {where}, and that "
+            "their labels did not influence the model"
+        )
+
+    def assumptions(self, plan: Plan) -> list[str]:
+        return [
+            "Within a stratum, every row had the same chance of a label, and no label decided how "
+            "many got one.",
+            "The labels never influenced the model, its threshold, the questions or δ.",
+            *super().assumptions(plan),
+        ]
+
+    def choices(self) -> dict[str, Any]:
+        return {"sampled_by": self.strata}

@@ -1,0 +1,35 @@
+"""Ids that survive a trip through a spreadsheet, which rewrites whatever looks like a value."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS
+
+# A spreadsheet shows a longer number as 1.2E+11, and saves it so.
+_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+_REWRITTEN = re.compile(
+    r"[=@+\-'\"#].*|true|false"
+    rf"|(?=.*\d)(?:[\d\s.,:/%$€£()+-]|(?<=[\d.])[et](?=[\d+-])|[ap]m\Z|{_MONTH})+",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def protected(text: str) -> str:
+    """The id, behind an apostrophe if it could be taken for a formula, a number or a date."""
+    is_at_risk = text.lower() in LOST_BY_PANDAS or _REWRITTEN.fullmatch(text)
+    return f"'{text}" if is_at_risk and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def places(returned: pd.Index, ids: Sequence[str]) -> list[int]:
+    """Where each returned id is among `ids`, or −1.
+
+    Some programs keep the apostrophes and some drop them, so the whole file is read in the way that
+    knows more of its ids.
+    """
+    spellings = (pd.Index(list(map(protected, ids)), object), pd.Index(ids, object))
+    return max(
+        (each.get_indexer(returned) for each in spellings), key=lambda at: (at >= 0).sum()
+    ).tolist()

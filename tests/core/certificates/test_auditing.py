@@ -1,0 +1,236 @@
+"""Planning, drawing, certifying and verifying an audit in Python."""
+
+import copy
+import json
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import keras_gibbs_core as core
+from keras_gibbs_core.certificates import storage
+from keras_gibbs_core.certificates.record import FORMAT_VERSION
+
+GENERATOR = np.random.default_rng(0)
+SCORES = GENERATOR.beta(0.2, 1.5, 3000)
+TRUTH = np.where(GENERATOR.random(3000) < SCORES, "fraud", "ok")
+ANSWERS = np.where(SCORES > 0.5, "fraud", "ok")
+COLUMNS = {
+    "by": GENERATOR.choice(["north", "south"], 3000),
+    "against": np.where(SCORES > 0.3, "fraud", "ok"),
+    "judge": np.where(GENERATOR.random(3000) < 0.9, TRUTH, ANSWERS),
+    "ids": [f"case {number}" for number in range(3000)],
+}
+
+
+def planned(**options):
+    options = {"budget": 200, "positive": "fraud", "rates": ["precision", "recall"]} | options
+    return core.plan_audit(SCORES, **options)
+
+
+def labels_of(audit, nonce=None):
+    return {row: TRUTH[row] for row in audit.draw(nonce)}
+
+
+def test_precision_is_the_hypergeometric_limit_among_the_flagged_rows():
+    audit = planned(rates=["precision"], budget=100)
+    rows = audit.draw()
+    assert len(set(rows)) == 100
+    assert set(ANSWERS[rows]) == {"fraud"}
+    flagged, wrong = np.sum(ANSWERS == "fraud"), np.sum(TRUTH[rows] == "ok")
+    most = np.flatnonzero(stats.hypergeom.cdf(wrong, flagged, np.arange(flagged), 100) >= 0.05)[-1]
+    cert = audit.certify(pd.Series(TRUTH).iloc[rows])
+    assert cert.bound("precision") == pytest.approx(1 - most / flagged)
+    assert (cert.method, cert.n, cert.error_bound, cert.empirical_error) == ("audit", 100, 1, None)
+
+
+def test_the_claim_is_about_this_pool_and_names_its_one_premise():
+    audit = planned()
+    text = " ".join(repr(audit.certify(labels_of(audit))).split())
+    assert "these 3,000 rows and no others, provided that the issuer planned and drew only" in text
+    assert "The label 'ok' was read as" in text
+    assert "new examples" not in text
+    assert "independent" not in text
+
+
+def test_a_comparison_labels_only_where_the_models_differ():
+    audit = core.plan_audit(ANSWERS, budget=100, against=COLUMNS["against"])
+    rows = audit.draw()
+    assert (ANSWERS[rows] != COLUMNS["against"][rows]).all()
+    assert list(audit.certify(labels_of(audit)).statements["rate"]) == ["error_difference"]
+
+
+def test_the_forecast_is_near_the_result_and_improves_with_the_budget():
+    audit = planned(budget=600)
+    now, later = audit.forecast(), audit.forecast(2400)
+    result = audit.certify(labels_of(audit)).statements["bound"]
+    assert list(now["expected"]) == pytest.approx(list(result), abs=0.08)
+    assert (now["flawless"] > now["expected"]).all()
+    assert later["expected"][1] > now["expected"][1]
+    assert audit.digest in repr(audit)
+    assert "with 2,400 labels" in repr(audit)
+
+
+def test_a_reviewer_sends_a_nonce_and_verifies_later(tmp_path):
+    (tmp_path / "model.onnx").write_text("weights")
+    first = planned(rates=["error"], model_file=tmp_path / "model.onnx", **COLUMNS)
+    first.save(tmp_path / "audit")
+    labels = labels_of(core.load_audit(tmp_path / "audit", SCORES, **COLUMNS), "plum 8841")
+    core.load_audit(tmp_path / "audit", SCORES, **COLUMNS).certify(labels).save(tmp_path / "c")
+    result = core.verify(
+        tmp_path / "c", SCORES, labels, model_file=tmp_path / "model.onnx", **COLUMNS
+    )
+    assert "'plum 8841'" in result.claim
+    assert first.digest in result.claim
+    assert result.unchecked == ()
+    stored = "".join(file.read_text() for file in tmp_path.glob("*/*"))
+    assert "case " not in stored
+    assert len(stored) < 6000
+    with pytest.raises(ValueError, match="drawn already, with the nonce 'plum 8841'"):
+        first.draw("another")
+
+    row, undrawn = next(iter(labels)), min(set(range(3000)) - set(labels))
+    for forged, reason in [
+        (labels | {row: "ok" if labels[row] == "fraud" else "fraud"}, "labels differ"),
+        (labels | {undrawn: "ok"}, "was not drawn"),
+    ]:
+        with pytest.raises(core.VerificationError, match=reason):
+            core.verify(tmp_path / "c", SCORES, forged, **COLUMNS)
+
+
+@pytest.mark.parametrize("name", [*COLUMNS, "predictions"])
+def test_a_changed_pool_is_refused_by_the_name_of_its_column(name, tmp_path):
+    planned(rates=["error"], **COLUMNS).save(tmp_path)
+    given = {"predictions": SCORES, **COLUMNS}
+    with pytest.raises(ValueError, match=f"pool has changed: `{name}`"):
+        core.load_audit(tmp_path, **given | {name: given[name][::-1]})
+
+
+def test_whatever_the_issuer_may_choose_changes_the_digest():
+    changes = [{}, {"budget": 201}, {"delta": 0.1}, {"threshold": 0.4}, {"rates": ["recall"]}]
+    changes += [{name: COLUMNS[name]} for name in ("by", "against", "ids")]
+    assert len({planned(**each).digest for each in changes}) == len(changes)
+    assert list(planned().draw()) == list(planned().draw()) != list(planned().draw("x"))
+
+
+def test_half_the_labels_give_a_certificate_that_says_so():
+    audit = planned()
+    labels = labels_of(audit)
+    half = {row: label if at % 2 else None for at, (row, label) in enumerate(labels.items())}
+    assert "100 of the 200 drawn rows have no label" in repr(audit.certify(half))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda labels: pd.concat([labels, labels.iloc[:1]]), "has two labels"),
+        (lambda labels: labels.reset_index(drop=True), "was not drawn"),
+        (lambda labels: labels.to_numpy(), "Series or dict"),
+        (lambda labels: labels.mask(np.arange(200) == 3, "frad"), "One other name"),
+        (lambda labels: (labels == "fraud").astype(int), "classes are 'not fraud', 'fraud'"),
+    ],
+)
+def test_labels_are_never_matched_by_a_guess(change, reason):
+    audit = planned()
+    with pytest.raises(ValueError, match=reason):
+        audit.certify(change(pd.Series(labels_of(audit))))
+
+
+def test_labels_under_a_shuffled_index_are_refused_when_every_row_is_drawn():
+    answers = pd.Series(ANSWERS[:50], GENERATOR.permutation(50))
+    audit = core.plan_audit(answers, budget=50, positive="fraud")
+    with pytest.raises(ValueError, match="could mean positions"):
+        audit.certify(answers.iloc[audit.draw()])
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"budget": 1}, "leaves some without a label"),
+        ({"rates": ["auc"]}, "cannot be bounded for a pool"),
+        ({"judge": TRUTH}, "helps only with the error"),
+        ({"against": SCORES}, "takes answers and no scores"),
+        ({"against": ANSWERS[1:]}, "`against` has 2,999 rows"),
+        ({"ids": np.arange(3000) // 2}, "repeats the id '0'"),
+        ({"positive": 1, "against": (SCORES < 0.5).astype(int)}, "numbered otherwise"),
+    ],
+)
+def test_a_plan_that_cannot_work_is_refused(options, reason):
+    with pytest.raises(ValueError, match=reason):
+        planned(**options)
+
+
+def all_fields(value):
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag else {}
+        return tag | all_fields(msgspec.structs.asdict(value))
+    if isinstance(value, dict):
+        return {name: all_fields(item) for name, item in value.items()}
+    return list(map(all_fields, value)) if isinstance(value, list | tuple) else value
+
+
+def changes(value, path=()):
+    """Other values for each field. One that is absent gets a value of each type in turn."""
+    if isinstance(value, dict):
+        yield (*path, "secret"), 1
+        for key, item in value.items():
+            yield from changes(item, (*path, key))
+    elif isinstance(value, list) and value:
+        yield path, value[:-1]
+        for index in {0, len(value) - 1}:
+            yield from changes(value[index], (*path, index))
+    elif value is None or value == []:
+        others = [2, 0.5, True, "fraud", ["independent"], [["ok", "OK"]], [[0, 1], [7, 0]]]
+        others += [{"name": "m", "sha256": "f"}, {"by": None, "sha256": "f"}]
+        yield from ((path, other) for other in others)
+    elif isinstance(value, bool):
+        yield path, not value
+    elif isinstance(value, str):
+        yield path, {"one": "both", "audit": "holdout"}.get(value, f"{value}7")
+    else:
+        yield path, value + 1 if isinstance(value, int) else value * 0.9 - 1e-8
+
+
+def an_audit():
+    audit = planned(rates=["precision", "error"], budget=40, **COLUMNS)
+    labels = labels_of(audit, "nonce")
+    return audit.certify(labels), labels, COLUMNS
+
+
+def a_stratified_sample():
+    y = np.where(np.arange(3000) % np.where(ANSWERS == "ok", 40, 4), None, TRUTH)
+    options = {"positive": "fraud", "rates": ["recall"], "sampled_by": "answer"}
+    return core.certify_predictions(y, SCORES, **options), y, {}
+
+
+@pytest.mark.parametrize("make", [an_audit, a_stratified_sample])
+def test_a_changed_field_fails_or_is_printed(make, tmp_path):
+    cert, labels, given = make()
+
+    def verified(fields):
+        packed = storage.pack_fields({"format_version": FORMAT_VERSION, **fields}, {}, None)
+        (tmp_path / storage.RECORD).write_bytes(packed[storage.RECORD])
+        return str(core.verify(tmp_path, SCORES, labels, **given))
+
+    fields = all_fields(cert.record)
+    honest, passed = verified(fields), set()
+    tried = list(changes(fields))
+    assert len(tried) > 150
+    for path, value in tried:
+        parent = forged = copy.deepcopy(fields)
+        for key in path[:-1]:
+            parent = parent[key]
+        parent[path[-1]] = value
+        try:
+            assert (verified(forged) == honest) == (path == ("package_version",)), path
+        except core.VerificationError:
+            continue
+        passed.add(path[0])
+    # An audit's digest covers its plan and model. A stratified sample's are printed as choices.
+    assert passed - {"package_version"} <= (
+        set() if make is an_audit else {"plan", "model", "assumed"}
+    )

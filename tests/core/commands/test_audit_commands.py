@@ -1,0 +1,149 @@
+"""The `audit` commands, and `to_label.csv` on its trip through a spreadsheet."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import keras_gibbs_core as core
+from keras_gibbs_cli.main import main
+from keras_gibbs_core.tables.sheets import protected
+
+ODD_IDS = ["007", "1e5", "=SUM(A1)", "+44", "-3", "1234567890123456789", "MARCH1", "1-2", "TRUE"]
+ODD_IDS += ["'7", "NA", "1.50", "12:30", "@me"]
+PLAN = "plan pool.csv --id id --score p --positive fraud --out audit"
+
+
+def pool():
+    generator = np.random.default_rng(0)
+    p = np.append(np.full(len(ODD_IDS), 0.9), generator.beta(0.1, 2, 1000 - len(ODD_IDS)))
+    truth = np.where(generator.random(1000) < p, "fraud", "ok")
+    columns = {
+        "id": [*ODD_IDS, *map(str, range(len(ODD_IDS), 1000))],
+        "p": p,
+        "old": np.where(p > 0.2, "fraud", "ok"),
+        "llm": np.where(generator.random(1000) < 0.9, truth, "ok"),
+        "region": generator.choice(["north", "south"], 1000),
+        "text": ["=evil()", *(f"note; {number}" for number in range(999))],
+    }
+    return pd.DataFrame(columns), dict(zip(columns["id"], truth, strict=True))
+
+
+POOL, TRUTH = pool()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_the_pool(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    POOL.to_csv("pool.csv", index=False)
+
+
+def cli(line, status=0):
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return " ".join(result.output.split())
+
+
+def labelled(flags="--rate precision --rate recall --budget 200", draw=""):
+    cli(f"audit {PLAN} {flags}")
+    cli(f"audit draw audit pool.csv {draw}")
+    sheet = pd.read_csv("audit/to_label.csv", dtype=str, keep_default_na=False)
+    assert set(sheet["label"]) == {""}
+    return sheet.assign(label=[TRUTH[each.removeprefix("'")] for each in sheet["id"]])
+
+
+def certify(sheet, flags="", status=0, **saving):
+    sheet.to_csv("done.csv", index=False, **saving)
+    return cli(f"audit certify audit pool.csv done.csv {flags}", status)
+
+
+@pytest.mark.parametrize("drops_apostrophes", [False, True])
+def test_the_sheet_comes_back_reordered_with_semicolons_and_gives_pythons_result(drops_apostrophes):
+    sheet = labelled(draw="--nonce plum --show text")
+    assert list(sheet) == ["id", "text", "label"]
+    assert {f"'{each}" for each in ODD_IDS} <= set(sheet["id"])
+    assert "'=evil()" in set(sheet["text"])
+    if drops_apostrophes:
+        sheet["id"] = sheet["id"].str.removeprefix("'")
+    sheet = sheet.sort_values("label").rename(columns={"label": "verdict"})
+    result = json.loads(certify(sheet, "--label verdict --json", sep=";", encoding="utf-8-sig"))
+    audit = core.load_audit("audit", POOL["p"], ids=POOL["id"])
+    cert = audit.certify({row: TRUTH[POOL["id"][row]] for row in audit.rows})
+    bounds = [each["bound"] for each in result["guarantees"]["statements"]]
+    assert bounds == list(cert.statements["bound"])
+    verified = cli("verify audit pool.csv --labels done.csv --expect precision>=0.5")
+    assert "the draw was repeated" in verified
+    assert audit.digest in verified
+
+
+@pytest.mark.parametrize("text", ["7", "120000", "tx-17", "9f3c-11ab", "case 12", "marble"])
+def test_an_id_that_no_spreadsheet_rewrites_is_left_alone(text):
+    assert protected(text) == text
+
+
+@pytest.mark.parametrize(
+    ("flags", "rates"),
+    [
+        ("--against old", ["error_difference"]),
+        ("--judge llm", ["error"]),
+        ("--by region", ["error"] * 3),
+    ],
+)
+def test_each_job_ends_in_a_certificate_that_verifies(flags, rates):
+    result = json.loads(certify(labelled(f"{flags} --budget 80"), "--json"))
+    assert [each["rate"] for each in result["guarantees"]["statements"]] == rates
+    assert f"{len(rates)} of {len(rates)} statements" in cli(
+        "verify audit pool.csv --labels done.csv"
+    )
+
+
+def test_half_done_labelling_is_reported_and_can_be_finished():
+    sheet = labelled()
+    half = sheet.assign(label=sheet["label"].mask(sheet.index >= 150))
+    assert "50 of the 200 drawn rows have no label" in certify(half)
+    assert "have no label" not in certify(sheet)
+    assert "exists already" in certify(half, status=2)
+    assert "labels differ" in cli("verify audit pool.csv --labels done.csv", 1)
+
+
+def test_what_would_void_the_audit_is_refused_by_name():
+    sheet = labelled()
+    before = Path("audit/to_label.csv").read_bytes()
+    for flags in ("", "--nonce other"):
+        assert "second draw is refused" in cli(f"audit draw audit pool.csv {flags}", 2)
+    assert Path("audit/to_label.csv").read_bytes() == before
+    assert "such as '1.23457E+18', are unknown" in certify(
+        sheet.replace("'1234567890123456789", "1.23457E+18"), status=2
+    )
+    assert "repeats the id" in certify(pd.concat([sheet, sheet[:1]]), status=2)
+    POOL.assign(p=POOL["p"] * 0.999).to_csv("pool.csv", index=False)
+    assert "pool has changed" in certify(sheet, status=2)
+
+
+def test_the_models_answer_is_not_shown_and_a_refusal_costs_no_draw():
+    cli(f"audit {PLAN} --budget 50")
+    assert "cannot take 'p'" in cli("audit draw audit pool.csv --show p", 2)
+    assert "no column 'txet'" in cli("audit draw audit pool.csv --show txet", 2)
+    cli("audit draw audit pool.csv --nonce later")
+
+
+@pytest.mark.parametrize(
+    ("flags", "method"),
+    [
+        ("--sampled-by answer", "stratified"),
+        ("--sampled-by old", "stratified"),
+        ("--prevalence 0.01", "prevalence"),
+    ],
+)
+def test_labels_that_exist_already(flags, method):
+    has_label = (POOL["old"] == "fraud") if "old" in flags else (POOL["p"] > 0.5)
+    has_label |= POOL.index % 5 == 0
+    table = POOL.assign(y=POOL["id"].map(TRUTH).where(has_label))[["p", "old", "y"]]
+    (table.dropna() if method == "prevalence" else table).to_csv("some.csv", index=False)
+    cli(
+        f"certify-predictions some.csv --label y --score p --positive fraud --rate precision {flags} --out c"
+    )
+    assert json.loads(cli("verify c some.csv --json"))["method"] == method
