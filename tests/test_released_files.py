@@ -148,8 +148,8 @@ CASES = {
 
 def test_no_stored_certificate_is_left_out():
     folders = {path.relative_to(STORED).parts[:2] for path in STORED.rglob("certificate.json")}
-    # The tests of `migrations` have those of `odd_v2`.
-    names = {"/".join(parts) for parts in folders if parts[0] != "odd_v2"}
+    # The tests of `migrations` have those of `odd_v2`, and those of the commands have `audit_v1`.
+    names = {"/".join(parts) for parts in folders if parts[0] not in ("odd_v2", "audit_v1")}
     assert names == {*CASES, "more_v2/void"}
 
 

@@ -272,6 +272,10 @@ def baseline(record: Record) -> str:
     """The majority class is the yardstick for the plain error alone."""
     if record.headline is not record.error or not record.indicators.majority_error:
         return ""
+    if isinstance(
+        record.provenance, ByClass
+    ):  # the issuer chose the classes' shares among its rows
+        return ""
     majority = record.indicators.majority_error
     text = f"Always answering the majority class errs on {majority:.2%} of these rows (indicator)."
     if any("positive" in risk.needs for risk in _risks(record.plan).values()):

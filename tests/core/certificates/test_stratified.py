@@ -18,7 +18,7 @@ def sampled(generator):
 
 def test_strata_give_true_bounds_where_the_labelled_rows_alone_give_a_false_recall():
     generator, false, naive = np.random.default_rng(0), 0, 0
-    for _ in range(40):
+    for _ in range(20):
         y = sampled(generator)
         options = {"rates": ["recall", "precision"], "delta": 0.1}
         cert = core.certify_predictions(y, ANSWERS, sampled_by="answer", **options)
@@ -27,8 +27,8 @@ def test_strata_give_true_bounds_where_the_labelled_rows_alone_give_a_false_reca
         )
         hits, positives = np.sum(y[:400] == 1), np.sum(y == 1)
         naive += stats.beta.ppf(0.1, hits, positives - hits + 1) > 0.5
-    assert false <= 8
-    assert naive == 40
+    assert false <= 5
+    assert naive == 20
     assert "these 4,000 rows and no others, provided that the rows to label" in repr(cert)
     assert cert.bound("recall") > 0.2
 

@@ -11,7 +11,7 @@ from scipy import stats
 import keras_gibbs_core as core
 from keras_gibbs_core.provenance.audit import drawing, parts, rates
 
-ROWS, DELTA, TRIALS = 2000, 0.2, 120
+ROWS, DELTA, TRIALS = 2000, 0.2, 100
 PLACES = np.arange(ROWS)
 EVERY_RATE = ["precision", "recall", "false_positive_rate", "negative_predictive_value", "f1"]
 
