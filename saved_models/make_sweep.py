@@ -3,9 +3,10 @@
 import sys
 from pathlib import Path
 
-from keras_gibbs.studies import runner, sources, spec, worker
 from keras_gibbs.studies.executors import InProcess
 from keras_gibbs.studies.store import Store
+
+from keras_gibbs.studies import runner, sources, spec, worker
 
 folder = Path(sys.argv[1])
 folder.mkdir()

@@ -50,7 +50,21 @@ class Design(Strict, frozen=True, kw_only=True):
 
     @property
     def digest(self) -> str:
-        return json_hash(msgspec.to_builtins(self))
+        return json_hash(_without_defaults(self))
+
+
+def _without_defaults(value: Any) -> Any:
+    """A field that a later release adds, with a default, must leave a stored digest as it is."""
+    if isinstance(value, tuple):
+        return list(map(_without_defaults, value))
+    if not isinstance(value, msgspec.Struct):
+        return value
+    config = value.__struct_config__
+    found = {config.tag_field: config.tag} if config.tag else {}
+    for field in msgspec.structs.fields(value):
+        if (own := getattr(value, field.name)) != field.default:
+            found[field.name] = _without_defaults(own)
+    return found
 
 
 class StoredPlan(Strict, frozen=True):
@@ -256,8 +270,8 @@ class Audit:
         for column, case in cases.items():
             expected = [
                 f"{each.rate}{'' if pd.isna(each.subgroup) else f' in {each.subgroup!r}'}: "
-                f"{each.side} {wording.percent(first, each.side)}, or "
-                f"{wording.percent(second, each.side)} with {_LARGER * budget:,} labels"
+                f"{each.side} {_figure(first, each)}, or "
+                f"{_figure(second, each)} with {_LARGER * budget:,} labels"
                 for each, first, second in zip(
                     now.itertuples(), now[column], later[column], strict=True
                 )
@@ -265,6 +279,11 @@ class Audit:
             ]
             lines += bullets(f"Bounds to expect if {case} (indicators):", expected)
         return for_stdout("\n".join(lines))
+
+
+def _figure(bound: float, question: Any) -> str:
+    text = wording.percent(bound, question.side)
+    return text.replace("%", " points") if question.rate == "error_difference" else text
 
 
 def plan_audit(

@@ -32,6 +32,7 @@ from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.premises import labelling
+from keras_gibbs_core.samples.premises.refusal import refusal
 
 BY_ANSWER = "answer"
 _MOST_STRATA = 100
@@ -77,7 +78,7 @@ def record_of(
         )
     strata = _strata(pool, sampled_by)
     if "labelled_at_random" not in assumed:
-        _check_labelling(pool, strata, has_label)
+        _check_labelling(pool, strata, labels)
     asked, parts, draws = asked_regions(pool.plan), [], []
     for part in parts_of(pool):
         own = strata[part.rows]
@@ -109,8 +110,15 @@ def _strata(pool: Pool, sampled_by: Any) -> np.ndarray:
     return strata.astype(np.int32)
 
 
-def _check_labelling(pool: Pool, strata: np.ndarray, has_label: np.ndarray) -> None:
+def _check_labelling(pool: Pool, strata: np.ndarray, labels: np.ndarray) -> None:
     """Raise if, within a stratum, what is known of the rows tells which got a label."""
+    has_label = labels != NO_LABEL
+    if len(np.unique(labels[has_label])) == 1:
+        raise refusal(
+            "labelled_at_random",
+            "Every label is the same, as when only the rows of one class are marked.",
+            "Give a label to every row that was looked at",
+        )
     known = {"answers": pool.answers.clip(-1) + 1}
     if pool.old is not None:
         known["answers of the old model"] = pool.old

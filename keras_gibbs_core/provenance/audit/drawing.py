@@ -9,18 +9,25 @@ from keras_gibbs_core import randomness
 from keras_gibbs_core.provenance.audit.parts import Part, asked_regions, judge_weight, parts_of
 from keras_gibbs_core.provenance.audit.pool import Pool
 
+_HALVES = {"flagged", "unflagged"}
+
 
 def allotted(pool: Pool, budget: int) -> list[Part]:
     """The parts get equal numbers of draws, and one that is smaller is labelled in full.
 
     With subgroups, only their parts get draws, and the rates on all rows follow from theirs.
+
+    The first n of all rows are among the first n flagged rows and the first n unflagged ones. So
+    where both of those are drawn, the part of all rows costs no labels.
     """
     parts, asked = parts_of(pool), asked_regions(pool.plan)
-    waiting = [
+    wanted = [
         place
         for place, part in enumerate(parts)
         if part.region in asked and len(part.rows) and (part.scope > 0) == bool(pool.plan.by)
     ]
+    free = [place for place in wanted if parts[place].region == "all" and asked >= _HALVES]
+    waiting = [place for place in wanted if place not in free]
     if budget < len(waiting):
         raise ValueError(
             f"The questions are about {len(waiting):,} sets of rows, and a budget of {budget:,} "
@@ -31,6 +38,11 @@ def allotted(pool: Pool, budget: int) -> list[Part]:
         draws = min(len(parts[place].rows), budget // (len(waiting) - done))
         parts[place] = _with_draws(pool, parts[place], draws)
         budget -= draws
+    for place in free:
+        whole = parts[place]
+        halves = [each for each in parts if each.region in _HALVES and each.scope == whole.scope]
+        draws = min((each.draws for each in halves if each.is_sampled), default=len(whole.rows))
+        parts[place] = _with_draws(pool, whole, draws)
     return parts
 
 

@@ -160,8 +160,8 @@ def positions_of(plan: Plan, column: Labels) -> tuple[np.ndarray, str | None]:
         room = " One other name may stand for the first." if is_open else ""
         raise LabelError(
             f"{column.name} holds {quoted(unknown or values)}, and the classes are "
-            f"{quoted(classes.values)}.{room} Give one class a row, under these names. When you plan, "
-            "`classes=` (--class) lists all classes."
+            f"{quoted(classes.values)}.{room} Give one class a row, under these names. "
+            "`classes=` (--class) lists all classes beforehand."
         )
     places = [0 if spelling(value) in others else classes.find(value) for value in column.values]
     return np.array([*places, NO_LABEL], np.int32)[column.codes], min(others, default=None)

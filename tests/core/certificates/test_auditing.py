@@ -1,8 +1,6 @@
 """Planning, drawing, certifying and verifying an audit in Python."""
 
 import copy
-import json
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -184,7 +182,7 @@ def changes(value, path=()):
         for index in {0, len(value) - 1}:
             yield from changes(value[index], (*path, index))
     elif value is None or value == []:
-        others = [2, 0.5, True, "fraud", ["independent"], [["ok", "OK"]], [[0, 1], [7, 0]]]
+        others = [1, True, "fraud", ["independent"], [["ok", "OK"]], [[0, 1], [7, 0]]]
         others += [{"name": "m", "sha256": "f"}, {"by": None, "sha256": "f"}]
         yield from ((path, other) for other in others)
     elif isinstance(value, bool):

@@ -57,6 +57,11 @@ def test_labelling_the_highest_scores_of_a_stratum_is_refused():
         )
 
 
+def test_marking_only_the_positives_is_refused():
+    with pytest.raises(core.PremiseError, match="Every label is the same"):
+        core.certify_predictions(np.where(TRUTH, 1, np.nan), ANSWERS, sampled_by="answer")
+
+
 def test_the_labelled_rows_alone_are_refused():
     with pytest.raises(ValueError, match="needs the whole pool"):
         core.certify_predictions(TRUTH, ANSWERS, sampled_by="answer")

@@ -1,6 +1,7 @@
 """The `audit` commands, and `to_label.csv` on its trip through a spreadsheet."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 import keras_gibbs_core as core
 from keras_gibbs_cli.main import main
+from keras_gibbs_core.commands import auditing
 from keras_gibbs_core.tables.sheets import protected
 
 ODD_IDS = ["007", "1e5", "=SUM(A1)", "+44", "-3", "1234567890123456789", "MARCH1", "1-2", "TRUE"]
@@ -147,3 +149,15 @@ def test_labels_that_exist_already(flags, method):
         f"certify-predictions some.csv --label y --score p --positive fraud --rate precision {flags} --out c"
     )
     assert json.loads(cli("verify c some.csv --json"))["method"] == method
+
+
+def test_the_stored_audit_draws_the_same_rows_and_gives_the_same_certificate():
+    stored = Path(__file__).parents[3] / "saved_models" / "audit_v1"
+    shutil.copytree(stored, "v1")
+    assert "9 of 9 statements" in cli("verify v1/audit v1/pool.csv --labels v1/labelled.csv")
+    Path("v1/audit/to_label.csv").rename("before.csv")
+    cli("audit certify v1/audit v1/pool.csv v1/labelled.csv --out again")
+    again, before = (core.load_certificate(each).statements for each in ("again", "v1/audit"))
+    pd.testing.assert_frame_equal(again, before)
+    auditing.draw(Path("v1/audit"), "v1/pool.csv", "quince 4417", ())
+    assert Path("v1/audit/to_label.csv").read_text() == Path("before.csv").read_text()

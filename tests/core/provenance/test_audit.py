@@ -152,6 +152,15 @@ def test_every_sequence_of_draws_is_equally_likely(is_mean):
     assert stats.chisquare(list(seen.values())).pvalue > 0.001
 
 
+@pytest.mark.parametrize("flagged", [10, 400, 1990])
+def test_the_error_costs_no_labels_beside_recall(flagged):
+    answers = (PLACES < flagged).astype(int)
+    for nonce in "abcde":
+        audit = core.plan_audit(answers, budget=100, rates=["error", "recall"])
+        assert len(audit.draw(nonce)) == 100
+    assert audit.certify({}).record.error.trials == (50 if flagged == 400 else 90)
+
+
 def test_the_order_of_the_rows_to_label_does_not_tell_the_answer():
     answers = (np.arange(20_000) < 400).astype(int)
     rows = core.plan_audit(answers, budget=400, rates=["recall"]).draw()
