@@ -148,14 +148,9 @@ CASES = {
 
 def test_no_stored_certificate_is_left_out():
     folders = {path.relative_to(STORED).parts[:2] for path in STORED.rglob("certificate.json")}
-<<<<<<< HEAD
-    # The tests of `migrations` have those of `odd_v2`, and those of the commands have `audit_v1`.
-    names = {"/".join(parts) for parts in folders if parts[0] not in ("odd_v2", "audit_v1")}
-=======
     # `odd_v2` and the formats of the latest release have tests of their own.
     names = {"/".join(parts) for parts in folders if parts[0].endswith(("_v1", "_v2"))}
     names = {name for name in names if not name.startswith(("odd_v2", "audit", "monitor"))}
->>>>>>> next
     assert names == {*CASES, "more_v2/void"}
 
 

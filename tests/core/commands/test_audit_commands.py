@@ -102,6 +102,13 @@ def test_each_job_ends_in_a_certificate_that_verifies(flags, rates):
     )
 
 
+def test_the_sheet_comes_back_as_a_workbook_with_numbers_for_ids():
+    sheet = labelled()
+    sheet["id"] = [int(each) if each.isdigit() else each for each in sheet["id"]]
+    sheet.to_excel("done.xlsx", index=False)
+    assert "have no label" not in cli("audit certify audit pool.csv done.xlsx")
+
+
 def test_half_done_labelling_is_reported_and_can_be_finished():
     sheet = labelled()
     half = sheet.assign(label=sheet["label"].mask(sheet.index >= 150))

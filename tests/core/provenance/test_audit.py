@@ -154,7 +154,7 @@ def test_every_sequence_of_draws_is_equally_likely(is_mean):
 
 @pytest.mark.parametrize("flagged", [10, 400, 1990])
 def test_the_error_costs_no_labels_beside_recall(flagged):
-    answers = (PLACES < flagged).astype(int)
+    answers = (flagged > PLACES).astype(int)
     for nonce in "abcde":
         audit = core.plan_audit(answers, budget=100, rates=["error", "recall"])
         assert len(audit.draw(nonce)) == 100
