@@ -66,7 +66,8 @@ class Sample:
                 "were drawn within strata, pass `sampled_by=` to `certify_predictions`. To choose "
                 "rows to label, use `plan_audit`."
             )
-            sample = cls(x, Labels.of(y).complete(advice))
+            labels = Labels.of(y).complete(advice)
+            sample = cls(x, labels, others=containers.repeating_index(x, y))
         elif y is None:
             sample = x
         else:
