@@ -33,7 +33,7 @@ from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.hashing import Fingerprint
-from keras_gibbs_core.samples.labels import Labels, typed
+from keras_gibbs_core.samples.labels import typed
 from keras_gibbs_core.samples.subgroups import Subgroups
 
 
@@ -85,7 +85,7 @@ def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
     recorded = Recorded(given.predictions, given.kind)
     shipped = Shipped(recorded, classes, None, model.from_logits, plan.rule, plan.positive)
     pool = Pool.of(given, plan, shipped)
-    if pool.old is not None and all(type(v) is int for v in Labels.of(given.against).values):
+    if pool.old is not None and all(type(value) is int for value in values):
         _check_numbering(pool.old, pool.answers, Classes(values))
     return pool
 
@@ -112,7 +112,7 @@ def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None
         raise LabelError(
             "The answers in `against` would agree far better with the predictions if their classes "
             "were numbered otherwise, and the comparison would then be false. Number them alike, or "
-            "pass the classes' names as text."
+            "name the classes in words."
         ) from None
 
 
