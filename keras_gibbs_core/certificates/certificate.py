@@ -207,7 +207,7 @@ class Certificate:
                 raise ValueError(
                     f"`{each.rate}` is a share of 1, and no percentage. Received: {each}."
                 )
-        if not self.record.indicators.majority_error:
+        if self.record.indicators.majority_error == 0:
             for each in wanted:
                 if not each.rate.startswith(("recall", "false_positive_rate")):
                     reason = f"{each} is not shown: every counted row is of one class."
