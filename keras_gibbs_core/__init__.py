@@ -1,6 +1,7 @@
 """Bounds, certificates and their checks, with no machine-learning framework."""
 
 from keras_gibbs_core import bounds
+from keras_gibbs_core.certificates.auditing import Audit, load_audit, plan_audit
 from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
 from keras_gibbs_core.certificates.recorded import certify_predictions
 from keras_gibbs_core.certificates.verdict import Verification
@@ -10,6 +11,7 @@ from keras_gibbs_core.errors import PremiseError, SeenDataError, VerificationErr
 from keras_gibbs_core.monitoring.monitor import Monitor
 
 __all__ = [
+    "Audit",
     "Certificate",
     "Loss",
     "Monitor",
@@ -19,6 +21,8 @@ __all__ = [
     "VerificationError",
     "bounds",
     "certify_predictions",
+    "load_audit",
     "load_certificate",
+    "plan_audit",
     "verify",
 ]
