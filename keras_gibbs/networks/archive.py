@@ -78,7 +78,8 @@ class Archive:
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
-            for name, content in {_CONFIG: json.dumps(self.config), **self.members}.items():
+            config = json.dumps(self.config).encode()
+            for name, content in {_CONFIG: config, **self.members}.items():
                 archive.writestr(zipfile.ZipInfo(name), content)
         return buffer.getvalue()
 

@@ -74,8 +74,8 @@ def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
     """Whether only an order says what the outputs stand for. Numbers as names say no more."""
     if old.predictor.encoding or old.rule.CHANGES_ANSWERS:
         return False
-    names = outputs.classes or (outputs.headers and without_affixes(outputs.headers))
-    names = names or (outputs.answers.present if outputs.answers else ())
+    headers = without_affixes(outputs.headers) if outputs.headers else ()
+    names = outputs.classes or headers or (outputs.answers.present if outputs.answers else ())
     return all(isinstance(name, int | float) for name in typed([str(name) for name in names]))
 
 

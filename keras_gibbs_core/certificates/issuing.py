@@ -173,7 +173,7 @@ def _record(
     model = _described(examined.models[0], examined.replies[0].outputs)
     indicators = counting.indicators(sample, outcomes, count)
     # Rows that trained the model, or are all of one class, are not like those that it will meet.
-    are_typical = not provenance.TRAINS and indicators.majority_error > 0
+    are_typical = not provenance.TRAINS and bool(indicators.majority_error)
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,

@@ -196,7 +196,7 @@ def test_a_released_certificate_gets_a_report_with_its_own_count(tmp_path):
     cli("report", folder / "recorded", folder / "churn.csv", "--out", tmp_path / "card.md")
     text = (tmp_path / "card.md").read_text(encoding="utf-8")
     assert "22.81% (227 of 995)" in text
-    assert "errs on 227 of the 995 counted rows" in text
+    assert "errs or abstains on 227 of the 995 counted rows" in text
     assert "format 2, by keras-gibbs 0.2.0" in text
 
 

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 def build(cls: type[T], table: Mapping[str, Any], noun: str) -> T:
     """The dataclass `cls`, from a table of its fields. `noun` says what an unknown key is not."""
-    check_table(table, field_types(cls), noun)
+    kind: Any = cls
+    check_table(table, field_types(kind), noun)
     try:
         return msgspec.convert(table, cls)
     except msgspec.ValidationError as error:
