@@ -258,7 +258,8 @@ class BoundLogger(keras.callbacks.Callback):
         if self._is_first or is_last or (epoch + 1) % self._every == 0:
             logs.update(self._training_logs())
         validated = any(key.startswith("val_") for key in stock_keys)
-        if validated or self._val_source is not None:
+        # The last bound must be about the last weights, which `validation_freq` may skip.
+        if validated or self._val_source is not None or (is_last and self._looks):
             logs.update(self._validation_logs())
         elif self._is_first and self._fit and self._fit.has_validation:
             self._reserve_csv_columns(self._fit, logs, stock_keys)

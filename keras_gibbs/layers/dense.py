@@ -8,6 +8,12 @@ from keras import ops
 from keras_gibbs_ops.backends import Tensor
 
 GIBBS_KEYS = ("activations", "probabilities", "energies", "log_partition")
+_TINY = 1e-37
+
+
+def is_users_code(function: Any) -> bool:
+    """Whether a function or method is neither Keras's nor this package's."""
+    return not str(getattr(function, "__module__", "")).startswith(("keras.", "keras_gibbs."))
 
 
 def two_logits(logit: Tensor) -> Tensor:
@@ -17,10 +23,22 @@ def two_logits(logit: Tensor) -> Tensor:
 
 def pre_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:
     """xW + b of a dense layer, in float32."""
+    if is_users_code(type(layer).call):
+        return _before_activation(layer, ops.cast(layer(inputs, training=False), "float32"))
     if layer.quantization_mode:
         return ops.cast(_without_activation(layer, inputs), "float32")
     outputs = ops.matmul(ops.cast(inputs, "float32"), ops.cast(layer.kernel, "float32"))
     return outputs if layer.bias is None else outputs + ops.cast(layer.bias, "float32")
+
+
+def _before_activation(layer: keras.layers.Dense, outputs: Tensor) -> Tensor:
+    """A subclass may compute anything, so only logits that its outputs imply give its answers."""
+    if layer.activation is keras.activations.log_softmax:
+        return outputs
+    logits = ops.log(ops.maximum(outputs, _TINY))
+    if layer.activation is keras.activations.sigmoid:
+        return logits - ops.log(ops.maximum(1 - outputs, _TINY))
+    return logits
 
 
 def _without_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:

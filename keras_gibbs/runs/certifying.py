@@ -125,6 +125,7 @@ def certify(
         from_logits=from_logits,
         against=old,
     ).with_source(rows.source)
+    loading.refuse_old_on_other_scale(old, certificate.record, sample)
     certificate.save(out)
     return certificate
 

@@ -5,20 +5,34 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import msgspec
+import numpy as np
 
 from keras_gibbs import datasets
 from keras_gibbs.datasets import images
+from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs.layers.answers import PixelScale
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.graph import all_layers, branches
+from keras_gibbs.networks.kinds import RESHAPES, is_identity
 from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands.sources import Note, path_of
 from keras_gibbs_core.migrations.runs import reading_as_issued
+from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples import files, pixels
+from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Reading
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables import grids
 from keras_gibbs_core.tables.options import Options, key
+
+# A layer that multiplies by less than this takes bytes, as with 1 / 255 or 1 / 127.5.
+_FROM_BYTES = 0.01
+_TRIED_IMAGES = 1000
+_KEEPING_THE_SCALE = (*RESHAPES, keras.layers.Resizing, keras.layers.CenterCrop)
 
 
 def has_own_split(name: str | Path) -> bool:
@@ -74,10 +88,55 @@ def _reading(model: Any) -> dict[str, Any]:
 
 
 def on_scale(sample: Sample, model: Any) -> Sample:
-    """Images as a certificate's model takes them, which may be as bytes."""
-    scale = model.record.model.pixels if isinstance(model, Certificate) else None
+    """Images as a model or a certificate's model takes them, which may be as bytes."""
+    if not pixels.may_be_images(sample.x):
+        return sample
+    scale = model.record.model.pixels if isinstance(model, Certificate) else _shown_scale(model)
     x = pixels.on_scale(scale, sample.x)
     return sample if x is sample.x else dataclasses.replace(sample, x=x)
+
+
+def _shown_scale(model: keras.Model) -> pixels.Scale | None:
+    """The scale that a model's file checks for, or that its first layer divides by."""
+    for layer in all_layers(model):
+        if isinstance(layer, PixelScale):
+            return layer.scale
+    try:
+        operations = branches(model)[0].operations
+    except ValueError:  # it has no graph to read
+        return None
+    for first in operations:
+        if not (is_identity(first) or isinstance(first, _KEEPING_THE_SCALE)):
+            divides = isinstance(first, keras.layers.Rescaling)
+            return "0 to 255" if divides and np.max(np.abs(first.scale)) < _FROM_BYTES else None
+    return None
+
+
+def refuse_old_on_other_scale(old: Any, record: Record, sample: Sample) -> None:
+    """Raise if an old model's file errs less on the other scale of pixels, beyond chance.
+
+    Both models get the same images, and the wrong scale for the old one flatters the new one.
+    """
+    scale = pixels.scale_of(sample.x)
+    if not isinstance(old, keras.Model) or record.old is None or scale is None:
+        return
+    if any(isinstance(layer, PixelScale) for layer in all_layers(old)):  # it checks for itself
+        return
+    classes = Classes.named(record.old.classes)
+    classes = dataclasses.replace(classes, is_declared=True, takes_numbers=True)
+    model = Shipped(KERAS.predictor(old), classes, from_logits=record.old.model.from_logits)
+    tried = slice(None, None, -(-len(sample) // _TRIED_IMAGES))
+    x, labels = sample.x[tried], classes.positions(sample.labels)[tried]
+    here, there = (
+        model.predictions(model.outputs(images, len(images))).answers != labels
+        for images in (x, x * 255 if scale == "0 to 1" else x / 255)
+    )
+    if here.sum() - there.sum() > 3 * np.sqrt(np.sum(here != there)):
+        raise ValueError(
+            f"The model in `against` errs on {here.mean():.1%} of these images as they run from "
+            f"{scale}, and on {there.mean():.1%} on the other scale (indicators). The comparison would "
+            "be false. Put a `Rescaling` layer before it, or in Python pass its answers as `against`."
+        )
 
 
 def describe(data: Dataset, note: Note) -> None:

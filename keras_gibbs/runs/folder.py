@@ -6,6 +6,7 @@ from typing import Any
 
 from keras_gibbs.guarantees.checking import load_certificate
 from keras_gibbs.guarantees.framework import KERAS
+from keras_gibbs.networks import archive
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import Certificate
@@ -26,9 +27,13 @@ _OF_THE_CERTIFICATE = (
 def earlier_index(folder: Path) -> dict[str, Any] | None:
     """The index of the job that the folder holds. One that stopped with no result leaves it free."""
     names = {path.name for path in folder.glob("[!.]*")}
-    if INDEX not in names or len(names) == 1:
+    if INDEX not in names:
         return None
-    return upgraded(files.read_json(folder / INDEX, newest=FORMAT_VERSION))
+    # It is read even if it is alone, since a user's own file may have this name.
+    index = files.read_json(folder / INDEX, newest=FORMAT_VERSION)
+    if "request" not in index:
+        raise FileExistsError(f"{folder} holds other files. Choose a new or empty folder.")
+    return None if len(names) == 1 else upgraded(index)
 
 
 def claim(folder: Path, job: Mapping[str, Any], start: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,6 +81,17 @@ def stored_certificate(folder: Path) -> Certificate | None:
         if (place / storage.RECORD).exists():
             return load_certificate(place)
     return None
+
+
+def refuse_other_model(certificate: Certificate, folder: Path) -> None:
+    """Raise if the run's model file has been replaced, as by one that was trained further."""
+    file = folder / storage.MODEL
+    certified = certificate.record.model.weights_sha256
+    if file.exists() and certified not in archive.weights_hashes(archive.load_model(file)):
+        raise FileExistsError(
+            f"{file} is not the run's certified model. Move it, and the same command writes the "
+            "certified one again."
+        )
 
 
 def write_outputs(certificate: Certificate, folder: Path, *, only_missing: bool = False) -> None:

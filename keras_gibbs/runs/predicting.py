@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from keras_gibbs.runs.certifying import certificate_with_model
 from keras_gibbs.runs.data import for_models
 from keras_gibbs_core import files
+from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands import sources
-from keras_gibbs_core.samples.pixels import Scale, on_scale, unit_features
+from keras_gibbs_core.samples.pixels import is_on_other_scale, on_scale, unit_features
 from keras_gibbs_core.tables import writing
 from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
@@ -43,7 +45,7 @@ def predict(
     counts: collections.Counter[str | None] = collections.Counter()
 
     def answered() -> Iterator[pd.DataFrame]:
-        for x, others in _parts(sources.path_of(data), options, record.model.pixels, note):
+        for x, others in _parts(sources.path_of(data), options, record, note):
             answers = certificate.predict(x)
             for answer, count in answers["answer"].value_counts(dropna=False).items():
                 counts[None if pd.isna(answer) else str(answer)] += count
@@ -63,20 +65,50 @@ def predict(
 
 
 def _parts(
-    path: Path, options: Options, scale: Scale | None, note: sources.Note
+    path: Path, options: Options, record: Record, note: sources.Note
 ) -> Iterator[tuple[Any, pd.DataFrame]]:
     """What the model takes, and the columns to keep beside its answers."""
     if path.suffix.lower() == ".npz":
         arrays = {key(name): array for name, array in files.read_arrays(path).items()}
         if "x" not in arrays and "x_test" not in arrays:
             raise ValueError(f"{path} needs an array `x` or `x_test`. It has {list(arrays)}.")
-        x = unit_features(arrays["x" if "x" in arrays else "x_test"])
-        yield on_scale(scale, x), pd.DataFrame()
+        yield _as_counted(arrays["x" if "x" in arrays else "x_test"], record), pd.DataFrame()
     else:
         notes: list[str] = []
-        yield from read_new_rows(path, options, notes)
+        for x, others in read_new_rows(path, options, notes):
+            _refuse_shifted_columns(path, options, others)
+            yield x, others
         for line in notes:
             note(line)
+
+
+def _as_counted(x: np.ndarray, record: Record) -> np.ndarray:
+    """A command scales every array of bytes. In Python, bytes may have been counted as they are."""
+    scale = record.model.pixels
+    is_from_python = record.rows.source is None and record.issued_as is None
+    are_pictures = scale == "0 to 1" and is_on_other_scale(scale, x.max(initial=0))
+    if is_from_python and x.dtype == np.uint8 and not are_pictures:
+        return x
+    return on_scale(scale, unit_features(x))
+
+
+def _refuse_shifted_columns(path: Path, options: Options, others: pd.DataFrame) -> None:
+    """Without a header, a file that leaves out the label moves up every column after it."""
+
+    def place(name: str | None) -> int:
+        number = key(name).removeprefix("column_")
+        return int(number) if number.isdecimal() else 0
+
+    label = place(options.label)
+    if options.header or not 0 < label < max(map(place, options.columns), default=0):
+        return
+    width = max(map(place, [*options.columns, *others]))
+    needed = max(map(place, [options.label, options.group, *options.drop]))
+    if width < needed:
+        raise ValueError(
+            f"{path} has no header and {width} columns, and the run's data had {needed}, so it is "
+            "unclear which are the features. Keep every column in its place. The label's may be empty."
+        )
 
 
 def _beside(others: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:

@@ -91,7 +91,8 @@ def report_model(
     model = model_in(path)
     rows = NewRows.read(inputs.data, [model], terms, inputs.reading, inputs.labels_file, note)
     keywords = page.keywords(path, inputs.data, rows.data)
-    keywords |= {"sample": rows.sample, "train": _training_rows(rows.data)}
+    train = _training_rows(rows.data)
+    keywords |= {"sample": rows.sample, "train": train and on_scale(train, model)}
     listed = classes or None
     try:
         certificate = certify_model(

@@ -123,6 +123,7 @@ def _restored(
     certificate = run_folder.stored_certificate(folder)
     if certificate is None:
         return None
+    run_folder.refuse_other_model(certificate, folder)
     missing = run_folder.missing_files(folder, index)
     run_folder.write_outputs(certificate, folder, only_missing=True)
     if run_folder.HISTORY in missing:

@@ -49,7 +49,12 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
 
     def checked(data: Dataset) -> Verified:
         sample = loading.on_scale(_part(record, data), certificate)
-        return verifying.checked(certificate, path, inputs, sample, old, data)
+        verified = verifying.checked(certificate, path, inputs, sample, old, data)
+        try:
+            loading.refuse_old_on_other_scale(old, record, verified.sample)
+        except ValueError as error:
+            raise VerificationError(str(error)) from None
+        return verified
 
     try:
         return checked(data)

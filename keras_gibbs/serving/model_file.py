@@ -9,9 +9,11 @@ import keras
 import msgspec
 
 from keras_gibbs.layers.answers import CertifiedAnswers, Decision, PixelScale, ShippingLayer
+from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import allowed
 from keras_gibbs.networks.archive import Archive, safe_copy
 from keras_gibbs.networks.exposure import exposure_of
+from keras_gibbs.networks.graph import has_graph, is_stack
 from keras_gibbs.networks.heads import outputs_logits
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.rules import CutOff
@@ -20,7 +22,14 @@ from keras_gibbs_core.samples.seen import Seen
 
 _SHIPPING_LAYERS = [keras.saving.get_registered_name(c) for c in (PixelScale, CertifiedAnswers)]
 
+_OF_PREDICT = ("predict", "predict_step", "make_predict_function")
+
 Config = dict[str, Any]
+
+
+def own_predict(model: keras.Model) -> list[str]:
+    """The user's methods by which `predict`, which is counted, may differ from the model's graph."""
+    return [name for name in _OF_PREDICT if is_users_code(getattr(model, name))]
 
 
 def decision_of(model: keras.Model, plan: Plan | None, from_logits: bool | None) -> Decision:
@@ -42,7 +51,7 @@ def shipped_bytes(
     which has no graph to add the rule to.
     """
     copy = safe_copy(model)
-    if copy is None:
+    if copy is None or own_predict(copy) != own_predict(model):
         return None
     exposure_of(copy).chosen_on.merge(chosen_on or Seen())
     archive = with_rule(copy, plan, from_logits, pixels)
@@ -55,7 +64,7 @@ def with_rule(
     """The model between the layers that it needs, if it has a graph to add them to."""
     archive = Archive.of(model)
     has_cut_off = isinstance(plan.rule, CutOff)
-    if not isinstance(model, keras.Function | keras.Sequential):
+    if own_predict(model) or not (has_graph(model) or is_stack(model)):
         return None if has_cut_off or pixels else archive
     graph = archive.config["config"]
     for layer in _added(graph):

@@ -125,6 +125,11 @@ def _with_options(
 ) -> tuple[keras.Model, Options]:
     decision = None
     if plan is not None:
+        if own := model_file.own_predict(model):
+            raise ValueError(
+                f"`{model.name}` was counted through its own `{own[0]}`, which an export does not "
+                "run, so it would give other answers. Move that code into a layer, and certify again."
+            )
         # A verifier exports the model that a certificate's file gives, and compares the graphs.
         model = safe_copy(model) or model
     else:
