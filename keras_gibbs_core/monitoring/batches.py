@@ -245,7 +245,7 @@ def _with_groups(record: Record, sample: Sample) -> Sample:
 
 
 def _refuse_one_class(record: Record, labels: np.ndarray) -> None:
-    chance = (1 - record.indicators.majority_error / 2) ** len(labels)
+    chance = (1 - (record.indicators.majority_error or 0.0) / 2) ** len(labels)
     if chance < _IMPLAUSIBLE and labels.min() == labels.max():
         raise refusal(
             "labelled_at_random",
