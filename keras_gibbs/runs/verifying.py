@@ -51,7 +51,7 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
         sample = loading.on_scale(_part(record, data), certificate)
         verified = verifying.checked(certificate, path, inputs, sample, old, data)
         try:
-            loading.refuse_old_on_other_scale(old, record, verified.sample)
+            loading.refuse_old_on_other_scale(old, record, verified.sample or sample)
         except ValueError as error:
             raise VerificationError(str(error)) from None
         return verified
