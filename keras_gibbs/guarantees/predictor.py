@@ -35,6 +35,8 @@ class KerasPredictor(Predictor):
     def __init__(self, model: keras.Model) -> None:
         super().__init__(model)
         self.encoding = encoder_of(model)
+        fitted = getattr(getattr(model, "_gibbs", None), "columns", None)
+        self.columns = tuple(fitted) if fitted and self.encoding is None else None
         self._settings = layer_settings(model)
         self._trace: Any = None
 

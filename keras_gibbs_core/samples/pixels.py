@@ -46,7 +46,7 @@ def unit_features(x: np.ndarray) -> np.ndarray:
     """Scale images of bytes to [0, 1], and drop a grey image's channel axis."""
     if x.ndim == 4 and x.shape[-1] == 1:
         x = x[..., 0]
-    if x.dtype == np.uint8 and x.ndim > 2:
+    if x.dtype == np.uint8 and x.ndim > 2 and x.max(initial=0) > 1:  # one-hot rows are no pictures
         return np.divide(x, 255, dtype=np.float32)
     return x.astype(np.float32, copy=False)
 

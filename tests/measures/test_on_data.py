@@ -113,7 +113,7 @@ def test_teacher_risk_is_its_twin_made_of_scikit_learns_kernel_ridge(trained, mo
 def test_teacher_risk_of_a_table_model_does_not_depend_on_the_columns_units(data):
     x, y = data
     values = []
-    for units in (1, 2.0 ** np.arange(0, 24, 4)):
+    for units in (1, 10.0 ** np.arange(6)):
         table = pd.DataFrame(x * units, columns=list("abcdef"))
         model = kg.build_table_mlp(table, (), ["0", "1", "2"], seed=0)
         values.append(kg.measure(model, table, y, measures="teacher_risk").item())
