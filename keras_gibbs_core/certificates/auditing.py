@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,10 @@ from keras_gibbs_core.provenance.audit.pool import (
     NO_LABEL,
     UNSURE,
     Columns,
+    Matched,
     Pool,
     PoolHashes,
-    positions_of,
+    matched,
 )
 from keras_gibbs_core.provenance.audit.provenance import Audited
 from keras_gibbs_core.records import Size, Strict, json_hash
@@ -38,6 +40,8 @@ FORMAT_VERSION = 1
 PLAN = "audit.json"
 DRAW = "draw.json"
 _LARGER = 4
+# A reviewer compares the nonce by eye. Each other text that looked like it would be another draw.
+_NONCE = re.compile(r"[!-~]+( [!-~]+)*")
 
 
 class Design(Strict, frozen=True, kw_only=True):
@@ -84,8 +88,12 @@ class Draw(Strict, frozen=True):
     nonce: str | None
 
     def __post_init__(self) -> None:
-        if self.nonce is not None and not (isinstance(self.nonce, str) and self.nonce.strip()):
-            raise ValueError(f"A nonce is some text. Received: {self.nonce!r}.")
+        nonce = self.nonce
+        if nonce is not None and not (isinstance(nonce, str) and _NONCE.fullmatch(nonce)):
+            raise ValueError(
+                "A nonce is text of ASCII letters, digits and signs, with one space between words. "
+                f"Received: {nonce!a}."
+            )
 
     @property
     def key(self) -> str:
@@ -155,8 +163,8 @@ class Audit:
         """Draw the rows to label. The same plan and nonce always give the same rows.
 
         Args:
-            nonce: text that a reviewer made up after they had seen `digest`. Without one, the
-                certificate rests on your word that you planned and drew only once.
+            nonce: ASCII text that a reviewer made up after they had seen `digest`. Without one,
+                the certificate rests on your word that you planned and drew only once.
 
         Returns:
             Their positions in the pool, from 0, in a random order. They are at most `budget`.
@@ -193,21 +201,21 @@ class Audit:
             ValueError: if a row was not drawn or has two labels, or a label is none of the classes.
         """
         design, rows = self.design, self.rows
-        found, other = self._by_row(labels, rows)
+        found = self._by_row(labels, rows)
         provenance = Audited(
             pool=design.pool,
             counted=len(rows),
-            other=other,
+            other=found.other,
             budget=design.budget,
             digest=self.digest,
             nonce=self._the_draw().nonce,
-            unlabelled=int(np.count_nonzero(found[rows] == NO_LABEL)),
+            unlabelled=int(np.count_nonzero(found.positions[rows] == NO_LABEL)),
         )
-        stated = rates.statements(self.pool, self._parts, self._draws, found)
+        stated = rates.statements(self.pool, self._parts, self._draws, found.positions)
         record = pools.record_of(design.plan, design.model, provenance, stated, found, self.source)
         return Certificate(record, {}, None, Framework())
 
-    def _by_row(self, labels: Any, rows: np.ndarray) -> tuple[np.ndarray, str | None]:
+    def _by_row(self, labels: Any, rows: np.ndarray) -> Matched:
         if not isinstance(labels, pd.Series | Mapping):
             raise ValueError(
                 "Expected the labels as a Series or dict from each drawn position to its label, as "
@@ -224,15 +232,16 @@ class Audit:
             raise ValueError(f"Row {keys[keys.duplicated()][0]} has two labels. Keep one.")
         found, positions = np.full(len(self.pool), NO_LABEL, np.int32), keys.to_numpy(int)
         if given.empty:
-            return found, None
+            return Matched(found)
         index = self.pool.index if isinstance(labels, pd.Series) else None
         if index is not None and keys.isin(index[rows]).all() and (index[positions] != keys).any():
             raise ValueError(
                 "The index of the labels could mean positions, or the predictions' own index. Pass "
                 "a dict from position to label."
             )
-        found[positions], other = positions_of(self.pool.plan, Labels.of(given, "`labels`"))
-        return found, other
+        drawn = matched(self.pool.plan, Labels.of(given, "`labels`"))
+        found[positions] = drawn.positions
+        return dataclasses.replace(drawn, positions=found)
 
     def save(self, path: files.PathLike) -> None:
         """Write a folder for `load_audit`. It holds nothing about one row.

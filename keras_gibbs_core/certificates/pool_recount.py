@@ -1,5 +1,6 @@
 """Checking a certificate about a pool, by making its whole record again from the verifier's rows."""
 
+import dataclasses
 from typing import Any
 
 import msgspec
@@ -39,8 +40,9 @@ def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> R
     pools.check_same(stated.pool, pool.hashes)
     if isinstance(stated, Stratified):
         is_by_answer = given.sampled_by is None and stated.strata == stratified.BY_ANSWER
-        strata = stratified.BY_ANSWER if is_by_answer else given.sampled_by
-        return stratified.record_of(pool, record.model, labels, strata, record.assumed, source)
+        if is_by_answer:
+            given = dataclasses.replace(given, sampled_by=stratified.BY_ANSWER)
+        return stratified.record_of(pool, record.model, labels, given, record.assumed, source)
     design = Design(plan=record.plan, model=record.model, pool=stated.pool, budget=stated.budget)
     same("digest", stated.digest, design.digest)
     audit = Audit(design, pool, source)

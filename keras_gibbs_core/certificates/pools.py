@@ -27,7 +27,7 @@ from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.parts import RATES
-from keras_gibbs_core.provenance.audit.pool import Columns, Pool, PoolHashes, classes_of
+from keras_gibbs_core.provenance.audit.pool import Columns, Matched, Pool, PoolHashes, classes_of
 from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.classes import Classes
@@ -74,6 +74,7 @@ def planned(
 def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
     """Read a pool as the plan says, and refuse a plan that the arithmetic does not cover."""
     _check_plan(plan)
+    _check_model(model, plan)
     if ("error_difference" in plan.rates) != (given.against is not None):
         raise ValueError("`against=` (--against) goes with a plan that compares two models.")
     if bool(plan.by) != (given.by is not None):
@@ -101,6 +102,19 @@ def _check_plan(plan: Plan) -> None:
             raise ValueError(f"`{name}` is not offered for a pool. Leave it out.")
     if not isinstance(plan.rule, Largest | Threshold) or len(plan.classes) < 2:
         raise ValueError("A pool needs two classes or more, and a model that always answers.")
+
+
+def _check_model(model: Model, plan: Plan) -> None:
+    """The claim is worded from this description, and no model is run that could bear it out."""
+    recorded = Model(
+        is_recorded=True,
+        file=model.file,
+        from_logits=model.from_logits,
+        has_listed_classes=model.has_listed_classes,
+        has_one_score=model.has_one_score and isinstance(plan.rule, Threshold),
+    )
+    if model != recorded:
+        raise ValueError("`model` says more than a pool's recorded predictions can show.")
 
 
 def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None:
@@ -137,13 +151,14 @@ def record_of(
     model: Model,
     provenance: Audited | Stratified,
     statements: tuple[Statement, ...],
-    labels: np.ndarray,
+    labels: Matched,
     source: Source | None,
     assumed: tuple[str, ...] = (),
 ) -> Record:
     """`labels` has an entry for each row of the pool."""
     old = OldModel(model=Model(is_recorded=True), classes=plan.classes)
-    counts = np.bincount(labels + 1).astype(np.int64)
+    positions = labels.positions
+    counts = np.bincount(positions + 1).astype(np.int64)
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,
@@ -153,7 +168,8 @@ def record_of(
         model=model,
         old=old if provenance.pool.against else None,
         rows=Rows(
-            fingerprint=Fingerprint(len(labels), array_hash(labels), array_hash(counts)),
+            fingerprint=Fingerprint(len(positions), array_hash(positions), array_hash(counts)),
+            merged=labels.merged,
             source=source,
         ),
         indicators=Indicators(majority_error=None),

@@ -3,6 +3,9 @@
 Take the rows of one region, scope and stratum. Given how many of them have a label, those are a
 uniform sample of them without replacement. So each such set is a part, as in an audit, and a
 region's total is the sum over its strata. A stratum without a label counts against the model.
+
+Chance decides how many labels a part of a stratum gets. So each part of a stratum that is partly
+labelled takes a share of δ, also if it got none or all: the shares must not depend on the draw.
 """
 
 import dataclasses
@@ -18,6 +21,7 @@ from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import Model, Record
 from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.audit import rates
 from keras_gibbs_core.provenance.audit.parts import asked_regions, parts_of
 from keras_gibbs_core.provenance.audit.pool import (
@@ -25,7 +29,7 @@ from keras_gibbs_core.provenance.audit.pool import (
     Columns,
     Pool,
     check_length,
-    positions_of,
+    matched,
 )
 from keras_gibbs_core.provenance.audit.provenance import Stratified
 from keras_gibbs_core.records import array_hash
@@ -33,6 +37,7 @@ from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.premises import labelling
 from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.tables.meaning import spelling
 
 BY_ANSWER = "answer"
 _MOST_STRATA = 100
@@ -55,7 +60,7 @@ def certify(
     """As `certify_predictions` does, it bounds the error beside the rates that are asked for."""
     request = dataclasses.replace(request, rates=("error", *request.rates))
     pool, model = pools.planned(given, request, classes, from_logits, model_file)
-    record = record_of(pool, model, y, given.sampled_by, request.assumed)
+    record = record_of(pool, model, y, given, request.assumed)
     return Certificate(record, {}, None, Framework())
 
 
@@ -63,12 +68,13 @@ def record_of(
     pool: Pool,
     model: Model,
     y: Any,
-    sampled_by: Any,
+    given: Columns,
     assumed: tuple[str, ...],
     source: Source | None = None,
 ) -> Record:
     """`y` has an entry for each row of the pool, which is missing where a row has no label."""
-    labels, other = positions_of(pool.plan, Labels.of(y))
+    found = matched(pool.plan, Labels.of(y))
+    labels, sampled_by = found.positions, given.sampled_by
     check_length("y", len(labels), len(pool))
     has_label = labels != NO_LABEL
     if has_label.all() or not has_label.any():
@@ -78,21 +84,30 @@ def record_of(
         )
     strata = _strata(pool, sampled_by)
     if "labelled_at_random" not in assumed:
+        # A command has emptied the cells that hold its words.
+        emptied = {""} if given.missing_labels else set()
+        _check_missing({*given.missing_labels} | ({*found.missing} - emptied))
         _check_labelling(pool, strata, labels)
+    is_partial = np.isin(np.arange(strata.max() + 1), strata[has_label])
+    is_partial &= np.bincount(strata, ~has_label) > 0
     asked, parts, draws = asked_regions(pool.plan), [], []
     for part in parts_of(pool):
         own = strata[part.rows]
-        for rows in (part.rows[own == stratum] for stratum in np.unique(own)):
+        for stratum in np.unique(own):
+            rows = part.rows[own == stratum]
+            has_share = part.region in asked and bool(is_partial[stratum])
             draws.append(rows[has_label[rows] & (part.region in asked)])
-            parts.append(dataclasses.replace(part, rows=rows, draws=len(draws[-1])))
+            parts.append(
+                dataclasses.replace(part, rows=rows, draws=len(draws[-1]), has_share=has_share)
+            )
     provenance = Stratified(
         pool=pool.hashes,
         counted=int(np.count_nonzero(has_label)),
-        other=other,
+        other=found.other,
         strata=BY_ANSWER if isinstance(sampled_by, str) else array_hash(strata),
     )
     stated = rates.statements(pool, parts, draws, labels)
-    return pools.record_of(pool.plan, model, provenance, stated, labels, source, assumed)
+    return pools.record_of(pool.plan, model, provenance, stated, found, source, assumed)
 
 
 def _strata(pool: Pool, sampled_by: Any) -> np.ndarray:
@@ -110,6 +125,18 @@ def _strata(pool: Pool, sampled_by: Any) -> np.ndarray:
     return strata.astype(np.int32)
 
 
+def _check_missing(words: set[str]) -> None:
+    """One mark stands for the rows that were not drawn. A second is something that a labeller said."""
+    if len(set(map(spelling, words))) > 1:
+        raise refusal(
+            "labelled_at_random",
+            f"Rows without a label are marked in several ways, {quoted(sorted(words))}, as when some "
+            "were drawn and then given none of the classes.",
+            "Give every drawn row a class, which `classes=` (--class) may have to list, and mark "
+            "all other rows alike",
+        )
+
+
 def _check_labelling(pool: Pool, strata: np.ndarray, labels: np.ndarray) -> None:
     """Raise if, within a stratum, what is known of the rows tells which got a label."""
     has_label = labels != NO_LABEL
@@ -119,14 +146,28 @@ def _check_labelling(pool: Pool, strata: np.ndarray, labels: np.ndarray) -> None
             "Every label is the same, as when only the rows of one class are marked.",
             "Give a label to every row that was looked at",
         )
-    known = {"answers": pool.answers.clip(-1) + 1}
-    if pool.old is not None:
-        known["answers of the old model"] = pool.old
-    if pool.scores is not None:
-        known["scores"] = pool.scores.values.reshape(len(pool), -1).max(axis=1)
-    count = int(strata.max()) + 1
+    known, count = _known(pool), int(strata.max()) + 1
     for stratum in range(count):
         halves = [(strata == stratum) & flags for flags in (has_label, ~has_label)]
         if all(half.any() for half in halves):
             labelled, rest = ({name: each[half] for name, each in known.items()} for half in halves)
             labelling.check_outputs(labelled, rest, checks=count)
+
+
+def _known(pool: Pool) -> dict[str, np.ndarray]:
+    """Whatever the user passed about each row, and may have chosen the rows by."""
+    plan, known = pool.plan, {"answers": pool.answers.clip(-1) + 1}
+    if pool.old is not None:
+        known["answers of the old model"] = pool.old
+        known["disagreements with the old model"] = (pool.answers != pool.old).astype(int)
+    if pool.scores is not None:
+        known["scores"] = pool.scores.values.reshape(len(pool), -1).max(axis=1)
+        if len(plan.classes) > 2 and plan.positive is not None:
+            by_class = pool.scores.matrix(slice(None))
+            known[f"scores for {plan.positive!r}"] = by_class[:, plan.positive_position]
+    scopes = iter(pool.scopes[1:])
+    for column in plan.by:
+        codes = known[f"values of {column.column or 'by'!r}"] = np.zeros(len(pool), int)
+        for code in range(1, len(column.values) + 1):
+            codes[next(scopes)] = code
+    return known

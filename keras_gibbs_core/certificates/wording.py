@@ -11,7 +11,7 @@ from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, Largest
 from keras_gibbs_core.printing import bullets, printable
 from keras_gibbs_core.provenance.audit.provenance import OfPool
-from keras_gibbs_core.provenance.prevalence import ByClass
+from keras_gibbs_core.provenance.prevalence import COUNTED, ByClass
 from keras_gibbs_core.samples import pixels
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
@@ -151,13 +151,25 @@ def counts(record: Record, statement: Statement) -> str:
     if statement.observed is None:
         return "no row was counted"
     unit = risk_of(record, statement).unit
+    value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
     if unit == "points":
-        return f"observed: {100 * statement.observed:+.2f} points on {statement.trials:,} rows"
+        value = f"{100 * statement.observed:+.2f} points"
+    if basis := _basis_of_estimate(record, statement):
+        return f"observed: an estimate of {value}, from {basis}"
+    if unit == "points":
+        return f"observed: {value} on {statement.trials:,} rows"
     if statement.events is not None and statement.observed == statement.events / statement.trials:
         return f"observed: {statement.events:,} of {statement.trials:,}"
-    value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
     rows = "rows" if statement.events is None else "rows that bear on it"
     return f"observed: {value} on {statement.trials:,} {rows}"
+
+
+def _basis_of_estimate(record: Record, statement: Statement) -> str | None:
+    """None if the observed value is that of the counted rows themselves, with no weights."""
+    if isinstance(record.provenance, OfPool):
+        return f"{statement.trials:,} draws"  # a row may be drawn twice
+    is_derived = isinstance(record.provenance, ByClass) and statement.rate not in COUNTED
+    return f"{statement.trials:,} rows" if is_derived else None
 
 
 def sentence(record: Record, statement: Statement) -> str:
@@ -234,8 +246,8 @@ def terms(record: Record) -> dict[str, float]:
     headline = record.headline
     name = headline.rate.replace("_", " ")
     observed = f"observed {name}, {headline.events or 0:,} of {headline.trials:,} (indicator)"
-    if headline.events is None or isinstance(record.provenance, ByClass):
-        observed = f"estimated {name}, from {headline.trials:,} rows (indicator)"
+    if basis := _basis_of_estimate(record, headline):
+        observed = f"estimated {name}, from {basis} (indicator)"
     allowances = record.provenance.allowances(headline) if headline is record.error else {}
     return {observed: headline.observed or 0.0, **allowances}
 
@@ -286,10 +298,8 @@ def baseline(record: Record) -> str:
     """The majority class is the yardstick for the plain error alone."""
     if record.headline is not record.error or not record.indicators.majority_error:
         return ""
-    if isinstance(
-        record.provenance, ByClass
-    ):  # the issuer chose the classes' shares among its rows
-        return ""
+    if isinstance(record.provenance, ByClass):
+        return ""  # the issuer chose the classes' shares among its rows
     majority = record.indicators.majority_error
     text = f"Always answering the majority class errs on {majority:.2%} of these rows (indicator)."
     if any("positive" in risk.needs for risk in _risks(record.plan).values()):

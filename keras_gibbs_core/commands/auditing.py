@@ -147,7 +147,12 @@ def read_sampled(
         if strata is not None and (strata != BY_ANSWER or table.grid.readable(strata)):
             strata = table.grid[strata].to_series()
         given = dataclasses.replace(_columns(table, source, by), sampled_by=strata)
-    return given, Labels.of_cells(table.labels)
+    found, words = Labels.of_cells(table.labels), table.missing_labels
+    if labels_file is not None:
+        listed = len(grids.read(formats.files_of(labels_file), source.options, []).rows)
+        if np.count_nonzero(found.codes >= 0) < listed < len(found):
+            words = (*words, f"(not in {labels_file.name})")
+    return dataclasses.replace(given, missing_labels=words), found
 
 
 def _opened(folder: Path, name: str | Path) -> tuple[Audit, Table]:

@@ -17,6 +17,7 @@ from keras_gibbs_core.claims.risks.kinds import Limit, Risk
 from keras_gibbs_core.claims.risks.rates import RATES
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.records import Fraction
 
@@ -115,5 +116,7 @@ def _check(plan: Plan) -> None:
         raise ValueError(
             f"`{others[0]}` does not follow from a prevalence. Choose from {', '.join(_RATES)}."
         )
+    if not isinstance(plan.rule, Largest | Threshold):
+        raise ValueError("`prevalence` needs a model that always answers.")
     if plan.by or plan.per_class or plan.require or plan.sides != "one":
         raise ValueError("`prevalence` goes with none of `by`, `per_class`, `require` and `sides`.")

@@ -36,6 +36,7 @@ class Part:
     Attributes:
         is_mean: the losses take more than two values, so the draws are with replacement.
         judged: the share of the rows on which the judge contradicts the model.
+        has_share: chance had a say in the number of draws, so it takes a share of δ whatever that is.
     """
 
     region: Region
@@ -44,6 +45,7 @@ class Part:
     draws: int = 0
     is_mean: bool = False
     judged: float = 0.0
+    has_share: bool = False
 
     @property
     def is_sampled(self) -> bool:

@@ -34,7 +34,10 @@ UNSURE = -3
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """A pool as a user passed it. A command knows the `kind` of the predictions."""
+    """A pool as a user passed it.
+
+    A command knows the `kind` of the predictions, and the words that it read as `missing_labels`.
+    """
 
     predictions: Any
     against: Any = None
@@ -43,6 +46,24 @@ class Columns:
     ids: Any = None
     sampled_by: Any = None
     kind: Kind | None = None
+    missing_labels: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Matched:
+    """A column whose names have been matched to the classes.
+
+    Attributes:
+        positions: each row's class, or `NO_LABEL`.
+        other: the name that stood for the class "not X".
+        merged: the sets of spellings that counted as one class.
+        missing: what stood for no label. An empty entry is "".
+    """
+
+    positions: np.ndarray
+    other: str | None = None
+    merged: tuple[tuple[str, ...], ...] = ()
+    missing: tuple[str, ...] = ()
 
 
 class PoolHashes(Strict, frozen=True, kw_only=True):
@@ -145,10 +166,10 @@ def classes_of(outputs: Outputs, positive: Any) -> Classes:
     return Classes(tuple(values) if len(values) > 1 else (f"not {values[0]}", values[0]))
 
 
-def positions_of(plan: Plan, column: Labels) -> tuple[np.ndarray, str | None]:
-    """Each row's class, by name alone, or `NO_LABEL`. Also the name that stood for "not X".
+def matched(plan: Plan, column: Labels) -> Matched:
+    """Find each row's class by name alone.
 
-    One name may stand for it. A second could be a misspelt X, which would hide a mistake.
+    One name may stand for "not X". A second could be a misspelt X, which would hide a mistake.
     """
     classes = Classes(typed(plan.classes))
     values = [column.values[code] for code in np.unique(column.codes) if code >= 0]
@@ -164,7 +185,13 @@ def positions_of(plan: Plan, column: Labels) -> tuple[np.ndarray, str | None]:
             "`classes=` (--class) lists all classes beforehand."
         )
     places = [0 if spelling(value) in others else classes.find(value) for value in column.values]
-    return np.array([*places, NO_LABEL], np.int32)[column.codes], min(others, default=None)
+    words = [str(value) for value in classes.lacks(values) if spelling(value) not in others]
+    return Matched(
+        np.array([*places, NO_LABEL], np.int32)[column.codes],
+        min(others, default=None),
+        classes.merged(column.take(column.codes >= 0)),
+        (*words, "") if column.codes.min() < 0 else tuple(words),
+    )
 
 
 def _answers(plan: Plan, values: Any, name: str, rows: int) -> np.ndarray | None:
@@ -172,7 +199,7 @@ def _answers(plan: Plan, values: Any, name: str, rows: int) -> np.ndarray | None
         return None
     column = Labels.of(values, f"`{name}`, which takes answers and no scores,")
     check_length(name, len(column), rows)
-    positions, _ = positions_of(plan, column)
+    positions = matched(plan, column).positions
     if positions.min() < 0:
         raise ValueError(f"`{name}` has no answer in row {np.argmin(positions)} (from 0).")
     return positions

@@ -58,9 +58,10 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
     def proviso(self, plan: Plan) -> str:
         if self.nonce is None:
             return f"{self.extent}, provided that the issuer planned and drew only once"
+        moved = ", and that no rows with equal predictions changed places since then"
         return (
             f"{self.extent}, provided that the nonce {self.nonce!r} was chosen once, and only after "
-            f"the plan had the digest {self.digest}"
+            f"the plan had the digest {self.digest}{'' if self.pool.ids else moved}"
         )
 
     def assumptions(self, plan: Plan) -> list[str]:
@@ -105,8 +106,8 @@ class Stratified(OfPool, frozen=True, kw_only=True, tag="stratified"):
 
     def assumptions(self, plan: Plan) -> list[str]:
         return [
-            "Within a stratum, every row had the same chance of a label, and no label decided how "
-            "many got one.",
+            "Within a stratum, the rows were drawn one by one with equal chances, and not in batches "
+            "or by customer. Every drawn row got a label, and no label decided how many were drawn.",
             "The labels never influenced the model, its threshold, the questions or δ.",
             *super().assumptions(plan),
         ]

@@ -45,7 +45,7 @@ def stated(
 ) -> tuple[Statement, ...]:
     """`found` holds the losses of each part's draws, and where the judge contradicts the model."""
     plan = pool.plan
-    delta = plan.delta / max(1, sum(part.is_sampled for part in parts))
+    delta = plan.delta / max(1, sum(part.is_sampled or part.has_share for part in parts))
     totals: dict[tuple[Region, int], Total] = collections.defaultdict(Total)
     for part, (losses, is_judged) in zip(parts, found, strict=True):
         totals[part.region, part.scope] += total_of(part, losses, is_judged, delta)

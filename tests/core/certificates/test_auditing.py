@@ -114,6 +114,39 @@ def test_whatever_the_issuer_may_choose_changes_the_digest():
     assert list(planned().draw()) == list(planned().draw()) != list(planned().draw("x"))
 
 
+@pytest.mark.parametrize("nonce", ["plum 1\ufe00", "\u0440lum 1", "plum  1", "plum 1 ", "", 7])
+def test_a_nonce_that_only_looks_like_the_reviewers_is_refused(nonce):
+    with pytest.raises(ValueError, match="ASCII"):
+        planned().draw(nonce)
+
+
+@pytest.mark.parametrize("ids", [None, COLUMNS["ids"]])
+def test_a_nonce_without_ids_leaves_a_premise_in_the_claim(ids):
+    audit = planned(ids=ids)
+    assert ("changed places" in repr(audit.certify(labels_of(audit, "plum")))) == (ids is None)
+
+
+def test_the_claim_names_the_spellings_that_count_as_one_class():
+    audit, labels = core.plan_audit(["a", "b"] * 4, budget=8), "Abababab"
+    text = repr(audit.certify({row: labels[row] for row in audit.draw()}))
+    assert "counting as one class the labels 'A' and 'a'" in text
+
+
+def test_a_rate_of_the_pool_is_not_called_that_of_the_drawn_rows():
+    audit = planned(rates=["error"], against=COLUMNS["against"])
+    assert "points, from 100 draws" in " ".join(repr(audit.certify(labels_of(audit))).split())
+
+
+@pytest.mark.parametrize("change", [{"is_recorded": False}, {"weights_sha256": "f"}])
+def test_a_pool_cannot_vouch_for_a_model_that_was_run(change, tmp_path):
+    audit = planned()
+    model = msgspec.structs.replace(audit.design.model, **change)
+    audit.design = msgspec.structs.replace(audit.design, model=model)
+    audit.save(tmp_path)
+    with pytest.raises(ValueError, match="`model` says more"):
+        core.load_audit(tmp_path, SCORES)
+
+
 def test_half_the_labels_give_a_certificate_that_says_so():
     audit = planned()
     labels = labels_of(audit)

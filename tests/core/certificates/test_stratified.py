@@ -1,10 +1,12 @@
 """Labels that exist already: sampled by stratum, or by class."""
 
+import msgspec
 import numpy as np
 import pytest
 from scipy import stats
 
 import keras_gibbs_core as core
+from keras_gibbs_core.predictors.rules import Abstain
 
 PLACES = np.arange(4000)
 ANSWERS = (PLACES < 400).astype(int)
@@ -57,6 +59,37 @@ def test_labelling_the_highest_scores_of_a_stratum_is_refused():
         )
 
 
+@pytest.mark.parametrize("name", ["by", "against"])
+def test_labelling_one_subgroup_or_only_where_the_models_agree_is_refused(name):
+    answers, is_even = PLACES // 2 % 2, PLACES % 2 == 0
+    y = np.where(is_even & (PLACES < 400), answers, np.nan)
+    column = is_even if name == "by" else np.where(is_even, answers, 1 - answers)
+    with pytest.raises(core.PremiseError, match=r"other (values of 'by'|disagreements)"):
+        core.certify_predictions(y, answers, sampled_by=np.zeros(4000), **{name: column})
+
+
+def test_labelling_by_the_score_of_the_positive_class_among_three_is_refused():
+    p = np.linspace(0.25, 0, 4000)
+    scores, y = np.c_[np.full(4000, 0.75), 0.25 - p, p], np.where(PLACES > 3800, PLACES % 2, np.nan)
+    with pytest.raises(core.PremiseError, match="other scores for '2'"):
+        core.certify_predictions(y, scores, positive=2, rates=["recall"], sampled_by="answer")
+
+
+def test_a_word_for_no_label_beside_the_empty_ones_is_refused():
+    y = np.where(PLACES % 10, None, np.where(PLACES % 30, TRUTH.astype(str), "None"))
+    with pytest.raises(core.PremiseError, match="marked in several ways, '', 'None'"):
+        core.certify_predictions(y, ANSWERS, sampled_by="answer")
+
+
+def test_the_shares_of_delta_do_not_depend_on_where_the_labels_fell():
+    shares, by = set(), PLACES < 10
+    for first in (0, 20):
+        y = np.where(np.isin(PLACES, [first, *range(40, 4000, 10)]), TRUTH, np.nan)
+        cert = core.certify_predictions(y, ANSWERS, sampled_by=np.zeros(4000), by=by)
+        shares |= {each.delta for each in cert.record.statements if each.subgroup == "False"}
+    assert shares == {0.05 / 3}
+
+
 def test_marking_only_the_positives_is_refused():
     with pytest.raises(core.PremiseError, match="Every label is the same"):
         core.certify_predictions(np.where(TRUTH, 1, np.nan), ANSWERS, sampled_by="answer")
@@ -88,6 +121,13 @@ def test_a_prevalence_turns_recall_and_false_alarms_into_precision_error_and_cos
     assert "where 1% of them are 'ill'" in core.verify(tmp_path, answers, y).claim
     with pytest.raises(core.VerificationError):
         core.verify(tmp_path, y[::-1], y)
+
+
+def test_a_prevalence_says_nothing_of_a_model_that_abstains():
+    record = core.certify_predictions(*by_class(), positive="ill", prevalence=0.01).record
+    plan = msgspec.structs.replace(record.plan, rule=Abstain(0.9))
+    with pytest.raises(ValueError, match="always answers"):
+        record.provenance.restated(plan, record.statements)
 
 
 @pytest.mark.parametrize(

@@ -158,6 +158,17 @@ def test_labels_that_exist_already(flags, method):
     assert json.loads(cli("verify c some.csv --json"))["method"] == method
 
 
+@pytest.mark.parametrize(
+    ("undrawn", "drawn", "status"), [("", "?", 2), ("", "None", 2), ("?", "?", 0), (None, "", 2)]
+)
+def test_a_sample_in_which_drawn_rows_got_no_class_is_refused(undrawn, drawn, status):
+    y = POOL["id"].map(TRUTH).mask(POOL.index % 20 == 0, drawn).where(POOL.index % 5 == 0, undrawn)
+    POOL.assign(y=y)[["id", "y"]].dropna().to_csv("y.csv", index=False)
+    flags = "--id id --label y --score p --positive fraud --sampled-by answer --out c"
+    text = cli(f"certify-predictions pool.csv --labels y.csv {flags}", status)
+    assert ("marked in several ways" in text) == bool(status)
+
+
 def test_the_stored_audit_draws_the_same_rows_and_gives_the_same_certificate():
     stored = Path(__file__).parents[3] / "saved_models" / "audit_v1"
     shutil.copytree(stored, "v1")
