@@ -14,6 +14,7 @@ from keras_gibbs_cli import (
     audit,
     certify,
     certify_predictions,
+    monitor,
     predict,
     report,
     studies,
@@ -86,5 +87,6 @@ for command in (
     audit.audit,
     verify.verify,
     report.report,
+    monitor.monitor,
 ):
     main.add_command(command)

@@ -20,6 +20,7 @@ from keras_gibbs_core.certificates.record import (
     Record,
     Rows,
 )
+from keras_gibbs_core.claims.baseline import baseline_of
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
@@ -102,6 +103,8 @@ def certify_held_out(
     provenance = provenance or Declared()
     count = counting.restricted(provenance.count(sample), is_new)
     _refuse_broken_scores(outcomes, plan, examined.models[0].is_recorded)
+    if "unseen" not in assumed:
+        new.refuse_rows_that_are_too_easy(outcomes.take(count.rows))
     counting.check_labelling(examined.with_rule(plan), assumed)
     plan = with_chosen_rule(plan, outcomes.take(count.rows), provenance.delta(plan))
     examined = examined.with_rule(plan)
@@ -168,6 +171,9 @@ def _record(
     statements = counting.evaluate(plan, provenance, counting.counted(outcomes, count))
     counting.check_weighting(plan, statements, sample, outcomes, count, assumed)
     model = _described(examined.models[0], examined.replies[0].outputs)
+    indicators = counting.indicators(sample, outcomes, count)
+    # Rows that trained the model, or are all of one class, are not like those that it will meet.
+    are_typical = not provenance.TRAINS and bool(indicators.majority_error)
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,
@@ -183,7 +189,8 @@ def _record(
             unlabelled=sample.unlabelled,
             merged=examined.classes.merged(sample.labels),
         ),
-        indicators=counting.indicators(sample, outcomes, count),
+        indicators=indicators,
+        baseline=baseline_of(outcomes.take(count.rows)) if are_typical else None,
     )
 
 

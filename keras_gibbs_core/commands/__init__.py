@@ -7,6 +7,7 @@
 | `predictions` | certifying a file of recorded predictions |
 | `auditing` | an audit or a stratified sample of the pool in a file |
 | `verifying` | checking a certificate against a file |
+| `monitoring` | adding a file to a saved monitor |
 | `gate` | whether a certificate shows what a release must meet |
 | `summary` | a certificate for scripts |
 """
