@@ -14,6 +14,8 @@ from keras_gibbs_cli.output import NOT_SHOWN, exit_if_unverified, show
 @click.argument("folder", metavar="DIR", type=click.Path(exists=True, path_type=Path))
 @click.argument("data")
 @common.recount_options
+@click.option("--nonce", metavar="TEXT", help="The nonce that you sent for an audit.")
+@click.option("--digest", metavar="HASH", help="The audit's digest, as you got it before that.")
 @common.expect_option
 @click.option(
     "--delta",

@@ -49,6 +49,8 @@ def verify(
     judge: Any = None,
     ids: Any = None,
     sampled_by: Any = None,
+    nonce: str | None = None,
+    digest: str | None = None,
 ) -> Verification:
     """Check a saved or exported certificate against the data that it was made from.
 
@@ -64,6 +66,8 @@ def verify(
         model_file: if given, it must be the file whose hash the certificate records.
         judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed. An
             audit's `y` holds the labels by position, as `audit.certify` took them.
+        nonce, digest: for an audit, the nonce that you sent, and the digest that you had been sent
+            before. The certificate fails unless it has just these.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
@@ -93,4 +97,6 @@ def verify(
         judge=judge,
         ids=ids,
         sampled_by=sampled_by,
+        nonce=nonce,
+        digest=digest,
     )

@@ -113,7 +113,7 @@ def _weakest_first(lines: Sequence[_Line]) -> list[_Line]:
 
 
 def _table(record: Record, heading: str, lines: Sequence[_Line]) -> Table:
-    rows = [[line.name, _promise(record, line), _observed(line)] for line in lines]
+    rows = [[line.name, _promise(record, line), _observed(record, line)] for line in lines]
     return Table([heading, "Guarantee", "Observed (indicator)"], rows, numeric=(1, 2))
 
 
@@ -128,16 +128,17 @@ def _promise(record: Record, line: _Line) -> str:
     return " to ".join(spell(each.bound, each.side) for each in sides)
 
 
-def _observed(line: _Line) -> str:
+def _observed(record: Record, line: _Line) -> str:
     each = line.usual
     if each.observed is None:
         return "no rows"
-    rows = f"({each.trials:,} rows)"
+    basis = wording.basis_of_estimate(record, each)
+    rows = f"(an estimate from {basis})" if basis else f"({each.trials:,} rows)"
     if line.risk.unit == "points":
         return f"{100 * each.observed:+.2f} points {rows}"
     if line.risk.unit == "number":
         return f"{float(f'{each.observed:.4g}'):,.12g} {rows}"
-    if each.events is not None and each.observed == each.events / each.trials:
+    if not basis and each.events is not None and each.observed == each.events / each.trials:
         rows = f"({each.events:,} of {each.trials:,})"
     return f"{each.observed:.2%} {rows}"
 

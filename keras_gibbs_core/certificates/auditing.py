@@ -40,8 +40,8 @@ FORMAT_VERSION = 1
 PLAN = "audit.json"
 DRAW = "draw.json"
 _LARGER = 4
-# A reviewer compares the nonce by eye. Each other text that looked like it would be another draw.
-_NONCE = re.compile(r"[!-~]+( [!-~]+)*")
+# To a reviewer who only reads the claim, each text that looked like theirs would be another draw.
+_NONCE = re.compile(r"[A-Za-z0-9-]+( [A-Za-z0-9-]+)*")
 
 
 class Design(Strict, frozen=True, kw_only=True):
@@ -91,7 +91,7 @@ class Draw(Strict, frozen=True):
         nonce = self.nonce
         if nonce is not None and not (isinstance(nonce, str) and _NONCE.fullmatch(nonce)):
             raise ValueError(
-                "A nonce is text of ASCII letters, digits and signs, with one space between words. "
+                "A nonce is text of ASCII letters, digits and '-', with one space between words. "
                 f"Received: {nonce!a}."
             )
 
@@ -163,8 +163,8 @@ class Audit:
         """Draw the rows to label. The same plan and nonce always give the same rows.
 
         Args:
-            nonce: ASCII text that a reviewer made up after they had seen `digest`. Without one,
-                the certificate rests on your word that you planned and drew only once.
+            nonce: ASCII letters, digits and "-" that a reviewer made up after they had seen `digest`.
+                Without one, the certificate rests on your word that you planned and drew once.
 
         Returns:
             Their positions in the pool, from 0, in a random order. They are at most `budget`.
@@ -223,22 +223,23 @@ class Audit:
             )
         given = pd.Series(dict(labels), dtype=object) if isinstance(labels, Mapping) else labels
         keys = (given := given.dropna()).index
+        could_be_reset = len(keys) > 0 and keys.isin(range(len(rows))).all()
+        if isinstance(labels, pd.Series) and could_be_reset and list(labels.index) != list(rows):
+            raise ValueError(
+                "The index of the labels may only number them from 0, and not give their positions "
+                "in the pool. Pass a dict, as in dict(zip(rows, labels))."
+            )
         if not (is_drawn := keys.isin(rows)).all():
             raise ValueError(
-                f"Row {keys[~is_drawn].tolist()[0]!r} has a label, and was not drawn. Pass the labels "
-                "of the drawn rows alone, each under its position in the pool, from 0."
+                f"A label is under {keys[~is_drawn].tolist()[0]!r}, which is not the position of a "
+                "drawn row. Pass the labels of the drawn rows alone, each under the number that "
+                "`draw` gave, and not under its id."
             )
         if not keys.is_unique:
             raise ValueError(f"Row {keys[keys.duplicated()][0]} has two labels. Keep one.")
         found, positions = np.full(len(self.pool), NO_LABEL, np.int32), keys.to_numpy(int)
         if given.empty:
             return Matched(found)
-        index = self.pool.index if isinstance(labels, pd.Series) else None
-        if index is not None and keys.isin(index[rows]).all() and (index[positions] != keys).any():
-            raise ValueError(
-                "The index of the labels could mean positions, or the predictions' own index. Pass "
-                "a dict from position to label."
-            )
         drawn = matched(self.pool.plan, Labels.of(given, "`labels`"))
         found[positions] = drawn.positions
         return dataclasses.replace(drawn, positions=found)
@@ -364,10 +365,28 @@ def planned(
     model_file: files.PathLike | None,
 ) -> Audit:
     budget = checks.count(budget, "budget")
+    _refuse_other_numbers(given)
     pool, model = pools.planned(given, request, classes, from_logits, model_file)
     audit = Audit(Design(plan=pool.plan, model=model, pool=pool.hashes, budget=budget), pool)
     _ = audit._parts  # a budget that is too small is refused now
     return audit
+
+
+def _refuse_other_numbers(given: Columns) -> None:
+    """`draw` gives positions, and `truth[row]` would look them up in such an index."""
+    for name, value in vars(given).items():
+        for column in value.values() if isinstance(value, Mapping) else [value]:
+            if not isinstance(column, pd.Series | pd.DataFrame):
+                continue
+            index = column.index.get_level_values(0).to_numpy()
+            kind = pd.api.types.infer_dtype(index)
+            has_numbers = "integer" in kind or kind == "floating"
+            if has_numbers and not np.array_equal(index, np.arange(len(index))):
+                raise ValueError(
+                    f"The index of `{name}` holds other numbers than 0, 1, ... in order. An audit "
+                    "names rows by position, so looking them up would find other rows. Call "
+                    "`reset_index(drop=True)` on the whole table first."
+                )
 
 
 def load_audit(
@@ -404,6 +423,7 @@ def load_audit(
 def opened(folder: Path, given: Columns) -> Audit:
     stored = stored_plan(folder)
     design = stored.design
+    _refuse_other_numbers(given)
     pool = pools.pool_of(given, design.plan, design.model)
     pools.check_same(design.pool, pool.hashes)
     return Audit(design, pool, stored.source, _stored_draw(folder, stored.digest), folder.resolve())

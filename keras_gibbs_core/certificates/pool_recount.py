@@ -33,6 +33,26 @@ def check(record: Record, given: Columns, labels: Any, findings: Findings) -> No
     findings.checked.append("The pool and the labels are those that the certificate names.")
 
 
+def check_commitment(
+    record: Record, nonce: str | None, digest: str | None, findings: Findings
+) -> None:
+    """Compare an audit's nonce and digest with the verifier's own copies."""
+    stated = record.provenance
+    if not isinstance(stated, Audited):
+        if nonce is not None or digest is not None:
+            raise VerificationError("The certificate is not an audit's: it has no nonce or digest.")
+        return
+    for name, own, theirs in (("digest", digest, stated.digest), ("nonce", nonce, stated.nonce)):
+        if own is not None and own != theirs:
+            raise VerificationError(f"The audit's {name} is {theirs!a}, and yours is {own!a}.")
+        if own is not None:
+            findings.checked.append(f"The {name} is the one that you passed.")
+        elif stated.nonce is not None:
+            findings.trusted.append(
+                f"The {name} is the one that was sent. Pass `{name}=` (--{name}) to check it."
+            )
+
+
 def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> Record:
     stated, source = record.provenance, record.rows.source
     assert isinstance(stated, Audited | Stratified)

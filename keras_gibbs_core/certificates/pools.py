@@ -27,7 +27,14 @@ from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.parts import RATES
-from keras_gibbs_core.provenance.audit.pool import Columns, Matched, Pool, PoolHashes, classes_of
+from keras_gibbs_core.provenance.audit.pool import (
+    TRUTHS,
+    Columns,
+    Matched,
+    Pool,
+    PoolHashes,
+    classes_of,
+)
 from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.classes import Classes
@@ -35,6 +42,7 @@ from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.labels import typed
 from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables.meaning import spelling
 
 
 def planned(
@@ -86,7 +94,8 @@ def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
     recorded = Recorded(given.predictions, given.kind)
     shipped = Shipped(recorded, classes, None, model.from_logits, plan.rule, plan.positive)
     pool = Pool.of(given, plan, shipped)
-    if pool.old is not None and all(type(value) is int for value in values):
+    are_codes = all(isinstance(value, int) or spelling(value) in TRUTHS for value in values)
+    if pool.old is not None and are_codes:
         _check_numbering(pool.old, pool.answers, Classes(values))
     return pool
 

@@ -84,9 +84,7 @@ def record_of(
         )
     strata = _strata(pool, sampled_by)
     if "labelled_at_random" not in assumed:
-        # A command has emptied the cells that hold its words.
-        emptied = {""} if given.missing_labels else set()
-        _check_missing({*given.missing_labels} | ({*found.missing} - emptied))
+        _check_missing(set(given.missing_labels))
         _check_labelling(pool, strata, labels)
     is_partial = np.isin(np.arange(strata.max() + 1), strata[has_label])
     is_partial &= np.bincount(strata, ~has_label) > 0
@@ -170,4 +168,5 @@ def _known(pool: Pool) -> dict[str, np.ndarray]:
         codes = known[f"values of {column.column or 'by'!r}"] = np.zeros(len(pool), int)
         for code in range(1, len(column.values) + 1):
             codes[next(scopes)] = code
+    known["positions in the pool"] = np.arange(len(pool), dtype=float)
     return known

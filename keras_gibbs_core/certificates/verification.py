@@ -54,6 +54,8 @@ def verify(
     judge: Any = None,
     ids: Any = None,
     sampled_by: Any = None,
+    nonce: str | None = None,
+    digest: str | None = None,
 ) -> Verification:
     """Check a certificate as `keras_gibbs.verify` does, but load and run no Keras model.
 
@@ -72,6 +74,8 @@ def verify(
         model_file: if given, it must be the file whose hash the certificate records.
         judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed. An
             audit's `y` holds the labels by position, as `audit.certify` took them.
+        nonce, digest: for an audit, the nonce that you sent, and the digest that you had been sent
+            before. The certificate fails unless it has just these.
 
     Returns:
         A `Verification`, whose first line says how much was checked.
@@ -101,6 +105,8 @@ def verify(
         judge=judge,
         ids=ids,
         sampled_by=sampled_by,
+        nonce=nonce,
+        digest=digest,
     )
 
 
@@ -119,6 +125,8 @@ def check(
     judge: Any = None,
     ids: Any = None,
     sampled_by: Any = None,
+    nonce: str | None = None,
+    digest: str | None = None,
 ) -> Verification:
     """`verify`, for a certificate that has been read from `path`. `x` may be a `Sample`."""
     record = certificate.record
@@ -126,10 +134,11 @@ def check(
         if not (groups is None and model is None and not losses):
             raise ValueError("A certificate about a pool takes no `groups`, `model` or `losses`.")
         given = Columns(x, against, judge, by, ids, sampled_by)
-        return check_pool(certificate, path, given, y, model_file)
+        return check_pool(certificate, path, given, y, model_file, nonce, digest)
     if not (judge is None and ids is None and sampled_by is None):
         raise ValueError("`judge`, `ids` and `sampled_by` are for a certificate about a pool.")
     findings = Findings([_FILES_MATCH])
+    pool_recount.check_commitment(record, nonce, digest, findings)
     recount.check_arithmetic(record)
     _check_model_file(record, model_file, findings)
     containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
@@ -159,10 +168,13 @@ def check_pool(
     given: Columns,
     labels: Any,
     model_file: files.PathLike | None,
+    nonce: str | None,
+    digest: str | None,
 ) -> Verification:
     """`check`, for a certificate about a pool."""
     record, findings = certificate.record, Findings([_FILES_MATCH])
     _check_model_file(record, model_file, findings)
+    pool_recount.check_commitment(record, nonce, digest, findings)
     pool_recount.check(record, given, labels, findings)
     _check_files(certificate, path, None, findings)
     covered = set(map(recount.key, record.statements))

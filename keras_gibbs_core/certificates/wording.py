@@ -154,7 +154,7 @@ def counts(record: Record, statement: Statement) -> str:
     value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
     if unit == "points":
         value = f"{100 * statement.observed:+.2f} points"
-    if basis := _basis_of_estimate(record, statement):
+    if basis := basis_of_estimate(record, statement):
         return f"observed: an estimate of {value}, from {basis}"
     if unit == "points":
         return f"observed: {value} on {statement.trials:,} rows"
@@ -164,7 +164,7 @@ def counts(record: Record, statement: Statement) -> str:
     return f"observed: {value} on {statement.trials:,} {rows}"
 
 
-def _basis_of_estimate(record: Record, statement: Statement) -> str | None:
+def basis_of_estimate(record: Record, statement: Statement) -> str | None:
     """None if the observed value is that of the counted rows themselves, with no weights."""
     if isinstance(record.provenance, OfPool):
         return f"{statement.trials:,} draws"  # a row may be drawn twice
@@ -246,7 +246,7 @@ def terms(record: Record) -> dict[str, float]:
     headline = record.headline
     name = headline.rate.replace("_", " ")
     observed = f"observed {name}, {headline.events or 0:,} of {headline.trials:,} (indicator)"
-    if basis := _basis_of_estimate(record, headline):
+    if basis := basis_of_estimate(record, headline):
         observed = f"estimated {name}, from {basis} (indicator)"
     allowances = record.provenance.allowances(headline) if headline is record.error else {}
     return {observed: headline.observed or 0.0, **allowances}

@@ -45,6 +45,8 @@ def plan(
 ) -> Audit:
     """Plan an audit of the pool in a file, and save it in `out`."""
     source.check_predictions()
+    if key(source.options.id or "") == key(LABEL):
+        raise ValueError(f"The labels will go in a column {LABEL!r}, so rename the column of ids.")
     request = terms.request()
     files.refuse_existing(out)
     given, _ = _read_pool(name, source, terms.by)
@@ -85,7 +87,7 @@ def draw(folder: Path, name: str | Path, nonce: str | None, shown: Sequence[str]
 def certify(
     folder: Path, name: str | Path, labels_file: Path, reading: sources.Given, out: Path | None
 ) -> Certificate:
-    """Save the certificate. It replaces only one of the same draw that had fewer labels."""
+    """Save the certificate. It replaces only one of the same draw with no more labels."""
     audit, _ = _opened(folder, name)
     assert audit.source is not None
     options = audit.source.options.updated(**reading)
@@ -94,17 +96,17 @@ def certify(
     found = _read_labels(labels_file, options, audit.pool.plan, rows, audit.pool.ids)
     certificate = audit.certify(found).with_source(source)
     out = out or folder / CERTIFICATE
-    certificate.save(out, overwrite=_completes(certificate, out))
+    certificate.save(out, overwrite=_supersedes(certificate, out))
     return certificate
 
 
-def _completes(certificate: Certificate, out: Path) -> bool:
+def _supersedes(certificate: Certificate, out: Path) -> bool:
     if not (out / storage.RECORD).exists():
         return False
     old, new = load_certificate(out).record.provenance, certificate.record.provenance
     assert isinstance(new, Audited)
     is_same_draw = isinstance(old, Audited) and (old.digest, old.nonce) == (new.digest, new.nonce)
-    return is_same_draw and new.unlabelled < old.unlabelled  # type: ignore[union-attr]
+    return is_same_draw and new.unlabelled <= old.unlabelled  # type: ignore[union-attr]
 
 
 def verify(
@@ -115,13 +117,15 @@ def verify(
     by: Sequence[str],
     labels_file: Path | None,
     model_file: Path | None,
+    nonce: str | None,
+    digest: str | None,
 ) -> Verification:
     """Check a certificate about a pool against the pool's file. Raises VerificationError."""
     record = certificate.record
     source.check_predictions()
     if not isinstance(stated := record.provenance, Audited):
         given, found = read_sampled(name, source, by, labels_file)
-        return verification.check_pool(certificate, path, given, found, model_file)
+        return verification.check_pool(certificate, path, given, found, model_file, nonce, digest)
     if labels_file is None or source.options.id is None:
         raise ValueError("An audit is checked with its labels. Pass --labels FILE and --id COLUMN.")
     given, _ = _read_pool(name, source, by)
@@ -132,7 +136,7 @@ def verify(
         ids = ids_of(cells, len(cells.codes))
         return _read_labels(labels_file, source.options, record.plan, rows, ids)
 
-    return verification.check_pool(certificate, path, given, read, model_file)
+    return verification.check_pool(certificate, path, given, read, model_file, nonce, digest)
 
 
 def read_sampled(
@@ -209,6 +213,8 @@ def _read_labels(
                 f"{places.count(-1):,} labelled id(s), such as {returned[places.index(-1)][:60]!r}, "
                 f"are unknown: they are not among the drawn rows. Spell them as {TO_LABEL} did."
             )
+        if (is_repeated := pd.Index(places).duplicated()).any():
+            raise ValueError(f"the id {returned[is_repeated][0][:60]!r} has two labels. Keep one.")
     column = Labels.of_cells(cells).take(has_label)
     return {
         int(rows[at]): column.values[code] for at, code in zip(places, column.codes, strict=True)

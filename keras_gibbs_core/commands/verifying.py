@@ -31,6 +31,7 @@ class Inputs:
         against: the old model's file or folder, or for recorded predictions the column of its answers.
         by: the columns of subgroups, for a certificate that was made in Python.
         labels_file: the table of labels, if the issuer joined them to the rows by an id.
+        nonce, digest: the verifier's own copies of an audit's.
     """
 
     data: str | Path
@@ -42,6 +43,8 @@ class Inputs:
     by: Sequence[str] = ()
     model_file: Path | None = None
     labels_file: Path | None = None
+    nonce: str | None = None
+    digest: str | None = None
 
     @property
     def names_predictions(self) -> bool:
@@ -84,7 +87,7 @@ def verify_predictions(path: Path, inputs: Inputs) -> Verified:
     source = _source(record, inputs)
     file, by = sources.path_of(inputs.data), inputs.subgroups(record)
     if isinstance(record.provenance, OfPool):
-        rest = (source, by, inputs.labels_file, inputs.model_file)
+        rest = (source, by, inputs.labels_file, inputs.model_file, inputs.nonce, inputs.digest)
         return Verified(certificate, auditing.verify(certificate, path, file, *rest), None)
     sample, old = read_predictions(file, source, by, inputs.labels_file)
     against = None if old is None else Recorded(old, "answers")
@@ -115,7 +118,14 @@ def checked(
     sample, losses = sources.take_losses(sample, loss_columns(record), options)
     sample = _in_its_terms(record, sample, data)
     result = verification.check(
-        certificate, path, sample, against=against, losses=losses, model_file=inputs.model_file
+        certificate,
+        path,
+        sample,
+        against=against,
+        losses=losses,
+        model_file=inputs.model_file,
+        nonce=inputs.nonce,
+        digest=inputs.digest,
     )
     total = len(sample) if data is None else len(data.y_train) + len(data.y_test)
     total = sample.unlabelled.of if sample.unlabelled else total

@@ -23,6 +23,7 @@ from keras_gibbs_core.monitoring.batches import Batch
 from keras_gibbs_core.monitoring.evidence import Evidence
 from keras_gibbs_core.monitoring.state import Entry, State, Step, Stream
 from keras_gibbs_core.printing import bullets, for_stdout, printable
+from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.samples import hashing, premises
 
 Status = Literal["no sign", "shifted", "broken"]
@@ -46,11 +47,11 @@ class Monitor:
     false alarm is at most `delta`. A monitor never shows that the promise holds.
 
     Args:
-        certificate: any `Certificate`.
+        certificate: a `Certificate` whose claim is about new rows.
         delta: the chance of a false alarm, over the monitor's whole life.
 
     Raises:
-        ValueError: if `certificate` is none, or `delta` is not between 0 and 1.
+        ValueError: if `certificate` is none or is about one pool, or `delta` is not between 0 and 1.
 
     Examples:
         >>> import numpy as np, keras_gibbs_core as core
@@ -71,6 +72,12 @@ class Monitor:
                 f"{type(certificate).__name__}."
             )
         record, delta = certificate.record, checks.fraction(delta, "delta")
+        if isinstance(record.provenance, OfPool):
+            raise ValueError(
+                f"This certificate is about one pool of {record.provenance.pool.rows:,} rows. It "
+                "promises nothing about new rows, so there is nothing to monitor. Audit each new "
+                "pool, or certify a random sample with `certify_predictions`."
+            )
         self._certificate = certificate
         self._saved: dict[Path, str] = {}
         self._statements, self._unwatched = watches.of_statements(record, delta)

@@ -19,6 +19,7 @@ from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample, Unlabelled
 from keras_gibbs_core.samples.subgroups import Subgroups
 from keras_gibbs_core.tables import grids, vectors
+from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.options import MAX_CLASSES, Options, key, listed
 from keras_gibbs_core.tables.table import Table
 
@@ -215,7 +216,8 @@ def predictions_in(
 def pool_predictions(table: Table, source: Source) -> tuple[Any, Any, Any]:
     """The predictions of all rows, and any answers of an old model and of a judge."""
     every = np.ones(len(table.grid.rows), bool)
-    old, judge = (name and _answers(table, name, every) for name in (source.against, source.judge))
+    old = source.against and _answers(table, source.against, every)
+    judge = source.judge and _as_series(table.column(source.judge, every), source.judge)
     return _predictions(table, source, _prediction_columns(table, source), every), old, judge
 
 
@@ -271,6 +273,10 @@ def _answers(table: Table, name: str, chosen: np.ndarray) -> pd.Series:
         raise ValueError(
             f"column {name!r} has no answer in row {cells.rows[np.argmin(cells.codes)]}."
         )
+    return _as_series(cells, name)
+
+
+def _as_series(cells: Cells, name: str) -> pd.Series:
     answers = Labels.of_cells(cells)
     return pd.Series(
         pd.Categorical.from_codes(answers.codes, answers.values), cells.rows, name=name

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS
@@ -27,9 +28,9 @@ def places(returned: pd.Index, ids: Sequence[str]) -> list[int]:
     """Where each returned id is among `ids`, or −1.
 
     Some programs keep the apostrophes and some drop them, so the whole file is read in the way that
-    knows more of its ids.
+    knows more of its ids. An id that this does not know may have been typed in the other way.
     """
     spellings = (pd.Index(list(map(protected, ids)), object), pd.Index(ids, object))
-    return max(
-        (each.get_indexer(returned) for each in spellings), key=lambda at: (at >= 0).sum()
-    ).tolist()
+    readings = [each.get_indexer(returned) for each in spellings]
+    usual, other = sorted(readings, key=lambda at: (at < 0).sum())
+    return np.where(usual < 0, other, usual).tolist()

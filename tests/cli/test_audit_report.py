@@ -10,5 +10,6 @@ def test_the_report_is_about_the_pool_and_shows_no_row(tmp_path):
     text = page.read_text()
     assert "these 600 rows and no others" in text
     assert "quince 4417" in text
+    assert "(an estimate from " in text
     assert "new examples" not in text
     assert "Most often taken for" not in text

@@ -20,16 +20,18 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.records import Size, Strict, array_hash
 from keras_gibbs_core.samples import containers
-from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, plain, typed
 from keras_gibbs_core.samples.subgroups import Subgroups
 from keras_gibbs_core.tables import joining
 from keras_gibbs_core.tables.cells import Cells
-from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, spelling
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 
 NO_LABEL = -1
 # The answer of a row whose scores are tied, or so rounded that the model may have said either.
 UNSURE = -3
+# A spreadsheet writes the classes 0 and 1 so.
+TRUTHS = {"false": 0, "true": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,13 +59,11 @@ class Matched:
         positions: each row's class, or `NO_LABEL`.
         other: the name that stood for the class "not X".
         merged: the sets of spellings that counted as one class.
-        missing: what stood for no label. An empty entry is "".
     """
 
     positions: np.ndarray
     other: str | None = None
     merged: tuple[tuple[str, ...], ...] = ()
-    missing: tuple[str, ...] = ()
 
 
 class PoolHashes(Strict, frozen=True, kw_only=True):
@@ -83,7 +83,6 @@ class Pool:
 
     Attributes:
         scopes: the positions of all rows, and then those of each subgroup.
-        index: that of the predictions, if they had one.
     """
 
     plan: Plan
@@ -93,7 +92,6 @@ class Pool:
     judge: np.ndarray | None
     scopes: tuple[np.ndarray, ...]
     ids: pa.Array | None
-    index: pd.Index | None
 
     @classmethod
     def of(cls, given: Columns, plan: Plan, model: Shipped) -> "Pool":
@@ -116,16 +114,14 @@ class Pool:
         subgroups = None if given.by is None else Subgroups.of(given.by)
         for column in subgroups.columns if subgroups else ():
             check_length("by", len(column), rows)
-        is_indexed = isinstance(given.predictions, pd.Series | pd.DataFrame)
         return cls(
             plan,
             answers.astype(np.int32),
             predictions.scores,
-            _answers(plan, given.against, "against", rows),
-            _answers(plan, given.judge, "judge", rows),
+            None if given.against is None else _old_answers(plan, given.against, rows),
+            None if given.judge is None else _verdicts(plan, given.judge, answers),
             (np.arange(rows), *(subgroups.rows_of(plan.by) if subgroups else ())),
             None if given.ids is None else ids_of(given.ids, rows),
-            given.predictions.index if is_indexed else None,
         )
 
     def __len__(self) -> int:
@@ -155,10 +151,14 @@ def check_length(name: str, length: int, rows: int) -> None:
 def classes_of(outputs: Outputs, positive: Any) -> Classes:
     """The classes that predictions show by themselves. A second one that they do not is "not X"."""
     if outputs.scores is not None and not outputs.has_one_score:
-        return Classes(outputs.headers) if outputs.headers else Classes.numbered(outputs.width)
+        return (
+            _of_headers(outputs.headers, positive)
+            if outputs.headers
+            else Classes.numbered(outputs.width)
+        )
     named = [] if positive is None else [plain(positive)]
     answers = outputs.answers
-    values = [] if answers is None else list(Classes.of_labels(answers, answers.present).values)
+    values = [] if answers is None else list(Classes.of_labels(answers).values)
     if len(values) < 2:
         values += Classes(tuple(values)).lacks(named)
     if not Classes.numbered(2).lacks(values):
@@ -166,43 +166,89 @@ def classes_of(outputs: Outputs, positive: Any) -> Classes:
     return Classes(tuple(values) if len(values) > 1 else (f"not {values[0]}", values[0]))
 
 
-def matched(plan: Plan, column: Labels) -> Matched:
-    """Find each row's class by name alone.
-
-    One name may stand for "not X". A second could be a misspelt X, which would hide a mistake.
-    """
-    classes = Classes(typed(plan.classes))
-    values = [column.values[code] for code in np.unique(column.codes) if code >= 0]
-    unknown = [v for v in classes.lacks(values) if spelling(v) not in {"", *LOST_BY_PANDAS}]
-    others = {spelling(value) for value in unknown}
-    is_open = plan.classes == (f"not {plan.classes[-1]}", plan.classes[-1])
-    is_named = any(classes.find(value) == 0 for value in values)
-    if column.is_one_hot or len(others) > (is_open and not is_named):
-        room = " One other name may stand for the first." if is_open else ""
-        raise LabelError(
-            f"{column.name} holds {quoted(unknown or values)}, and the classes are "
-            f"{quoted(classes.values)}.{room} Give one class a row, under these names. "
-            "`classes=` (--class) lists all classes beforehand."
-        )
-    places = [0 if spelling(value) in others else classes.find(value) for value in column.values]
-    words = [str(value) for value in classes.lacks(values) if spelling(value) not in others]
-    return Matched(
-        np.array([*places, NO_LABEL], np.int32)[column.codes],
-        min(others, default=None),
-        classes.merged(column.take(column.codes >= 0)),
-        (*words, "") if column.codes.min() < 0 else tuple(words),
+def _of_headers(headers: tuple[Any, ...], positive: Any) -> Classes:
+    """No label is there yet to tell whether the class of `p_cat` is `cat`."""
+    whole, short = Classes(headers), without_affixes(headers)
+    if tuple(map(str, short)) == whole.names or (
+        positive is not None and whole.find(positive) >= 0
+    ):
+        return whole
+    if positive is not None and Classes(short).find(positive) >= 0:
+        return Classes(short)
+    raise LabelError(
+        f"The scores' columns are {quoted(headers)}, so the labels may be those or {quoted(short)}. "
+        "List the classes with `classes=` (--class)."
     )
 
 
-def _answers(plan: Plan, values: Any, name: str, rows: int) -> np.ndarray | None:
-    if values is None:
-        return None
+def _is_open(plan: Plan) -> bool:
+    """Whether the predictions name only the class X, so that the other is "not X"."""
+    return plan.classes == (f"not {plan.classes[-1]}", plan.classes[-1])
+
+
+def _places(plan: Plan, column: Labels) -> np.ndarray:
+    """The class that each of the column's values names, or `NO_LABEL`."""
+    classes = Classes(typed(plan.classes))
+    truths = TRUTHS if classes.values in ((0, 1), (1, 0)) else {}
+    places = [classes.find(truths.get(spelling(value), value)) for value in column.values]
+    return np.array([*places, NO_LABEL], np.int32)
+
+
+def matched(plan: Plan, column: Labels) -> Matched:
+    """Find each row's class by name alone. Only an empty entry is no label.
+
+    One name may stand for "not X", but only beside X, and never a word for missing. Any other could
+    be a misspelt X or a placeholder, which would hide a mistake.
+    """
+    classes, places = Classes(typed(plan.classes)), _places(plan, column)
+    present = [code for code in np.unique(column.codes) if code >= 0]
+    unknown = [code for code in present if places[code] < 0 and spelling(column.values[code])]
+    others = {spelling(column.values[code]) for code in unknown}
+    has_room = _is_open(plan) and set(places[present]) - {NO_LABEL} == {1}
+    if column.is_one_hot or len(others) > has_room or others & USUAL_MISSING:
+        room = (
+            f" One other name may stand for the first, beside {plan.classes[1]!r} and unless it is a "
+            f"word for missing. Otherwise write {plan.classes[0]!r}."
+        )
+        raise LabelError(
+            f"{column.name} holds {quoted([column.values[code] for code in unknown or present])}, "
+            f"and the classes are {quoted(classes.values)}.{room if _is_open(plan) else ''} Give one "
+            "class a row, under these names, and leave a row without one empty. `classes=` "
+            "(--class) lists all classes beforehand."
+        )
+    places[unknown] = 0
+    merged = classes.merged(column.take(column.codes >= 0))
+    return Matched(places[column.codes], min(others, default=None), merged)
+
+
+def _answers(values: Any, name: str, rows: int) -> Labels:
     column = Labels.of(values, f"`{name}`, which takes answers and no scores,")
     check_length(name, len(column), rows)
-    positions = matched(plan, column).positions
+    return column
+
+
+def _old_answers(plan: Plan, values: Any, rows: int) -> np.ndarray:
+    positions = matched(plan, _answers(values, "against", rows)).positions
     if positions.min() < 0:
-        raise ValueError(f"`{name}` has no answer in row {np.argmin(positions)} (from 0).")
+        raise ValueError(f"`against` has no answer in row {np.argmin(positions)} (from 0).")
     return positions
+
+
+def _verdicts(plan: Plan, values: Any, answers: np.ndarray) -> np.ndarray:
+    """Where the judge names no class, it agrees with the model. No reading can make a bound false."""
+    column = _answers(values, "judge", len(answers))
+    places = _places(plan, column)
+    unknown = column.codes[(places[column.codes] < 0) & (column.codes >= 0)]
+    if _is_open(plan) and len(unknown) and not (places[column.codes] == 0).any():
+        other = spelling(column.values[np.bincount(unknown).argmax()])
+        if other and other not in USUAL_MISSING:
+            places[:-1][[spelling(value) == other for value in column.values]] = 0
+    found = places[column.codes]
+    if column.is_one_hot or np.mean(found < 0) > 0.5:
+        raise LabelError(
+            f"{column.name} names none of the classes {quoted(plan.classes)} in most rows."
+        )
+    return np.where(found < 0, answers, found).astype(np.int32)
 
 
 def ids_of(values: Any, rows: int) -> pa.Array:

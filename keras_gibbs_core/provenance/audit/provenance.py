@@ -69,7 +69,7 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
         if self.nonce is not None:
             once = (
                 "The issuer could not foresee the nonce, and asked for no other. If you sent it, "
-                "compare the nonce and the digest with your own copies, and this needs no trust."
+                "give `verify` your own copies of the nonce and the digest, and this needs no trust."
             )
         return [once, *super().assumptions(plan)]
 

@@ -93,7 +93,7 @@ def test_a_reviewer_sends_a_nonce_and_verifies_later(tmp_path):
     row, undrawn = next(iter(labels)), min(set(range(3000)) - set(labels))
     for forged, reason in [
         (labels | {row: "ok" if labels[row] == "fraud" else "fraud"}, "labels differ"),
-        (labels | {undrawn: "ok"}, "was not drawn"),
+        (labels | {undrawn: "ok"}, "not the position of a drawn row"),
     ]:
         with pytest.raises(core.VerificationError, match=reason):
             core.verify(tmp_path / "c", SCORES, forged, **COLUMNS)
@@ -114,7 +114,9 @@ def test_whatever_the_issuer_may_choose_changes_the_digest():
     assert list(planned().draw()) == list(planned().draw()) != list(planned().draw("x"))
 
 
-@pytest.mark.parametrize("nonce", ["plum 1\ufe00", "\u0440lum 1", "plum  1", "plum 1 ", "", 7])
+@pytest.mark.parametrize(
+    "nonce", ["plum 1\ufe00", "\u0440lum 1", "plum  1", "plum 1 ", "p|um", "", 7]
+)
 def test_a_nonce_that_only_looks_like_the_reviewers_is_refused(nonce):
     with pytest.raises(ValueError, match="ASCII"):
         planned().draw(nonce)
@@ -158,7 +160,7 @@ def test_half_the_labels_give_a_certificate_that_says_so():
     ("change", "reason"),
     [
         (lambda labels: pd.concat([labels, labels.iloc[:1]]), "has two labels"),
-        (lambda labels: labels.reset_index(drop=True), "was not drawn"),
+        (lambda labels: labels.reset_index(drop=True), "only number them"),
         (lambda labels: labels.to_numpy(), "Series or dict"),
         (lambda labels: labels.mask(np.arange(200) == 3, "frad"), "One other name"),
         (lambda labels: (labels == "fraud").astype(int), "classes are 'not fraud', 'fraud'"),
@@ -170,11 +172,87 @@ def test_labels_are_never_matched_by_a_guess(change, reason):
         audit.certify(change(pd.Series(labels_of(audit))))
 
 
-def test_labels_under_a_shuffled_index_are_refused_when_every_row_is_drawn():
-    answers = pd.Series(ANSWERS[:50], GENERATOR.permutation(50))
-    audit = core.plan_audit(answers, budget=50, positive="fraud")
-    with pytest.raises(ValueError, match="could mean positions"):
-        audit.certify(answers.iloc[audit.draw()])
+@pytest.mark.parametrize("name", [*COLUMNS, "predictions"])
+@pytest.mark.parametrize("kind", [int, float, object])
+def test_a_column_of_a_sorted_table_is_refused(name, kind, tmp_path):
+    given = {"predictions": SCORES, **COLUMNS}
+    options = {"budget": 50, "positive": "fraud", "rates": ["error"]}
+    core.plan_audit(**given, **options).save(tmp_path)
+    given[name] = pd.Series(given[name], pd.Index(np.argsort(SCORES), kind))
+    with pytest.raises(ValueError, match=f"index of `{name}`.*reset_index"):
+        core.plan_audit(**given, **options)
+    with pytest.raises(ValueError, match=f"index of `{name}`"):
+        core.load_audit(tmp_path, **given)
+
+
+@pytest.mark.parametrize("kept", [slice(None), slice(5, 30), slice(None, None, -1)])
+def test_a_reset_index_is_refused_when_the_first_rows_are_the_drawn_ones(kept):
+    answers = np.repeat(["fraud", "ok"], 50)
+    audit = core.plan_audit(answers, budget=50, positive="fraud", rates=["precision"])
+    rows = audit.draw()
+    with pytest.raises(ValueError, match="only number them"):
+        audit.certify(pd.Series(answers[rows]).iloc[kept])
+    assert audit.certify(pd.Series(answers[rows], rows)).bound("precision") == 1
+
+
+def test_answers_in_two_spellings_are_one_class():
+    answers = ["Fraud", "fraud", "fraud", "ok", "ok"]
+    options = {"budget": 5, "positive": "fraud", "rates": ["negative_predictive_value"]}
+    audit = core.plan_audit(answers, **options)
+    assert audit.design.plan.classes == ("fraud", "ok")
+    assert sorted(audit.draw()) == [3, 4]
+
+
+@pytest.mark.parametrize(
+    "words", [("?", "fraud"), ("-", "fraud"), ("none", "fraud"), ("TODO",) * 2]
+)
+def test_a_placeholder_does_not_stand_for_the_negative_class(words):
+    audit = planned()
+    with pytest.raises(ValueError, match="Otherwise write 'not fraud'"):
+        audit.certify({row: words[row % 2] for row in audit.draw()})
+    assert audit.certify(dict.fromkeys(audit.rows, "not fraud")).bound("precision") == 0
+
+
+def test_a_listed_class_may_be_called_none():
+    audit = planned(classes=["none", "fraud"])
+    labels = {row: label.replace("ok", "none") for row, label in labels_of(audit).items()}
+    assert audit.certify(labels).record.provenance.unlabelled == 0
+
+
+def test_a_judge_that_names_no_class_agrees_with_the_model():
+    judge, filled = COLUMNS["judge"].astype(object), COLUMNS["judge"].copy()
+    judge[:30], filled[:30] = [None, "I cannot tell", "?"] * 10, ANSWERS[:30]
+    assert len({planned(rates=["error"], judge=each).digest for each in (judge, filled)}) == 1
+
+
+def test_headers_with_a_prefix_are_settled_before_labels_are_bought():
+    scores = pd.DataFrame({"p_fraud": SCORES, "p_ok": 1 - SCORES})
+    with pytest.raises(ValueError, match="may be those or 'fraud', 'ok'"):
+        core.plan_audit(scores, budget=50)
+    for options in ({"positive": "fraud"}, {"classes": ["ok", "fraud"]}):
+        audit = core.plan_audit(scores, budget=3000, **options)
+        error = audit.certify(labels_of(audit)).error_bound
+        assert error == pytest.approx(np.mean(ANSWERS != TRUTH))
+
+
+def test_a_spreadsheets_truths_are_the_classes_0_and_1():
+    audit = core.plan_audit([0, 1, 1, 1], budget=4)
+    labels = {row: ["FALSE", "TRUE", "TRUE", "FALSE"][row] for row in audit.draw()}
+    assert audit.certify(labels).error_bound == 0.25
+
+
+def test_verify_compares_the_reviewers_nonce_and_digest(tmp_path):
+    audit = planned()
+    labels, own = labels_of(audit, "plum-1"), {"nonce": "plum-1", "digest": audit.digest}
+    audit.certify(labels).save(tmp_path / "c")
+    assert "--digest" in repr(core.verify(tmp_path / "c", SCORES, labels, nonce="plum-1"))
+    assert "--digest" not in repr(core.verify(tmp_path / "c", SCORES, labels, **own))
+    for name, other in {"nonce": "pIum-1", "digest": planned(budget=201).digest}.items():
+        with pytest.raises(core.VerificationError, match=f"audit's {name} is"):
+            core.verify(tmp_path / "c", SCORES, labels, **own | {name: other})
+    core.certify_predictions(TRUTH, ANSWERS).save(tmp_path / "plain")
+    with pytest.raises(core.VerificationError, match="not an audit's"):
+        core.verify(tmp_path / "plain", ANSWERS, TRUTH, **own)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +265,8 @@ def test_labels_under_a_shuffled_index_are_refused_when_every_row_is_drawn():
         ({"against": ANSWERS[1:]}, "`against` has 2,999 rows"),
         ({"ids": np.arange(3000) // 2}, "repeats the id '0'"),
         ({"positive": 1, "against": (SCORES < 0.5).astype(int)}, "numbered otherwise"),
+        ({"positive": True, "against": SCORES < 0.5}, "numbered otherwise"),
+        ({"rates": ["error"], "judge": SCORES}, "none of the classes"),
     ],
 )
 def test_a_plan_that_cannot_work_is_refused(options, reason):
@@ -236,6 +316,12 @@ def a_stratified_sample():
     y = np.where(np.arange(3000) % np.where(ANSWERS == "ok", 40, 4), None, TRUTH)
     options = {"positive": "fraud", "rates": ["recall"], "sampled_by": "answer"}
     return core.certify_predictions(y, SCORES, **options), y, {}
+
+
+@pytest.mark.parametrize("make", [an_audit, a_stratified_sample])
+def test_a_claim_about_a_pool_cannot_be_monitored(make):
+    with pytest.raises(ValueError, match="about one pool of 3,000 rows"):
+        core.Monitor(make()[0])
 
 
 @pytest.mark.parametrize("make", [an_audit, a_stratified_sample])

@@ -77,8 +77,26 @@ def test_labelling_by_the_score_of_the_positive_class_among_three_is_refused():
 
 def test_a_word_for_no_label_beside_the_empty_ones_is_refused():
     y = np.where(PLACES % 10, None, np.where(PLACES % 30, TRUTH.astype(str), "None"))
-    with pytest.raises(core.PremiseError, match="marked in several ways, '', 'None'"):
+    with pytest.raises(ValueError, match="holds 'None'"):
         core.certify_predictions(y, ANSWERS, sampled_by="answer")
+
+
+@pytest.mark.parametrize("word", ["none", "n/a", "NA", "null"])
+def test_a_word_is_a_class_or_is_refused(word):
+    y = np.where(PLACES % 10, "", np.where(PLACES % 50, ANSWERS.astype(str), word))
+    with pytest.raises(ValueError, match=f"holds '{word}'"):
+        core.certify_predictions(y, ANSWERS, sampled_by="answer")
+    classes = ["0", "1", word]
+    assert (
+        core.certify_predictions(y, ANSWERS, sampled_by="answer", classes=classes).error_bound > 0.2
+    )
+
+
+@pytest.mark.parametrize("first", [0, 1800, 3600])
+def test_labelling_one_stretch_of_the_pool_is_refused(first):
+    y = np.where((PLACES - first) // 400 == 0, PLACES % 2, np.nan)
+    with pytest.raises(core.PremiseError, match="other positions in the pool"):
+        core.certify_predictions(y, PLACES % 2, sampled_by="answer")
 
 
 def test_the_shares_of_delta_do_not_depend_on_where_the_labels_fell():

@@ -118,6 +118,46 @@ def test_half_done_labelling_is_reported_and_can_be_finished():
     assert "labels differ" in cli("verify audit pool.csv --labels done.csv", 1)
 
 
+def test_a_label_may_be_corrected_and_one_id_retyped():
+    sheet = labelled()
+    before = certify(sheet)
+    assert certify(sheet.replace("'007", "007")) == before
+    is_retyped = sheet["id"] == "'007"
+    twice = pd.concat([sheet, sheet[is_retyped].assign(id="007")])
+    assert "has two labels" in certify(twice, status=2)
+    sheet.loc[is_retyped, "label"] = "ok" if TRUTH["007"] == "fraud" else "fraud"
+    assert certify(sheet) != before
+
+
+def test_a_judge_may_leave_a_cell_empty():
+    POOL.assign(llm=POOL["llm"].mask(POOL.index == 3)).to_csv("pool.csv", index=False)
+    assert len(labelled("--judge llm --budget 50"))
+
+
+def test_ids_in_a_column_called_label_are_refused_at_once():
+    POOL.rename(columns={"id": "label"}).to_csv("pool.csv", index=False)
+    assert "rename the column" in cli(f"audit {PLAN.replace(' id ', ' label ')} --budget 50", 2)
+
+
+def test_verify_takes_the_reviewers_nonce_and_digest():
+    certify(labelled(draw="--nonce plum"))
+    digest = json.loads(Path("audit/audit.json").read_text())["digest"]
+    line = "verify audit pool.csv --labels done.csv"
+    assert "nonce is the one that you passed" in cli(f"{line} --nonce plum --digest {digest}")
+    assert "yours is 'pIum'" in cli(f"{line} --nonce pIum --digest {digest}", 1)
+    assert "audit's digest is" in cli(f"{line} --nonce plum --digest {digest[::-1]}", 1)
+
+
+def test_a_kept_label_counts_in_a_stratified_sample():
+    answers = (POOL.index % 2).astype(str)
+    y = pd.Series(answers).mask(POOL.index % 25 == 0, "none").where(POOL.index % 5 == 0)
+    pd.DataFrame({"a": answers, "y": y}).to_csv("some.csv", index=False)
+    line = "certify-predictions some.csv --label y --answer a --sampled-by answer --keep-label none"
+    assert "holds 'none'" in cli(f"{line} --out c", 2)
+    cli(f"{line} --class 0 --class 1 --class none --out c")
+    assert core.load_certificate("c").error_bound > 0.2
+
+
 def test_what_would_void_the_audit_is_refused_by_name():
     sheet = labelled()
     before = Path("audit/to_label.csv").read_bytes()
@@ -159,7 +199,7 @@ def test_labels_that_exist_already(flags, method):
 
 
 @pytest.mark.parametrize(
-    ("undrawn", "drawn", "status"), [("", "?", 2), ("", "None", 2), ("?", "?", 0), (None, "", 2)]
+    ("undrawn", "drawn", "status"), [("", "?", 2), ("-", "?", 2), ("?", "?", 0), (None, "", 2)]
 )
 def test_a_sample_in_which_drawn_rows_got_no_class_is_refused(undrawn, drawn, status):
     y = POOL["id"].map(TRUTH).mask(POOL.index % 20 == 0, drawn).where(POOL.index % 5 == 0, undrawn)
