@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,10 @@ from keras_gibbs_core.provenance.audit.pool import (
     NO_LABEL,
     UNSURE,
     Columns,
+    Matched,
     Pool,
     PoolHashes,
-    positions_of,
+    matched,
 )
 from keras_gibbs_core.provenance.audit.provenance import Audited
 from keras_gibbs_core.records import Size, Strict, json_hash
@@ -38,6 +40,8 @@ FORMAT_VERSION = 1
 PLAN = "audit.json"
 DRAW = "draw.json"
 _LARGER = 4
+# To a reviewer who only reads the claim, each text that looked like theirs would be another draw.
+_NONCE = re.compile(r"[A-Za-z0-9-]+( [A-Za-z0-9-]+)*")
 
 
 class Design(Strict, frozen=True, kw_only=True):
@@ -84,8 +88,12 @@ class Draw(Strict, frozen=True):
     nonce: str | None
 
     def __post_init__(self) -> None:
-        if self.nonce is not None and not (isinstance(self.nonce, str) and self.nonce.strip()):
-            raise ValueError(f"A nonce is some text. Received: {self.nonce!r}.")
+        nonce = self.nonce
+        if nonce is not None and not (isinstance(nonce, str) and _NONCE.fullmatch(nonce)):
+            raise ValueError(
+                "A nonce is text of ASCII letters, digits and '-', with one space between words. "
+                f"Received: {nonce!a}."
+            )
 
     @property
     def key(self) -> str:
@@ -155,8 +163,8 @@ class Audit:
         """Draw the rows to label. The same plan and nonce always give the same rows.
 
         Args:
-            nonce: text that a reviewer made up after they had seen `digest`. Without one, the
-                certificate rests on your word that you planned and drew only once.
+            nonce: ASCII letters, digits and "-" that a reviewer made up after they had seen `digest`.
+                Without one, the certificate rests on your word that you planned and drew once.
 
         Returns:
             Their positions in the pool, from 0, in a random order. They are at most `budget`.
@@ -193,21 +201,21 @@ class Audit:
             ValueError: if a row was not drawn or has two labels, or a label is none of the classes.
         """
         design, rows = self.design, self.rows
-        found, other = self._by_row(labels, rows)
+        found = self._by_row(labels, rows)
         provenance = Audited(
             pool=design.pool,
             counted=len(rows),
-            other=other,
+            other=found.other,
             budget=design.budget,
             digest=self.digest,
             nonce=self._the_draw().nonce,
-            unlabelled=int(np.count_nonzero(found[rows] == NO_LABEL)),
+            unlabelled=int(np.count_nonzero(found.positions[rows] == NO_LABEL)),
         )
-        stated = rates.statements(self.pool, self._parts, self._draws, found)
+        stated = rates.statements(self.pool, self._parts, self._draws, found.positions)
         record = pools.record_of(design.plan, design.model, provenance, stated, found, self.source)
         return Certificate(record, {}, None, Framework())
 
-    def _by_row(self, labels: Any, rows: np.ndarray) -> tuple[np.ndarray, str | None]:
+    def _by_row(self, labels: Any, rows: np.ndarray) -> Matched:
         if not isinstance(labels, pd.Series | Mapping):
             raise ValueError(
                 "Expected the labels as a Series or dict from each drawn position to its label, as "
@@ -215,24 +223,26 @@ class Audit:
             )
         given = pd.Series(dict(labels), dtype=object) if isinstance(labels, Mapping) else labels
         keys = (given := given.dropna()).index
+        could_be_reset = len(keys) > 0 and keys.isin(range(len(rows))).all()
+        if isinstance(labels, pd.Series) and could_be_reset and list(labels.index) != list(rows):
+            raise ValueError(
+                "The index of the labels may only number them from 0, and not give their positions "
+                "in the pool. Pass a dict, as in dict(zip(rows, labels))."
+            )
         if not (is_drawn := keys.isin(rows)).all():
             raise ValueError(
-                f"Row {keys[~is_drawn].tolist()[0]!r} has a label, and was not drawn. Pass the labels "
-                "of the drawn rows alone, each under its position in the pool, from 0."
+                f"A label is under {keys[~is_drawn].tolist()[0]!r}, which is not the position of a "
+                "drawn row. Pass the labels of the drawn rows alone, each under the number that "
+                "`draw` gave, and not under its id."
             )
         if not keys.is_unique:
             raise ValueError(f"Row {keys[keys.duplicated()][0]} has two labels. Keep one.")
         found, positions = np.full(len(self.pool), NO_LABEL, np.int32), keys.to_numpy(int)
         if given.empty:
-            return found, None
-        index = self.pool.index if isinstance(labels, pd.Series) else None
-        if index is not None and keys.isin(index[rows]).all() and (index[positions] != keys).any():
-            raise ValueError(
-                "The index of the labels could mean positions, or the predictions' own index. Pass "
-                "a dict from position to label."
-            )
-        found[positions], other = positions_of(self.pool.plan, Labels.of(given, "`labels`"))
-        return found, other
+            return Matched(found)
+        drawn = matched(self.pool.plan, Labels.of(given, "`labels`"))
+        found[positions] = drawn.positions
+        return dataclasses.replace(drawn, positions=found)
 
     def save(self, path: files.PathLike) -> None:
         """Write a folder for `load_audit`. It holds nothing about one row.
@@ -355,10 +365,28 @@ def planned(
     model_file: files.PathLike | None,
 ) -> Audit:
     budget = checks.count(budget, "budget")
+    _refuse_other_numbers(given)
     pool, model = pools.planned(given, request, classes, from_logits, model_file)
     audit = Audit(Design(plan=pool.plan, model=model, pool=pool.hashes, budget=budget), pool)
     _ = audit._parts  # a budget that is too small is refused now
     return audit
+
+
+def _refuse_other_numbers(given: Columns) -> None:
+    """`draw` gives positions, and `truth[row]` would look them up in such an index."""
+    for name, value in vars(given).items():
+        for column in value.values() if isinstance(value, Mapping) else [value]:
+            if not isinstance(column, pd.Series | pd.DataFrame):
+                continue
+            index = column.index.get_level_values(0).to_numpy()
+            kind = pd.api.types.infer_dtype(index)
+            has_numbers = "integer" in kind or kind == "floating"
+            if has_numbers and not np.array_equal(index, np.arange(len(index))):
+                raise ValueError(
+                    f"The index of `{name}` holds other numbers than 0, 1, ... in order. An audit "
+                    "names rows by position, so looking them up would find other rows. Call "
+                    "`reset_index(drop=True)` on the whole table first."
+                )
 
 
 def load_audit(
@@ -395,6 +423,7 @@ def load_audit(
 def opened(folder: Path, given: Columns) -> Audit:
     stored = stored_plan(folder)
     design = stored.design
+    _refuse_other_numbers(given)
     pool = pools.pool_of(given, design.plan, design.model)
     pools.check_same(design.pool, pool.hashes)
     return Audit(design, pool, stored.source, _stored_draw(folder, stored.digest), folder.resolve())

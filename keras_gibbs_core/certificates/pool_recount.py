@@ -1,5 +1,6 @@
 """Checking a certificate about a pool, by making its whole record again from the verifier's rows."""
 
+import dataclasses
 from typing import Any
 
 import msgspec
@@ -32,6 +33,26 @@ def check(record: Record, given: Columns, labels: Any, findings: Findings) -> No
     findings.checked.append("The pool and the labels are those that the certificate names.")
 
 
+def check_commitment(
+    record: Record, nonce: str | None, digest: str | None, findings: Findings
+) -> None:
+    """Compare an audit's nonce and digest with the verifier's own copies."""
+    stated = record.provenance
+    if not isinstance(stated, Audited):
+        if nonce is not None or digest is not None:
+            raise VerificationError("The certificate is not an audit's: it has no nonce or digest.")
+        return
+    for name, own, theirs in (("digest", digest, stated.digest), ("nonce", nonce, stated.nonce)):
+        if own is not None and own != theirs:
+            raise VerificationError(f"The audit's {name} is {theirs!a}, and yours is {own!a}.")
+        if own is not None:
+            findings.checked.append(f"The {name} is the one that you passed.")
+        elif stated.nonce is not None:
+            findings.trusted.append(
+                f"The {name} is the one that was sent. Pass `{name}=` (--{name}) to check it."
+            )
+
+
 def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> Record:
     stated, source = record.provenance, record.rows.source
     assert isinstance(stated, Audited | Stratified)
@@ -39,8 +60,9 @@ def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> R
     pools.check_same(stated.pool, pool.hashes)
     if isinstance(stated, Stratified):
         is_by_answer = given.sampled_by is None and stated.strata == stratified.BY_ANSWER
-        strata = stratified.BY_ANSWER if is_by_answer else given.sampled_by
-        return stratified.record_of(pool, record.model, labels, strata, record.assumed, source)
+        if is_by_answer:
+            given = dataclasses.replace(given, sampled_by=stratified.BY_ANSWER)
+        return stratified.record_of(pool, record.model, labels, given, record.assumed, source)
     design = Design(plan=record.plan, model=record.model, pool=stated.pool, budget=stated.budget)
     same("digest", stated.digest, design.digest)
     audit = Audit(design, pool, source)

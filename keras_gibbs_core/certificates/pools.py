@@ -27,7 +27,14 @@ from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.parts import RATES
-from keras_gibbs_core.provenance.audit.pool import Columns, Pool, PoolHashes, classes_of
+from keras_gibbs_core.provenance.audit.pool import (
+    TRUTHS,
+    Columns,
+    Matched,
+    Pool,
+    PoolHashes,
+    classes_of,
+)
 from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.classes import Classes
@@ -35,6 +42,7 @@ from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.labels import typed
 from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.tables.meaning import spelling
 
 
 def planned(
@@ -74,6 +82,7 @@ def planned(
 def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
     """Read a pool as the plan says, and refuse a plan that the arithmetic does not cover."""
     _check_plan(plan)
+    _check_model(model, plan)
     if ("error_difference" in plan.rates) != (given.against is not None):
         raise ValueError("`against=` (--against) goes with a plan that compares two models.")
     if bool(plan.by) != (given.by is not None):
@@ -85,7 +94,8 @@ def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
     recorded = Recorded(given.predictions, given.kind)
     shipped = Shipped(recorded, classes, None, model.from_logits, plan.rule, plan.positive)
     pool = Pool.of(given, plan, shipped)
-    if pool.old is not None and all(type(value) is int for value in values):
+    are_codes = all(isinstance(value, int) or spelling(value) in TRUTHS for value in values)
+    if pool.old is not None and are_codes:
         _check_numbering(pool.old, pool.answers, Classes(values))
     return pool
 
@@ -101,6 +111,19 @@ def _check_plan(plan: Plan) -> None:
             raise ValueError(f"`{name}` is not offered for a pool. Leave it out.")
     if not isinstance(plan.rule, Largest | Threshold) or len(plan.classes) < 2:
         raise ValueError("A pool needs two classes or more, and a model that always answers.")
+
+
+def _check_model(model: Model, plan: Plan) -> None:
+    """The claim is worded from this description, and no model is run that could bear it out."""
+    recorded = Model(
+        is_recorded=True,
+        file=model.file,
+        from_logits=model.from_logits,
+        has_listed_classes=model.has_listed_classes,
+        has_one_score=model.has_one_score and isinstance(plan.rule, Threshold),
+    )
+    if model != recorded:
+        raise ValueError("`model` says more than a pool's recorded predictions can show.")
 
 
 def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None:
@@ -137,13 +160,14 @@ def record_of(
     model: Model,
     provenance: Audited | Stratified,
     statements: tuple[Statement, ...],
-    labels: np.ndarray,
+    labels: Matched,
     source: Source | None,
     assumed: tuple[str, ...] = (),
 ) -> Record:
     """`labels` has an entry for each row of the pool."""
     old = OldModel(model=Model(is_recorded=True), classes=plan.classes)
-    counts = np.bincount(labels + 1).astype(np.int64)
+    positions = labels.positions
+    counts = np.bincount(positions + 1).astype(np.int64)
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,
@@ -153,7 +177,8 @@ def record_of(
         model=model,
         old=old if provenance.pool.against else None,
         rows=Rows(
-            fingerprint=Fingerprint(len(labels), array_hash(labels), array_hash(counts)),
+            fingerprint=Fingerprint(len(positions), array_hash(positions), array_hash(counts)),
+            merged=labels.merged,
             source=source,
         ),
         indicators=Indicators(majority_error=None),
