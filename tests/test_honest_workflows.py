@@ -15,6 +15,7 @@ from scipy import signal
 import keras_gibbs as kg
 from helpers import cli
 from keras_gibbs_cli.main import main
+from keras_gibbs_core.certificates import storage
 
 FEATURES = list("abcdef")
 
@@ -200,7 +201,8 @@ def test_the_guarantee_holds_or_a_refusal_names_the_way_on(name, tmp_path):
     assert result.exit_code == 0, result.output
     cert = kg.load_certificate(tmp_path / "out")
     assert broken_statements(cert, workflow.fresh(np.random.default_rng(1))) == []
-    assert "Verified" in cli("verify", tmp_path / "out", tmp_path / "rows.csv").output
+    folder = storage.locate(tmp_path / "out")
+    assert cli("verify", folder, tmp_path / "rows.csv").output.startswith("Verified")
 
 
 def test_without_the_checks_such_a_guarantee_is_false(tmp_path):

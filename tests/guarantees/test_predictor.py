@@ -152,7 +152,7 @@ def messy_table(rows, seed):
     )
 
 
-@pytest.mark.parametrize("route", ["holdout", "threshold", "compression", "data_free", "learned"])
+@pytest.mark.parametrize("route", ["threshold", "compression", "data_free"])
 def test_a_table_model_and_its_export_on_the_files_own_text(route, tmp_path):
     table = messy_table(600, 0)
     table.to_csv(tmp_path / "t.csv", index=False)

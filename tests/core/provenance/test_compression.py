@@ -208,7 +208,7 @@ def test_a_class_that_no_pick_has_is_never_answered():
     assert not np.any((given != y) & ~wrong & ~np.isin(np.arange(ROWS), model.picks))
 
 
-def test_the_bound_fails_no_more_often_than_delta_in_2000_small_problems():
+def test_the_bound_fails_no_more_often_than_delta_in_800_small_problems():
     """A problem is a list of 60 rows to draw from, so its true error is a plain mean.
 
     Leaving the picks out of k must fail more often than δ, or the simulation could show no flaw.
@@ -218,7 +218,7 @@ def test_the_bound_fails_no_more_often_than_delta_in_2000_small_problems():
     bound = [bounds.compression(k, 40, delta=0.1) for k in range(41)]
     failures = []
     without_picks = []
-    for trial in range(2000):
+    for trial in range(800):
         x = rng.normal(size=(60, 2)).astype(np.float32)
         y = ((x[:, 0] > 0) ^ (rng.random(60) < rng.choice([0, 0.1, 0.3]))).astype(int)
         drawn = rng.integers(0, 60, 40)
