@@ -1,5 +1,6 @@
 """The `monitor` command."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def monitor(
         if reference:
             found.add_reference(batch, assume)
         else:
-            found.add(batch, name or file.data.name, assume)
+            written = None if name else file.data.stat().st_mtime_ns
+            found.add(dataclasses.replace(batch, written=written), name or file.data.name, assume)
         found.save(state)
     show(monitoring.summary(found), repr(found).split("\n"), as_json)
     raise SystemExit(STATUSES[found.status])

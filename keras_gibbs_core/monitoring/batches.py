@@ -14,7 +14,7 @@ from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.predictors.observing import as_read
-from keras_gibbs_core.predictors.outputs import numbers
+from keras_gibbs_core.predictors.outputs import TIE, numbers
 from keras_gibbs_core.predictors.recorded import Kind, Recorded
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.predictors.shipped import Shipped
@@ -39,6 +39,7 @@ class Batch:
     Attributes:
         kind, from_logits: what the predictions are, if `sample` holds those and a name has said.
         whole: if only some of the rows have labels, all of them without.
+        written: when its file was, if the batch has no name but the file's, which the next may share.
     """
 
     sample: Sample
@@ -48,6 +49,7 @@ class Batch:
     from_logits: bool | None = None
     log_partition: np.ndarray | None = None
     whole: "Batch | None" = None
+    written: int | None = None
 
     @classmethod
     def of(
@@ -144,6 +146,7 @@ class Counted:
         hashes: of each row's features or predictions.
         whole_hashes: the same with the rows that lack a label, if there are any.
         group_ids: those of `rows`, for a certificate about groups.
+        may_be_answers: whether what was read as scores holds only 0 and 1.
     """
 
     outcomes: Outcomes
@@ -152,18 +155,28 @@ class Counted:
     whole_hashes: np.ndarray | None
     group_ids: np.ndarray | None
     log_partition: np.ndarray | None
+    may_be_answers: bool
 
     def score_ends(self, score: baselines.Score, rows: np.ndarray) -> baselines.Ends | None:
         """None if the batch lacks that score."""
         if score == "log-partition" and self.log_partition is not None:
             return baselines.logged_ends(self.log_partition[rows])
+        if self.may_be_answers:
+            # They lie in no tail. To leave them out would keep only the batches with an unsure row.
+            return np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
         predictions = self.outcomes.take(rows).predictions
+        # A log may keep other digits than the reference did, and near 1 the last ones decide.
+        predictions = dataclasses.replace(predictions, tolerance=max(TIE, predictions.tolerance))
         is_there = baselines.has_score(predictions, score)
         return baselines.score_ends(predictions, score) if is_there else None
 
 
-def count(certificate: Certificate, batch: Batch, assumed: Sequence[str]) -> Counted:
-    """Run the model, and raise PremiseError if the batch could raise a false alarm."""
+def count(certificate: Certificate, batch: Batch, assumed: Sequence[str], number: int) -> Counted:
+    """Run the model, and raise PremiseError if the batch could raise a false alarm.
+
+    Its `number` seeds the draw of each group's row. With one seed, batches of one shape would all
+    give the same places, and their order would decide.
+    """
     record, sample = certificate.record, batch.sample
     if sample.by is not None and not record.plan.by:
         raise ValueError("The certificate has no subgroups, so leave `by` out.")
@@ -190,10 +203,13 @@ def count(certificate: Certificate, batch: Batch, assumed: Sequence[str]) -> Cou
         whole_hashes = _hashes(whole, batch.whole.log_partition)
     rows, ids = np.arange(len(sample)), None
     if sample.groups is not None:
-        rows = one_row_each(sample.groups.codes)
+        rows = one_row_each(sample.groups.codes, seed=number)
         rows = rows if is_new is None else rows[is_new[rows]]
         ids = (hashes if sample.groups.ids is None else sample.groups.ids)[rows]
-    return Counted(outcomes, rows, hashes, whole_hashes, ids, batch.log_partition)
+    scores = outcomes.predictions.scores
+    is_unnamed = sample.is_recorded and batch.kind is None
+    may_be_answers = bool(is_unnamed and scores and np.isin(scores.values, (0, 1)).all())
+    return Counted(outcomes, rows, hashes, whole_hashes, ids, batch.log_partition, may_be_answers)
 
 
 def _model(certificate: Certificate, batch: Batch) -> Shipped:

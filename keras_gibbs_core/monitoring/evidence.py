@@ -41,11 +41,16 @@ _NOTHING = (-1e300,) * len(_ODDS)
 
 @dataclasses.dataclass(frozen=True)
 class Values:
-    """Of a batch's `rows`, `counts` meet the condition and have each of the `values`."""
+    """Of a batch's `rows`, `counts` meet the condition and have each of the `values`.
+
+    Attributes:
+        shown: the same for the indicator, if doubts go otherwise there.
+    """
 
     rows: int
     values: np.ndarray
     counts: np.ndarray
+    shown: "Values | None" = None
 
     @classmethod
     def of_events(cls, rows: int, events: int, others: int) -> "Values":
@@ -109,14 +114,15 @@ class Evidence(Strict, frozen=True):
         alarm = self.alarm
         if alarm is None and _log_mean(sums) >= -math.log(delta):
             alarm = Alarm(batch, int(starts[largest.argmax()]))
-        kept = min(self.recent_trials, max(0, RECENT_ROWS - found.trials))
-        trials = kept + found.trials
+        shown = found.shown or found
+        kept = min(self.recent_trials, max(0, RECENT_ROWS - shown.trials))
+        trials = kept + shown.trials
         return Evidence(
             self.rows + found.rows,
             tuple(sums.tolist()),
             tuple(largest.tolist()),
             tuple(starts.tolist()),
-            (kept * self.recent_mean + found.total) / max(1, trials),
+            (kept * self.recent_mean + shown.total) / max(1, trials),
             trials,
             alarm,
         )

@@ -132,10 +132,11 @@ class Monitor:
                 predictions if the certificate holds no model.
             y: their labels. Rows whose label is None or NaN serve to check that the others were
                 labelled at random.
-            groups: each row's group, if the certificate is about groups. A group counts once.
+            groups: each row's group, if the certificate is about groups. A group counts once,
+                so pass it whole.
             by: each row's subgroups, to test the statements about them.
             losses: the rows' losses of your own, to test the statements about them.
-            name: what to call the batch, such as its week.
+            name: what to call the batch, such as its week. Give each batch its own.
             assume: premises that you know to hold whatever the rows show. The monitor says so.
 
         Returns:
@@ -173,14 +174,15 @@ class Monitor:
             )
         name = None if name is None else str(name)
         stream = state.labelled if batch.has_labels else state.unlabelled
-        counted = batches.count(self._certificate, batch, self._assumed(assume, state.record))
-        marks = _marks(counted, batch.has_labels, name)
+        number, assumed = state.batches + 1, self._assumed(assume, state.record)
+        counted = batches.count(self._certificate, batch, assumed, number)
+        known_as = name if batch.written is None else f"{name} {batch.written}"
+        marks = _marks(counted, batch.has_labels, known_as)
         _refuse_repeat(stream, marks)
         rows, groups = counted.rows, stream.groups
         if counted.group_ids is not None:
             is_new, groups = memory.new_groups(groups, counted.group_ids)
             rows = rows[is_new]
-        number = state.batches + 1
         evidence, steps = self._weighed(counted, rows, batch.has_labels, number)
         # Nothing has changed so far, so a refusal leaves no trace.
         stream.evidence, stream.groups = evidence, groups
@@ -199,7 +201,7 @@ class Monitor:
         state = self._state
         if state.baseline is not None:
             raise ValueError("The monitor has a reference already. Start a new one for another.")
-        counted = batches.count(self._certificate, batch, self._assumed(assume, state.record))
+        counted = batches.count(self._certificate, batch, self._assumed(assume, state.record), 0)
         baseline = baselines.baseline_of(counted.outcomes.take(counted.rows))
         if baseline is None:
             raise ValueError(
@@ -301,8 +303,9 @@ class Monitor:
         for place, values in found:
             watch = watched[place][0]
             evidence[place] = evidence[place].after(values, watch.limit(), watch.delta, number)
-            mean = values.total / values.trials if values.trials else None
-            steps.append(Step(place, values.trials, mean, evidence[place].log))
+            shown = values.shown or values
+            mean = shown.total / shown.trials if shown.trials else None
+            steps.append(Step(place, shown.trials, mean, evidence[place].log))
         return evidence, tuple(steps)
 
 

@@ -18,6 +18,7 @@ from keras_gibbs_core.claims.risks.kinds import Mean, Risk, Share, Side, Tally, 
 from keras_gibbs_core.claims.risks.rates import RATES
 from keras_gibbs_core.claims.statements import Statement, tallies
 from keras_gibbs_core.monitoring.evidence import Values
+from keras_gibbs_core.predictors.predictions import ABSTAINS
 
 ANSWER = "answer"
 NO_ANSWER = "no answer"
@@ -90,7 +91,10 @@ def of_statements(record: Record, delta: float) -> tuple[list[Watch], dict[State
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Lenient(Risk):
-    """A risk whose doubts count for the claim, as they count against its opposite."""
+    """A risk whose doubts count for the claim, as they count against its opposite.
+
+    The certificate's own tally follows, so that a model that only ties is not shown as flawless.
+    """
 
     risk: Risk
 
@@ -98,7 +102,9 @@ class _Lenient(Risk):
         lacks_scores = outcomes.predictions.scores is None and self.needs & {"scores", "list"}
         if lacks_scores or not isinstance(self.risk, Share | Mean):
             return ()
-        return self.risk.tally(outcomes, other_side(side))
+        lenient = self.risk.tally(outcomes, other_side(side))
+        strict = self.risk.tally(outcomes, side)
+        return (*lenient, *(strict[::-1] if isinstance(self.risk, Share) else strict))
 
 
 def statement_values(
@@ -116,10 +122,24 @@ def statement_values(
         for name, risk in plan.risks().items()
     }
     places = {(each.rate, each.subgroup): place for place, each in enumerate(watches)}
-    for question, _, tally, _ in tallies(plan, outcomes, risks):
+    for question, _, tally, _ in tallies(plan, _unanswered_if_nan(outcomes), risks):
         place = places.get((question.rate, question.subgroup))
         if place is not None and tally:
-            yield place, _values(watches[place].risk, tally)
+            tested, shown = (_values(watches[place].risk, each) for each in (tally[:2], tally[2:]))
+            yield place, dataclasses.replace(tested, shown=shown)
+
+
+def _unanswered_if_nan(outcomes: Outcomes) -> Outcomes:
+    """A score of NaN is no answer. As a doubt, it would count as right whatever the label."""
+    scores = outcomes.predictions.scores
+    if scores is None or outcomes.predictions.given is not None:
+        return outcomes
+    is_nan = np.isnan(scores.values).reshape(len(outcomes), -1).any(axis=1)
+    if not is_nan.any():
+        return outcomes
+    found = dataclasses.replace(outcomes)
+    vars(found)["possible"] = [np.where(is_nan, ABSTAINS, each) for each in outcomes.possible]
+    return found
 
 
 def _values(risk: Share | Mean, tally: Tally) -> Values:

@@ -71,6 +71,11 @@ def premise(state: State) -> str:
         f"that the {unit} are independent, that none is passed twice, and that neither the batches "
         "nor the rows to label are chosen by their outcomes."
     )
+    if state.record.rows.groups:
+        text += (
+            " Each group must also come whole in one batch, and be labelled wholly or not at all: "
+            "its first rows may be harder than its others."
+        )
     if state.assumed:
         premises = " and ".join(PREMISES[name] for name in state.assumed)
         text += f" That {premises} was assumed without a check."

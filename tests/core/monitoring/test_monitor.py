@@ -1,15 +1,18 @@
 """A monitor as users call it."""
 
 import json
+import os
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import special
 
 import keras_gibbs_core as core
+from keras_gibbs_cli.main import main
 from keras_gibbs_core import Monitor, PremiseError
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.issuing import certify_model
@@ -129,6 +132,62 @@ def test_a_tie_does_not_count_toward_an_alarm(rng, lead, status):
     logits[np.arange(1000), labels] = 9.0 + rng.random(1000)
     logits[np.arange(1000), (labels + 1) % 3] = logits.max(axis=1) + lead
     assert monitor.update(logits, labels) == status
+
+
+def one_score(rng, rows=1000, distance=2.0):
+    labels = rng.integers(2, size=rows)
+    return special.expit(distance * (rng.normal(size=rows) + distance * (labels - 0.5))), labels
+
+
+def test_a_model_that_only_ties_is_not_shown_as_flawless(rng):
+    monitor = Monitor(core.certify_predictions(*one_score(rng)[::-1]))
+    monitor.update(np.full(1000, 0.5), one_score(rng)[1])
+    assert monitor.history["observed"].tolist() == [1]
+    assert "Recently 100.00%" in text(monitor)
+
+
+@pytest.mark.parametrize("threshold", [None, 0.3])
+def test_a_score_of_nan_is_no_answer(rng, threshold):
+    options = {"rates": ["recall", "precision"], "threshold": threshold}
+    monitor = Monitor(core.certify_predictions(*one_score(rng)[::-1], **options))
+    scores, labels = one_score(rng)
+    monitor.update(np.where(rng.random(1000) < 0.5, np.nan, scores), labels)
+    assert alarms(monitor) == {("error", ""), ("recall", "")}
+
+
+def test_answers_in_place_of_one_score_are_no_rise_in_confidence(rng):
+    monitor = Monitor(core.certify_predictions(*one_score(rng)[::-1]))
+    assert monitor.update((one_score(rng)[0] > 0.5).astype(int)) == "no sign"
+    assert {each.rows for each in monitor.state.unlabelled.evidence} == {1000}
+
+
+@pytest.mark.parametrize(("before", "after"), [(np.float64, np.float32), (np.float32, np.float64)])
+def test_the_last_digits_of_a_sure_model_are_no_shift(rng, before, after):
+    scores, labels = one_score(rng, distance=8)
+    monitor = Monitor(core.certify_predictions(labels, scores.astype(before)))
+    assert monitor.update(one_score(rng, distance=8)[0].astype(after)) == "no sign"
+    assert monitor.update(one_score(rng, distance=3)[0].astype(after)) == "shifted"
+
+
+def test_batches_of_one_shape_do_not_all_give_the_same_row_of_a_group(rng):
+    monitor = Monitor(of_answers(rng, groups=np.arange(1000) // 2))
+    for group in range(12):
+        monitor.update([0, 1], [0, 0], groups=[group, group])
+    assert set(monitor.history["observed"]) == {0, 1}
+    assert "must also come whole in one batch" in text(monitor)
+
+
+def test_a_file_that_is_written_anew_is_a_new_batch_however_plain(rng, tmp_path):
+    of_answers(rng).save(tmp_path / "cert")
+    path = tmp_path / "today.csv"
+    path.write_text("answer,label\n" + "0,0\n" * 5)
+    paths = [str(tmp_path / "cert"), str(path), "--state", str(tmp_path / "state")]
+    arguments = ["monitor", *paths, "--answer", "answer", "--label", "label"]
+    statuses = []
+    for day in (1, 1, 2):
+        os.utime(path, (86_400 * day,) * 2)
+        statuses.append(CliRunner().invoke(main, arguments).exit_code)
+    assert statuses == [0, 2, 0]
 
 
 def test_a_shift_shows_without_labels_and_is_not_called_a_broken_promise(rng):
