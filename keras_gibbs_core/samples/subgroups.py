@@ -96,7 +96,7 @@ class Subgroups:
             yield from np.split(order, ends)[: len(places)]
 
     def _column(self, plan: Subgrouping, planned: int) -> Labels:
-        if planned == len(self.columns) == 1:
+        if planned == len(self.columns) == 1 and None in (plan.column, self.names[0]):
             return self.columns[0]
         if plan.column not in self.names:
             raise ValueError(f"`by` has no column {plan.column!r}.")
