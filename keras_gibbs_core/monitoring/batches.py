@@ -209,6 +209,11 @@ def count(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     scores = outcomes.predictions.scores
     is_unnamed = sample.is_recorded and batch.kind is None
     may_be_answers = bool(is_unnamed and scores and np.isin(scores.values, (0, 1)).all())
+    if may_be_answers and record.plan.positive_position == 0 and scores and scores.values.ndim == 1:
+        raise ValueError(
+            "The predictions are all 0 or 1, which could be answers or probabilities of the positive "
+            f"class {record.plan.positive!r}. Pass the scores as {{'probabilities': ...}}."
+        )
     return Counted(outcomes, rows, hashes, whole_hashes, ids, batch.log_partition, may_be_answers)
 
 

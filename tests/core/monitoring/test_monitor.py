@@ -474,3 +474,13 @@ def test_the_stored_monitor_opens_and_goes_on(rng):
     monitor.update(scored(rng, len(groups))[0], groups=groups)
     assert monitor.state.history[-1].counted == 0
     assert monitor.update(*scored(rng, distance=1), groups=-np.arange(1000)) == "broken"
+
+
+def test_zeros_and_ones_are_not_taken_for_scores_of_the_class_0(rng):
+    scores = rng.random(500)
+    labels = (rng.random(500) > scores).astype(int)
+    monitor = Monitor(core.certify_predictions(labels, scores, positive=0))
+    with pytest.raises(ValueError, match="could be answers"):
+        monitor.update(labels, labels)
+    monitor.update({"probabilities": 1.0 - labels}, labels)
+    assert monitor.status == "no sign"
