@@ -1,6 +1,7 @@
 """What a model's outputs stand for. Only names decide it, and the user's own list."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +14,11 @@ from keras_gibbs_core.predictors.scores import Scores
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, plain
-from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, spelling
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 
 _LIST_THEM = "list all classes with `classes=` (--class)"
+# Words for missing that are also the usual opposite of a positive class.
+_OPPOSITES = {"none", "nil", "missing", "-"}
 
 
 def find_classes(
@@ -65,7 +68,7 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
         are_truths = all(isinstance(value, bool) for value in labels.present)
         return Classes((False, True) if are_truths else (0, 1))
     _refuse_placeholders(labels, answers)
-    classes = Classes.of_labels(labels, distinct=answers.present)
+    classes = Classes.of_labels(labels)
     unknown = classes.lacks(answers.present)
     if len(classes) == 1:  # a file of positives alone, say
         second = [*unknown, *classes.lacks([] if positive is None else [plain(positive)])]
@@ -92,7 +95,8 @@ def _refuse_placeholders(labels: Labels, answers: Labels) -> None:
 
 
 def _is_placeholder(value: Any) -> bool:
-    return value < 0 if isinstance(value, int) else spelling(value) in {"", *LOST_BY_PANDAS}
+    text = spelling(value)
+    return text in {"", *USUAL_MISSING} or bool(re.fullmatch(r"-[0-9]+", text))
 
 
 def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Classes:
@@ -100,6 +104,8 @@ def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Cl
     if not Classes.numbered(2).lacks(labels.present):
         return Classes.numbered(2)
     present = Classes.of_labels(labels)
+    if len(present) > 2:  # a Categorical keeps the categories of rows that were left out
+        present = Classes(tuple(each for each in present.values if each in labels.present))
     if len(present) > 2:
         raise LabelError(
             f"One score a row needs two classes, and {labels.name} holds {quoted(present.values)}. "
@@ -118,6 +124,11 @@ def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Cl
     is_absent = len(present) == 1 and present.find(positive) < 0
     name = plain(positive) if is_absent else present.values[present.position(positive, "positive")]
     others = [value for value in present.values if value != name] or [f"not {name}"]
+    if not labels.is_literal and spelling(others[0]) in {"", *USUAL_MISSING} - _OPPOSITES:
+        raise LabelError(
+            f"Beside {name!r}, {labels.name} holds only {others[0]!r}, which may stand for no label. "
+            f"Label those rows, or if it is a class, {_LIST_THEM}, with {name!r} second."
+        )
     return Classes((others[0], name))
 
 

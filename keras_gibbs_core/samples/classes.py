@@ -56,16 +56,12 @@ class Classes:
         return cls(listed, takes_numbers=are_names, is_declared=True)
 
     @classmethod
-    def of_labels(cls, labels: Labels, distinct: Iterable[Any] = ()) -> "Classes":
-        """The labels' own values, sorted, each under its commonest spelling.
-
-        Spellings of one value stay apart if both are among the `distinct` values.
-        """
-        apart = collections.Counter(map(spelling, set(distinct).intersection(labels.values)))
+    def of_labels(cls, labels: Labels) -> "Classes":
+        """The labels' own values, sorted, each under its commonest spelling."""
         commonest: dict[Any, Any] = {}
         for place in np.argsort(-labels.counts, kind="stable"):
             value = labels.values[place]
-            commonest.setdefault(value if apart[spelling(value)] > 1 else spelling(value), value)
+            commonest.setdefault(spelling(value), value)
         return cls(tuple(sorted(commonest.values(), key=_sorting_key)))
 
     def __len__(self) -> int:

@@ -29,6 +29,9 @@ BACKWARDS = dict(zip(PETS[::-1].tolist(), P.T[::-1], strict=True))
         (LEAVES, np.where(SCORES > 0.99, 1.00001, SCORES), {}),
         (LABELS, np.where(SAYS, " Leave", "STAY"), LEAVE),
         (pd.Categorical(LABELS), list(SCORES), LEAVE),
+        (pd.Categorical(LABELS, ["?", "leave", "stay"]), SCORES, LEAVE),
+        (np.where(LEAVES, "+", "-"), SCORES, {"positive": "+"}),
+        (np.where(LEAVES, "leave", "?"), SCORES, LEAVE | {"classes": ["?", "leave"]}),
         (pl.Series(LABELS), pa.array(SCORES), LEAVE),
         (LABELS, special.logit(SCORES), LEAVE | {"from_logits": True}),
         (LABELS, SCORES, LISTED),
@@ -90,6 +93,18 @@ def test_rows_of_the_positive_class_alone_bound_the_recall():
         assert cert.bound("recall") == lower(SAYS[LEAVES], 0.025)
 
 
+def test_spellings_that_both_labels_and_answers_hold_are_one_class():
+    is_odd = np.random.default_rng(0).random((2, len(LABELS))) < [[0.1], [0.5]]
+    words = np.array([LABELS, np.where(SAYS, "leave", "stay")])
+    labels, answers = np.where(is_odd, np.char.capitalize(words), words)
+    cert = core.certify_predictions(labels, answers, rates=["false_positive_rate"], **LEAVE)
+    assert cert.bound("false_positive_rate") == upper(SAYS[~LEAVES], 0.025)
+    assert "counting as one class the labels 'Leave' and 'leave'" in str(cert)
+    listed = ["stay", "Stay", "leave", "Leave"]
+    apart = core.certify_predictions(labels, answers, classes=listed)
+    assert apart.empirical_error == np.mean(labels != answers)
+
+
 def test_codes_that_differ_in_their_zeros_are_different_answers():
     y = np.random.default_rng(0).choice(["042", "V10"], 500)
     answers = np.where(y == "042", "0042", y)
@@ -99,7 +114,7 @@ def test_codes_that_differ_in_their_zeros_are_different_answers():
     assert cert.empirical_error == np.mean(y == "042")
 
 
-@pytest.mark.parametrize("mark", [-100, "nan"])
+@pytest.mark.parametrize("mark", [-100, "-1", "nan", "?", "-"])
 def test_a_label_that_stands_for_none_is_no_class_unless_it_is_listed(mark):
     y = [mark if row % 3 else label for row, label in enumerate((LEAVES * 1).tolist())]
     with pytest.raises(ValueError, match="may stand for no label"):
@@ -140,6 +155,7 @@ def test_an_old_models_numbers_are_not_taken_for_the_sorted_names():
     [
         (LABELS, SCORES, {"positive": "left"}, "'left', which is not one of the classes"),
         (LABELS, LABELS, {"positive": "left"}, "'left', which is not one of the classes"),
+        (np.where(LEAVES, "leave", "?"), SCORES, LEAVE, "may stand for no label"),
         (LABELS, SCORES, {}, "whose probability"),
         (LABELS, LEAVES * 1, {}, "same terms"),
         (LABELS, LABELS, {"classes": ["leaves", "stays"]}, "same terms"),
