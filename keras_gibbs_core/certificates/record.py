@@ -122,8 +122,7 @@ class Record(Strict, frozen=True, kw_only=True):
     """A whole certificate but for its arrays.
 
     Attributes:
-        issued_as: the format in which it was first written, if that was an earlier one. Only
-            `migrations` reads it.
+        issued_as: the format in which it was first written, if that was an earlier one.
         assumed: the premises whose checks the issuer overruled.
         baseline: what a monitor compares rows without labels with.
     """
