@@ -42,7 +42,7 @@ from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.labels import typed
 from keras_gibbs_core.samples.subgroups import Subgroups
-from keras_gibbs_core.tables.meaning import spelling
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 
 
 def planned(
@@ -67,6 +67,7 @@ def planned(
     plan = request.plan(listed or classes_of(outputs, request.positive), given.by, has_old)
     rates = dict.fromkeys([*request.rates, *(["error_difference"] if has_old else [])])
     plan = msgspec.structs.replace(plan, rates=tuple(rates) or ("error",))
+    _check_names(plan, are_answers=listed is None and outputs.scores is None)
     file = model_file and ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
     model = Model(
         is_recorded=True,
@@ -111,6 +112,21 @@ def _check_plan(plan: Plan) -> None:
             raise ValueError(f"`{name}` is not offered for a pool. Leave it out.")
     if not isinstance(plan.rule, Largest | Threshold) or len(plan.classes) < 2:
         raise ValueError("A pool needs two classes or more, and a model that always answers.")
+
+
+def _check_names(plan: Plan, are_answers: bool) -> None:
+    """Were a mark for no answer a class, rows with that mark for no label would pass as labelled."""
+    for name in plan.classes:
+        if not spelling(name):
+            raise LabelError(
+                "An answer or a class is empty text, which stands for no label. Give it a name, such "
+                "as 'no answer'."
+            )
+        if are_answers and len(plan.classes) > 2 and spelling(name) in USUAL_MISSING:
+            raise LabelError(
+                f"The model answers {name!r}, which a labeller may write for no label. Rename it, as "
+                "in 'no answer'. If it is a true class, list all classes with `classes=` (--class)."
+            )
 
 
 def _check_model(model: Model, plan: Plan) -> None:

@@ -73,7 +73,8 @@ def record_of(
     source: Source | None = None,
 ) -> Record:
     """`y` has an entry for each row of the pool, which is missing where a row has no label."""
-    found = matched(pool.plan, Labels.of(y))
+    column = Labels.of(y)
+    found = matched(pool.plan, column)
     labels, sampled_by = found.positions, given.sampled_by
     check_length("y", len(labels), len(pool))
     has_label = labels != NO_LABEL
@@ -84,7 +85,7 @@ def record_of(
         )
     strata = _strata(pool, sampled_by)
     if "labelled_at_random" not in assumed:
-        _check_missing(set(given.missing_labels))
+        _check_missing(set(given.missing_labels) or _marks(column.take(~has_label)))
         _check_labelling(pool, strata, labels)
     is_partial = np.isin(np.arange(strata.max() + 1), strata[has_label])
     is_partial &= np.bincount(strata, ~has_label) > 0
@@ -121,6 +122,10 @@ def _strata(pool: Pool, sampled_by: Any) -> np.ndarray:
             f"`sampled_by` has {len(distinct):,} strata, and the limit is {_MOST_STRATA}."
         )
     return strata.astype(np.int32)
+
+
+def _marks(unlabelled: Labels) -> set[str]:
+    return {"None" if code < 0 else unlabelled.values[code] for code in np.unique(unlabelled.codes)}
 
 
 def _check_missing(words: set[str]) -> None:

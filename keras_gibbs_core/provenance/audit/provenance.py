@@ -58,10 +58,14 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
     def proviso(self, plan: Plan) -> str:
         if self.nonce is None:
             return f"{self.extent}, provided that the issuer planned and drew only once"
-        moved = ", and that no rows with equal predictions changed places since then"
+        unmoved = (
+            "each id names the same example as it did then"
+            if self.pool.ids
+            else "no rows with equal predictions changed places since then"
+        )
         return (
             f"{self.extent}, provided that the nonce {self.nonce!r} was chosen once, and only after "
-            f"the plan had the digest {self.digest}{'' if self.pool.ids else moved}"
+            f"the plan had the digest {self.digest}, and that {unmoved}"
         )
 
     def assumptions(self, plan: Plan) -> list[str]:

@@ -123,9 +123,23 @@ def test_a_nonce_that_only_looks_like_the_reviewers_is_refused(nonce):
 
 
 @pytest.mark.parametrize("ids", [None, COLUMNS["ids"]])
-def test_a_nonce_without_ids_leaves_a_premise_in_the_claim(ids):
+def test_a_nonce_leaves_the_premise_that_the_examples_stayed_in_place(ids):
     audit = planned(ids=ids)
-    assert ("changed places" in repr(audit.certify(labels_of(audit, "plum")))) == (ids is None)
+    text = repr(audit.certify(labels_of(audit, "plum")))
+    assert ("changed places" in text) == (ids is None)
+    assert ("names the same example" in text) == (ids is not None)
+
+
+@pytest.mark.parametrize("mark", ["", " ", "N/A", "nan"])
+def test_a_mark_for_no_answer_does_not_become_a_class(mark):
+    with pytest.raises(ValueError, match="for no label"):
+        core.plan_audit([mark, *ANSWERS], budget=50)
+
+
+def test_a_word_for_missing_is_a_class_if_it_is_listed():
+    answers = ["none", "mild", "severe"] * 4
+    audit = core.plan_audit(answers, budget=12, classes=answers[:3])
+    assert audit.certify({row: answers[row] for row in audit.draw()}).error_bound == 0
 
 
 def test_the_claim_names_the_spellings_that_count_as_one_class():

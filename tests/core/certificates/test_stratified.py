@@ -44,6 +44,15 @@ def test_verify_needs_the_issuers_strata(tmp_path):
             core.verify(tmp_path, ANSWERS, y, sampled_by=other)
 
 
+def test_drawn_rows_that_were_left_blank_are_refused_beside_those_that_were_not_drawn():
+    y = sampled(np.random.default_rng(0))
+    skipped, undrawn = np.abs(y - ANSWERS) == 1, np.isnan(y)
+    y = np.where(undrawn, None, TRUTH.astype(str))
+    assert core.certify_predictions(np.where(undrawn, "", y), ANSWERS, sampled_by="answer").n == 160
+    with pytest.raises(core.PremiseError, match="marked in several ways"):
+        core.certify_predictions(np.where(skipped, "", y), ANSWERS, sampled_by="answer")
+
+
 def test_a_stratum_without_labels_counts_against_the_model():
     y = np.where(ANSWERS, TRUTH, np.nan)
     cert = core.certify_predictions(y, ANSWERS, sampled_by="answer", rates=["recall", "precision"])
