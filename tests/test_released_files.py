@@ -245,7 +245,8 @@ def test_one_error_fewer_shows_although_the_hashes_and_the_arithmetic_fit(name, 
 )
 def test_the_command_finds_the_rows_and_recounts_every_statement(name, data):
     result = json.loads(cli("verify", STORED / name, *data, "--json").stdout)
-    assert (result["error_bound"], result["unchecked"]) == (CASES[name].bound, [])
+    assert result["error_bound"] == CASES[name].bound
+    assert result["recounted_statements"] == 1 + len(result["statements"])
 
 
 def test_a_certificate_that_its_rows_show_to_be_void_loads_and_does_not_verify():

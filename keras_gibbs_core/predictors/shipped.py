@@ -1,6 +1,7 @@
 """A model with all that decides its answers."""
 
 import dataclasses
+import re
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,10 @@ class Shipped:
     def predictions(self, outputs: Outputs) -> Predictions:
         assert self.classes is not None
         is_of_positive = self.is_recorded and self.positive is not None
-        scored = self.positive_position if is_of_positive else 1
-        return predictions_of(outputs, self.classes, scored=scored or 0, is_saved=self.is_recorded)
+        scored = (self.positive_position if is_of_positive else 1) or 0
+        if self.is_recorded and outputs.has_one_score:
+            _refuse_other_header(self.predictor.model, self.classes, scored)
+        return predictions_of(outputs, self.classes, scored=scored, is_saved=self.is_recorded)
 
     def answer_table(self, x: Any) -> pd.DataFrame:
         """The answers for new rows, by the rule that was counted."""
@@ -142,6 +145,19 @@ def _refuse_moved_columns(x: Any) -> None:
         raise ValueError(
             f"The columns are numbered {quoted(list(x.columns))}, and the model takes them by "
             "position. Sort them, or pass `.to_numpy()` if this is the certified order."
+        )
+
+
+def _refuse_other_header(scores: Any, classes: Classes, scored: int) -> None:
+    """A column such as `p_stay` holds the probability of that class, whichever is the positive one."""
+    header = getattr(scores, "name", None)
+    if not isinstance(header, str):
+        return
+    name = re.sub(r"(?i)^(p|prob|proba|probability)_", "", header)
+    if classes.find(name) not in (-1, scored) and not header.isdigit():
+        raise LabelError(
+            f"The column {header!r} is named for the class {name!r}, and would be read as the score "
+            f"of {classes.values[scored]!r}. Pass that class's column, or rename this one."
         )
 
 

@@ -118,3 +118,12 @@ def test_predict_refuses_numbered_columns_that_have_moved():
     cert = certify(LogisticRegression().fit(frame, Y), frame, Y)
     with pytest.raises(ValueError, match="by position"):
         cert.predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("header", ["ok", "p_ok"])
+def test_a_score_that_is_named_for_the_other_class_is_refused(header):
+    generator = np.random.default_rng(0)
+    labels, scores = generator.choice(["ok", "fraud"], 200), generator.random(200)
+    with pytest.raises(ValueError, match="named for the class 'ok'"):
+        core.certify_predictions(labels, pd.Series(scores, name=header), positive="fraud")
+    assert core.certify_predictions(labels, pd.Series(scores, name=header), positive="ok").n == 200
