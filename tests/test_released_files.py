@@ -164,7 +164,9 @@ def test_a_certificate_verifies_and_does_so_when_it_is_saved_again_without_its_r
         result = kg.verify(folder, rows, model=case.model)
         assert result.error_bound == case.bound
         assert result.recounted != certificate.record.model.is_recorded
-        assert "error" not in result.unchecked or certificate.record.plan.by
+        assert result.recounted_statements > 0
+        # A released model file may lack the cut-off. One that is written today never does.
+        assert folder == STORED / name or "a model file gives other" not in result.headline
     again = core.load_certificate(tmp_path / "again")
     assert again.statements["bound"].iloc[-1] == (case.last or case.bound)
     assert not OF_ROWS & set(again.arrays)

@@ -42,7 +42,7 @@ def test_a_finished_run_is_recognized_and_verifies(name, tmp_path):
     result = json.loads(cli("verify", run, STORED / COMMANDS[name].split()[0], "--json").stdout)
     assert result["error_bound"] == stored["guarantees"]["error_bound"]
     assert result["recounted"]
-    assert result["unchecked"] == []
+    assert result["recounted_statements"] == 1 + len(result["statements"])
 
 
 def test_an_interrupted_run_of_the_first_release_reaches_that_releases_model(tmp_path):

@@ -4,12 +4,10 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 import xgboost
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from torch.utils import data
 
 import keras_gibbs_core as core
 from certifying import certify
@@ -83,7 +81,11 @@ def test_xgboost_raw_scores_give_its_own_probabilities():
     assert np.allclose(found, special.expit(model.predict(X, output_margin=True)))
 
 
+@pytest.mark.torch
 def test_a_loader_names_its_classes():
+    import torch
+    from torch.utils import data
+
     folder = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
     folder.class_to_idx = {"ant": 0, "cat": 1}
     loader = data.DataLoader(data.Subset(folder, range(400)), 64)
@@ -91,7 +93,11 @@ def test_a_loader_names_its_classes():
     assert cert.error_bound > Y.mean()
 
 
+@pytest.mark.torch
 def test_a_loader_that_rebalances_is_refused():
+    import torch
+    from torch.utils import data
+
     rows = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
     sampler = data.WeightedRandomSampler(1.0 + 9 * Y, 100, replacement=False)
     with pytest.raises(core.PremiseError, match="more often"):
