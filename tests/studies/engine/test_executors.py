@@ -17,6 +17,7 @@ import os, sys
 import keras_gibbs as kg
 from keras_gibbs.studies.engine.executors import LocalProcesses
 from keras_gibbs_ops.backends import backend
+import pytest
 
 backend.accelerator()  # the last of this process's own notices
 del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # which a user has not set
@@ -29,6 +30,7 @@ print(*results.runs["status"])
 """
 
 
+@pytest.mark.slow
 def test_workers_print_no_notice_of_tensorflow_and_leak_no_semaphore(tmp_path):
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}  # its notice, on any processor
     command = [sys.executable, "-c", SWEEP, tmp_path]
