@@ -10,6 +10,8 @@ from scipy import special
 
 _CELLS_AT_ONCE = 1 << 18
 _FLOAT32_STEPS = 4e-3  # times a tolerance, this is a few steps of a float32 probability
+_HALF_STEPS = 0.2  # the same for float16 and bfloat16, whose tolerances are above the next value
+_HALF_PRECISION = 1e-3
 _ABOVE_ONE = 1e-3  # some libraries add a little to every probability
 _MOST_DECIMALS = 6
 
@@ -20,7 +22,8 @@ def doubt(probability: Any, tolerance: float) -> Any:
         return 0.0
     inner = np.clip(probability, 1e-30, 1 - 1e-16)
     slope = inner * (1 - inner) * np.maximum(1, np.abs(special.logit(inner)))
-    return tolerance * (slope + _FLOAT32_STEPS * inner)
+    steps = _FLOAT32_STEPS if tolerance < _HALF_PRECISION else _HALF_STEPS
+    return tolerance * (slope + steps * inner)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from keras_gibbs.studies.engine.executors import LocalProcesses
 
 
@@ -17,7 +19,6 @@ import os, sys
 import keras_gibbs as kg
 from keras_gibbs.studies.engine.executors import LocalProcesses
 from keras_gibbs_ops.backends import backend
-import pytest
 
 backend.accelerator()  # the last of this process's own notices
 del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # which a user has not set
