@@ -120,9 +120,10 @@ def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
     hashes = (
         model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
     )
-    return Reply(
-        outputs, hashes, probes.probe(model.call, selected, outputs) if is_probed else None
-    )
+    probe = probes.probe(model.call, selected, outputs) if is_probed else None
+    if probe and containers.is_frame(selected) and model.predictor.encoding is None:
+        probes.probe_lone_rows(model.call, selected, outputs)
+    return Reply(outputs, hashes, probe)
 
 
 def _observe_dataset(

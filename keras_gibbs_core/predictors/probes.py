@@ -12,6 +12,7 @@ from keras_gibbs_core.predictors.scores import doubt
 from keras_gibbs_core.samples import containers
 
 _ROWS = 200
+_LONE_ROWS = 48
 _ROOM = 10  # times the outputs' own tolerance
 
 Call = Callable[[Any], Outputs]
@@ -56,6 +57,23 @@ def probe(call: Call, x: Any, outputs: Outputs) -> Probe | None:
             "answers, use `certify_predictions`."
         )
     return Probe(containers.take(x, spread, rows), again)
+
+
+def probe_lone_rows(call: Call, x: Any, outputs: Outputs) -> None:
+    """Raise if rows get other outputs alone, as when a table's categories are encoded at each call."""
+    rows = len(outputs)
+    differing = 0
+    for row in np.unique(np.linspace(0, rows - 1, _LONE_ROWS).astype(int))[:, None]:
+        try:
+            alone = call(containers.take(x, row, rows))
+        except Exception:  # a model that takes no lone row gives no false answer to one
+            continue
+        differing += len(alone) == 1 and not _agree(alone, outputs.take(row))
+    if differing > 1:  # one may be a tie
+        raise ValueError(
+            "The model gives a row other outputs alone than in a batch, so no guarantee carries over "
+            "to new batches. Look for a step such as `get_dummies` that encodes each batch anew."
+        )
 
 
 def _leaning(outputs: Outputs) -> np.ndarray:

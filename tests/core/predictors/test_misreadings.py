@@ -133,3 +133,21 @@ def test_a_score_that_is_named_for_the_other_class_is_refused(header):
     with pytest.raises(ValueError, match="named for the class 'ok'"):
         core.certify_predictions(labels, pd.Series(scores, name=header), positive="fraud")
     assert core.certify_predictions(labels, pd.Series(scores, name=header), positive="ok").n == 200
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_a_model_that_encodes_a_lone_row_otherwise_is_refused(drop_first):
+    kind = np.random.default_rng(0).choice(list("abc"), len(X))
+    rows, labels = pd.DataFrame({"size": X[:, 0], "kind": kind}), kind == "b"
+    encoded = pd.get_dummies(rows, drop_first=drop_first)
+    fitted = LogisticRegression().fit(encoded, labels)
+
+    def model(x):
+        dummies = pd.get_dummies(x, drop_first=drop_first)
+        return fitted.predict(dummies.reindex(columns=encoded.columns, fill_value=0))
+
+    if not drop_first:
+        assert certify(model, rows, labels).empirical_error == 0
+        return
+    with pytest.raises(ValueError, match="other outputs alone"):
+        certify(model, rows, labels)
