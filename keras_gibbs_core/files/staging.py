@@ -26,7 +26,8 @@ _ABANDONED_SECONDS = 3600
 
 
 def is_staging(path: Path) -> bool:
-    return bool(_NAME.fullmatch(path.name))
+    """Ours are folders, so a file of such a name is the user's."""
+    return bool(_NAME.fullmatch(path.name)) and not path.is_file()
 
 
 def beside(path: Path) -> contextlib.AbstractContextManager[Path]:
@@ -121,9 +122,6 @@ def _clear_if_abandoned(entry: Path) -> None:
         changed = max(path.lstat().st_mtime for path in [entry, *entry.rglob("*")])
         if time.time() - changed < _ABANDONED_SECONDS:
             return
-    if entry.is_file():  # release 0.2.0 wrote files under such names
-        entry.unlink()
-        return
     with _held(entry, entry):
         pass
 

@@ -218,13 +218,13 @@ def test_another_machines_work_is_cleared_only_once_it_is_still(tmp_path, monkey
     with monkeypatch.context() as patch:
         patch.setattr(socket, "gethostname", lambda: "elsewhere")
         assert is_killed(lambda: write(tmp_path / "theirs", "half", die))
-    (tmp_path / ".partial-0123abcd-answers.csv").write_text("of release 0.2.0")
+    (tmp_path / ".partial-20240101-notes.txt").write_text("mine")
     files.entries(tmp_path)
-    assert {"half", "of release 0.2.0"} <= set(listing(tmp_path).values())
+    assert {"half", "mine"} <= set(listing(tmp_path).values())
     for path in tmp_path.rglob("*"):
         os.utime(path, (0, 0))
     files.entries(tmp_path)
-    assert listing(tmp_path) == {}
+    assert listing(tmp_path) == {".partial-20240101-notes.txt": "mine"}
 
 
 def test_a_link_named_like_a_leftover_is_not_followed(tmp_path):
