@@ -151,3 +151,9 @@ def test_a_model_that_encodes_a_lone_row_otherwise_is_refused(drop_first):
         return
     with pytest.raises(ValueError, match="other outputs alone"):
         certify(model, rows, labels)
+
+
+def test_a_truth_may_be_spelt_as_a_command_passes_it():
+    scores = special.expit(X[:, 2])
+    cert = core.certify_predictions(Y == 1, scores, positive="TRUE", rates=["recall"])
+    assert cert.statement("recall").events == Y.sum()
