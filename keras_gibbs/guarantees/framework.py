@@ -14,11 +14,10 @@ from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
 from keras_gibbs_core.certificates.framework import Arrays, Framework
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.certificates.storage import CUTOFF_ROWS
+from keras_gibbs_core.certificates.storage import cutoff_rows
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
-from keras_gibbs_core.samples.seen import Seen, array_names
 
 
 class KerasFramework(Framework):
@@ -37,7 +36,7 @@ class KerasFramework(Framework):
             return None
         # The rows that chose the cut-off have no bearing on the model without it.
         exposure = exposure_of(model)
-        exposure.chosen_on = exposure.chosen_on.without_stored(_cutoff_rows(arrays))
+        exposure.chosen_on = exposure.chosen_on.without_stored(cutoff_rows(arrays))
         return KerasPredictor(model)
 
     def model_bytes(self, predictor: Predictor, record: Record, arrays: Arrays) -> bytes | None:
@@ -45,7 +44,7 @@ class KerasFramework(Framework):
             return None
         stated = record.model
         content = shipped_bytes(
-            predictor.model, record.plan, stated.from_logits, stated.pixels, _cutoff_rows(arrays)
+            predictor.model, record.plan, stated.from_logits, stated.pixels, cutoff_rows(arrays)
         )
         if content is None:
             warnings.warn(
@@ -80,11 +79,6 @@ class KerasFramework(Framework):
         self, path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
     ) -> set[Path]:
         return companions.check(path, record, predictor, x, findings)
-
-
-def _cutoff_rows(arrays: Arrays) -> Seen:
-    is_stored = array_names(CUTOFF_ROWS)[0] in arrays
-    return Seen.from_arrays(arrays, CUTOFF_ROWS) if is_stored else Seen()
 
 
 KERAS = KerasFramework()

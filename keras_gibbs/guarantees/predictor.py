@@ -12,6 +12,7 @@ import numpy as np
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import archive, exposure
 from keras_gibbs.networks.classifier import only_output
+from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.heads import find_head, outputs_logits
 from keras_gibbs.networks.inputs import model_inputs
@@ -35,7 +36,7 @@ class KerasPredictor(Predictor):
     def __init__(self, model: keras.Model) -> None:
         super().__init__(model)
         self.encoding = encoder_of(model)
-        fitted = getattr(getattr(model, "_gibbs", None), "columns", None)
+        fitted = fitted_columns(model)
         self.columns = tuple(fitted) if fitted and self.encoding is None else None
         self._settings = layer_settings(model)
         self._trace: Any = None

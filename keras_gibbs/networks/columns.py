@@ -18,9 +18,14 @@ def names_of(x: Any) -> list[str] | None:
     return list(names) if names and len(set(names)) == len(names) else None
 
 
+def fitted_columns(model: keras.Model) -> list[str] | None:
+    """The names of the columns that a GibbsMLP was fitted on, if it knows them."""
+    return getattr(getattr(model, "_gibbs", None), "columns", None)
+
+
 def as_fitted(model: keras.Model, x: Any, name: str) -> Any:
     """`x` with its columns in the fitted order. Only an input without names goes by position."""
-    fitted = getattr(getattr(model, "_gibbs", None), "columns", None)
+    fitted = fitted_columns(model)
     given = containers.column_names(x)
     if fitted is None or given is None:
         return x

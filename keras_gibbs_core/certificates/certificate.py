@@ -285,9 +285,7 @@ class Certificate:
 
     def cutoff_rows(self) -> seen.Seen:
         """Return the guard that knows the rows on which the model's cut-off was chosen."""
-        if seen.array_names(storage.CUTOFF_ROWS)[0] not in self.arrays:
-            return seen.Seen()
-        return seen.Seen.from_arrays(self.arrays, storage.CUTOFF_ROWS)
+        return storage.cutoff_rows(self.arrays)
 
     def with_source(self, source: Source) -> "Certificate":
         """Return a copy that says how its rows were read from a file, so `verify` needs no options."""

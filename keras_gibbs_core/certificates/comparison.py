@@ -25,8 +25,8 @@ _MOST_CLASSES = 1000
 def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -> Shipped:
     """The old model with its classes. Its answers may name any of the new model's, but only by name."""
     by_name = Classes(new.values)
-    names_them = outputs.scores is None and outputs.classes is None and outputs.answers is not None
-    if old.classes is None and names_them and outputs.answers is not None:
+    is_unnamed = old.classes is None and outputs.classes is None
+    if is_unnamed and outputs.scores is None and outputs.answers is not None:
         is_in_their_terms = not by_name.lacks([*outputs.answers.present, *labels.present])
         old = dataclasses.replace(old, classes=by_name if is_in_their_terms else None)
     try:

@@ -25,8 +25,7 @@ from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.claims.statements import with_chosen_rule
-from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.predictors.observing import as_read, refuse_other_meaning
+from keras_gibbs_core.predictors.observing import refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import Count
@@ -128,13 +127,6 @@ def _refuse_broken_scores(outcomes: Outcomes, plan: Plan, is_recorded: bool) -> 
             f"The scores of {len(broken):,} row(s) are NaN or infinite, the first being row "
             f"{broken[0]} (from 0). Give every row a score: leaving such rows out would hide them."
         )
-
-
-def fingerprint_of(
-    sample: Sample, labels: np.ndarray, encoding: TableEncoding | None
-) -> hashing.Fingerprint:
-    """The fingerprint that `certify_trained` will record, for a method that needs it earlier."""
-    return hashing.fingerprint(as_read(sample, None, encoding).hashes, labels, is_ordered=True)
 
 
 def certify_trained(

@@ -145,6 +145,13 @@ def _model_file(folder: Path, expected: str | None) -> Path | None:
     return path
 
 
+def cutoff_rows(arrays: Mapping[str, np.ndarray]) -> seen.Seen:
+    """The guard that knows the rows on which a model's cut-off was chosen. It may be empty."""
+    if seen.array_names(CUTOFF_ROWS)[0] not in arrays:
+        return seen.Seen()
+    return seen.Seen.from_arrays(arrays, CUTOFF_ROWS)
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
