@@ -210,7 +210,7 @@ def _warn(values: dict[str, float], undefined: dict[str, str]) -> None:
 def _check_independent(sample: Sample, assumed: Sequence[str]) -> None:
     if "independent" not in assumed and sample.groups and sample.groups.count < len(sample):
         raise PremiseError("it counts every row as a draw of its own, and these come in groups.")
-    premises.check_counted(sample, assumed)
+    premises.check_independent(sample, assumed)
 
 
 def _title(values: dict[str, float], is_guarantee: bool, assumed: Sequence[str]) -> str:

@@ -139,6 +139,13 @@ def column_names(x: Any) -> tuple[str, ...] | None:
     return tuple(map(str, x.columns)) if isinstance(x, pd.DataFrame) and has_headers(x) else None
 
 
+def column_at(table: Any, place: int) -> pd.Series:
+    """One column of a frame of any library."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, place]
+    return as_plain(_foreign(table, nw.DataFrame)[:, place].to_native())
+
+
 def select(x: Any, names: Sequence[str] | None) -> Any:
     """The named columns of a frame, in that order. An input without names is left as it is."""
     if isinstance(x, Mapping) and names is not None and set(x) == set(names):

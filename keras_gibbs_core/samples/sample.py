@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from keras_gibbs_core.records import Count, Strict
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.labels import Labels
-from keras_gibbs_core.samples.subgroups import Subgroups
+from keras_gibbs_core.samples.subgroups import UNNAMED_BY, Subgroups, as_series
 from keras_gibbs_core.tables.meaning import Meaning
 
 
@@ -35,6 +35,7 @@ class Sample:
         x: the rows as the model takes them, or a model's recorded predictions.
         others: more columns of the same rows, such as a dropped id. Only premises look at them.
         unlabelled, unlabelled_x: the rows that were left out for lack of a label.
+        unlabelled_others: the columns of `others` on those rows.
         meaning: how a table's cells were read.
         is_recorded: whether `x` holds predictions, which say little about the rows themselves.
         is_ordered: False for the rows of a dataset, which may come in another order each time.
@@ -54,6 +55,7 @@ class Sample:
     is_ordered: bool = True
     is_own_split: bool = False
     known_hashes: np.ndarray | None = None
+    unlabelled_others: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, x: Any, y: Any = None, groups: Any = None, by: Any = None) -> "Sample":
@@ -107,6 +109,18 @@ class Sample:
         if self.known_hashes is not None or self.is_recorded or not self.blocks:
             return self.known_hashes
         return hashing.row_hashes(self.blocks, len(self))
+
+    def named_columns(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, pd.Series]]:
+        """The columns of `x`, `others` and `by` whose names are wanted. Predictions are none."""
+        found = set()
+        for table in (None if self.is_recorded else self.x, self.others):
+            for place, name in enumerate(containers.column_names(table) or ()):
+                if is_wanted(name):
+                    found.add(name)
+                    yield name, containers.column_at(table, place)
+        for title, column in zip(self.by.names, self.by.columns, strict=True) if self.by else ():
+            if title not in found and is_wanted(title or UNNAMED_BY):
+                yield title or UNNAMED_BY, as_series(column).rename(title)
 
     def take(self, rows: np.ndarray) -> "Sample":
         """The rows at these sorted, distinct positions."""

@@ -16,6 +16,7 @@ MAX_SUBGROUPS = 500
 # A statement about fewer rows would tell about one of them, and could promise nothing.
 LEAST_ROWS = 5
 BLANK = "(blank)"
+UNNAMED_BY = "by"
 
 
 class Subgrouping(Strict, frozen=True):
@@ -109,6 +110,12 @@ def subgroup_names(plans: Sequence[Subgrouping]) -> list[str]:
         for plan in plans
         for value in plan.values
     ]
+
+
+def as_series(column: Labels) -> pd.Series:
+    """A column of `by` as text, in which a blank is no value."""
+    places, texts = pd.factorize(np.array([None if v == BLANK else v for v in column.values]))
+    return pd.Series(pd.Categorical.from_codes(column.renumbered(places, len(texts)), texts))
 
 
 def _read(column: pd.Series) -> Labels:

@@ -8,6 +8,7 @@
 | | neighbouring rows that are alike | `order` |
 | | a row number that gives the labels away | `serials` |
 | `unseen` | rows or groups that the model is known to have met | `unseen` |
+| | a column that marks training rows | `marks` |
 | `labelled_at_random` | rows with a label differ from those without | `labelling` |
 
 `claims.weighting` adds the one check that needs the statements.
@@ -18,7 +19,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.samples.premises import copies, ids, labelling, near_copies, order, serials
+from keras_gibbs_core.samples.premises import (
+    copies,
+    ids,
+    labelling,
+    marks,
+    near_copies,
+    order,
+    serials,
+)
 from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
 from keras_gibbs_core.samples.premises.traits import Traits
 from keras_gibbs_core.samples.sample import Sample
@@ -36,15 +45,29 @@ def assumed(assume: str | Sequence[str] | None) -> tuple[str, ...]:
 def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool = True) -> Sample:
     """The sample with the groups that its rows need, for a route that makes its own split."""
     if "labelled_at_random" not in assumed:
-        labelling.check_features(sample)
+        labelling.check_columns(sample, with_features=True)
     if "independent" in assumed:
         return sample
     sample = _grouped(sample, may_group)
-    check_counted(sample, assumed)
+    _check_likeness(Traits.of(sample, {}), sample)
     return sample
 
 
 def check_counted(
+    sample: Sample,
+    assumed: Sequence[str],
+    outcomes: Mapping[str, np.ndarray] | None = None,
+    sort_keys: Sequence[np.ndarray] = (),
+) -> None:
+    """Raise if held-out rows, or the model's `outcomes` on them, speak against a premise."""
+    if "unseen" not in assumed and not sample.is_own_split:
+        marks.check(sample)
+    if "labelled_at_random" not in assumed and not sample.is_own_split:
+        labelling.check_columns(sample, with_features=False)
+    check_independent(sample, assumed, outcomes, sort_keys)
+
+
+def check_independent(
     sample: Sample,
     assumed: Sequence[str],
     outcomes: Mapping[str, np.ndarray] | None = None,
@@ -59,7 +82,10 @@ def check_counted(
         return
     if not sample.is_own_split:
         _grouped(sample, may_group=False)
-    traits = Traits.of(sample, outcomes or {}, sort_keys)
+    _check_likeness(Traits.of(sample, outcomes or {}, sort_keys), sample)
+
+
+def _check_likeness(traits: Traits, sample: Sample) -> None:
     if not sample.is_recorded:
         serials.check(traits)
     ids.check_unnamed(traits)

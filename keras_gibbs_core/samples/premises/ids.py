@@ -1,16 +1,14 @@
-"""An id that repeats, whether it is a feature or was dropped.
+"""An id that repeats, whether it is a feature, was dropped, or divides the rows into subgroups.
 
 A column's name decides whether it can be grouped by. Without such a name, rows that share a value
 and are alike in everything else are refused, since only the user knows what the value stands for.
 """
 
 import itertools
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
 from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, rows_to_check, shuffled
@@ -34,7 +32,7 @@ _SAME = 0.05
 
 def find_named(sample: Sample) -> Dependence | None:
     """A column that is named like an id, and ties rows that the sample's groups keep apart."""
-    for name, column in sorted(_named_columns(sample), key=lambda pair: pair[0]):
+    for name, column in sorted(sample.named_columns(is_id_name), key=lambda pair: pair[0]):
         is_nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
         if is_nested or column.dropna().is_unique:
             continue
@@ -54,14 +52,6 @@ def find_named(sample: Sample) -> Dependence | None:
                 "training rows too",
             )
     return None
-
-
-def _named_columns(sample: Sample) -> Iterator[tuple[str, pd.Series]]:
-    features = None if sample.is_recorded else sample.x
-    for table in (features, sample.others):
-        if any(map(is_id_name, containers.column_names(table) or ())):
-            named = containers.as_plain(table).items()
-            yield from ((str(name), column) for name, column in named if is_id_name(str(name)))
 
 
 def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) -> bool:

@@ -1,18 +1,24 @@
 """Rows with a label that differ from those without, as when only flagged rows were looked at."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.premises.marks import is_mark_name
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.serials import is_related
-from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait
+from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, is_time_name, shuffled
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.kinds import is_id_name
+from keras_gibbs_core.tables.options import key
 
 _FALSE_ALARM = 1e-3
 _MOST_COLUMNS = 100
+_OF_LABELLING = re.compile(r"label|review|annotat|audit|sampl|check|verif|correct|wrong|error|loss")
 _REMEDY = (
     "Draw rows at random from all of them, without regard to the model's answers, and pass those, "
     "each with its label. If they were drawn at random within strata, name those with `sampled_by=` "
@@ -20,17 +26,37 @@ _REMEDY = (
 )
 
 
-def check_features(sample: Sample) -> None:
-    """Before there is a model, its features stand in for its answers."""
-    if not isinstance(sample.unlabelled_x, pd.DataFrame) or sample.is_recorded:
-        return
-    names = sample.x.columns[:: -(-sample.x.shape[1] // _MOST_COLUMNS)]
+def check_columns(sample: Sample, *, with_features: bool) -> None:
+    """Compare the other columns. Before there is a model, its features stand in for its answers."""
+    pairs = list(_others(sample))
+    if with_features and isinstance(sample.unlabelled_x, pd.DataFrame) and not sample.is_recorded:
+        pairs += [(column, sample.unlabelled_x[name]) for name, column in sample.x.items()]
     columns = {}
-    for name in names:
-        both = pd.concat([_thinned(sample.x[name]), _thinned(sample.unlabelled_x[name])])
-        block = hashing.column_block(both, name)
-        columns[f"values of {name!r}"] = Trait(name, block.values[:, 0], block.is_text)
+    for labelled, unlabelled in pairs[:: -(-len(pairs) // _MOST_COLUMNS) or 1]:
+        block = hashing.column_block(pd.concat([_thinned(labelled), _thinned(unlabelled)]), None)
+        columns[f"values of {labelled.name!r}"] = Trait("", block.values[:, 0], block.is_text)
     _check(columns, len(_thinned(sample.labels.codes)))
+
+
+def _others(sample: Sample) -> Iterator[tuple[pd.Series, pd.Series]]:
+    """Each other column on the rows with a label and on those without, if it describes the rows."""
+    if sample.others is None or sample.unlabelled_others is None:
+        return
+    subgroups = sample.by.names if sample.by else ()
+    for name in sample.others.columns.intersection(sample.unlabelled_others.columns):
+        unlabelled = sample.unlabelled_others[name]
+        if name in subgroups or not _is_bookkeeping(name, _thinned(unlabelled)):
+            yield sample.others[name], unlabelled
+
+
+def _is_bookkeeping(name: str, unlabelled: pd.Series) -> bool:
+    """Whether a column only places a row in its file, or was filled in along with the label.
+
+    Independent rows are a random sample even if they are the first or the oldest.
+    """
+    if is_id_name(name) or is_time_name(name) or is_mark_name(name) or unlabelled.isna().all():
+        return True
+    return bool(_OF_LABELLING.search(key(name))) and unlabelled.nunique() == 1
 
 
 def check_outputs(
@@ -47,14 +73,17 @@ def check_outputs(
     _check(columns, len(_thinned(values)), checks)
 
 
-def _thinned(values: np.ndarray) -> np.ndarray:
+def _thinned(values: Any) -> Any:
     return values[:: -(-len(values) // MOST_ROWS)]
 
 
 def _check(columns: Mapping[str, Trait], labelled: int, checks: int = 1) -> None:
     for name, column in columns.items():
-        has_label = Trait("", np.arange(len(column.values)) < labelled, is_text=True)
-        if is_related(column, has_label, _FALSE_ALARM / len(columns) / checks):
+        # In the given order, the values of the labelled rows would win every tie for the commonest.
+        rows = shuffled(len(column.values))
+        mixed = Trait("", column.values[rows], column.is_text)
+        has_label = Trait("", rows < labelled, is_text=True)
+        if is_related(mixed, has_label, _FALSE_ALARM / len(columns) / checks):
             raise refusal(
                 "labelled_at_random",
                 f"The rows with a label have other {name} than those without, so they are no random "

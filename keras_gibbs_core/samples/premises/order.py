@@ -5,7 +5,6 @@ within the stretches on which the sorted columns are constant, and with rows a l
 """
 
 import itertools
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,10 +14,15 @@ from keras_gibbs_core import randomness
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.premises import serials
 from keras_gibbs_core.samples.premises.refusal import GROUP_THEM, refusal
-from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, rows_to_check
+from keras_gibbs_core.samples.premises.traits import (
+    Pairs,
+    Trait,
+    Traits,
+    is_time_name,
+    rows_to_check,
+)
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
-from keras_gibbs_core.tables.options import key
 
 # Neighbours are alike if they are this much closer than the controls. A mild likeness passes: one
 # writer's digits in scikit-learn's set, sorted by class, have 0.74.
@@ -33,7 +37,6 @@ _FAR = 0.05
 _NEAR = 4
 _MOST_CLOCKS = 2
 _HEAD = 256
-_TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame|day|week|at)")
 
 
 def check(traits: Traits, sample: Sample) -> None:
@@ -43,7 +46,7 @@ def check(traits: Traits, sample: Sample) -> None:
         if (np.diff(times) < 0).any():
             restored = traits.take(np.argsort(times, kind="stable"))
             # A name such as `beagle_12.jpg` may tell the label and the answer of independent rows.
-            found = _alike(restored) if _is_time(name) else _alike_in_facts(restored)
+            found = _alike(restored) if is_time_name(name) else _alike_in_facts(restored)
             _refuse(found, f" in the order of {name!r}")
 
 
@@ -95,21 +98,17 @@ def _period(traits: Traits) -> int:
 
 def _clocks(traits: Traits, sample: Sample) -> Iterator[tuple[str, np.ndarray]]:
     """The columns that may tell in which order the rows came about, with each row's place."""
-    for trait in sorted(traits.columns, key=lambda each: not _is_time(each.name)):
-        is_named = _is_time(trait.name) or is_id_name(trait.name)
+    for trait in sorted(traits.columns, key=lambda each: not is_time_name(each.name)):
+        is_named = is_time_name(trait.name) or is_id_name(trait.name)
         # A feature such as `wait_time` is a measurement.
         if not (trait.is_text or (is_named and not trait.is_feature)):
             continue
-        if trait.distinct <= max(_FEW_VALUES, 0 if _is_time(trait.name) else len(traits) / 2):
+        if trait.distinct <= max(_FEW_VALUES, 0 if is_time_name(trait.name) else len(traits) / 2):
             continue
         if not trait.is_text:
             yield trait.name, trait.ranks
         elif (texts := _codes(trait, sample)) is not None:
             yield trait.name, pd.factorize(texts, sort=True)[0]
-
-
-def _is_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(key(name)))
 
 
 def _codes(trait: Trait, sample: Sample) -> pd.Series | None:
@@ -156,7 +155,7 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
         return bool(changes < min(3 * (needed + 1), len(traits) / 4))
     # Time and row numbers are what dependent rows are sorted by.
     may_be_feature = trait.is_feature or traits.is_recorded
-    is_measured = may_be_feature and not (_is_time(trait.name) or serials.is_serial(trait))
+    is_measured = may_be_feature and not (is_time_name(trait.name) or serials.is_serial(trait))
     is_fit = not trait.is_text and (is_measured or trait.distinct <= _FEW_VALUES)
     return is_fit and _is_monotone(trait.values, is_start)
 

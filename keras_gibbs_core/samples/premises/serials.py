@@ -11,6 +11,7 @@ from keras_gibbs_core.tables.kinds import is_id_name
 _HEAD = 256
 _LEAST_ROWS = 20
 _BINS = 10
+_COMMON = 20
 _FALSE_ALARM = 1e-4
 
 
@@ -48,7 +49,9 @@ def is_related(trait: Trait, classes: Trait, false_alarm: float = _FALSE_ALARM) 
     if not trait.is_text and trait.distinct > _BINS:
         counts = np.bincount(bins)
         bins = ((np.cumsum(counts) - counts) * _BINS // len(bins))[bins]
-    table = pd.crosstab(_common(bins), _common(classes.ranks)).to_numpy()
+    cells = _common(bins) * (_COMMON + 1) + _common(classes.ranks)
+    table = np.bincount(cells, minlength=(_COMMON + 1) ** 2).reshape(_COMMON + 1, -1)
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
     if min(table.shape) < 2:
         return False
     # Unlike Pearson's statistic, the likelihood ratio does not grow large on nearly empty cells.
@@ -57,6 +60,6 @@ def is_related(trait: Trait, classes: Trait, false_alarm: float = _FALSE_ALARM) 
 
 
 def _common(codes: np.ndarray) -> np.ndarray:
-    """The codes, with all but the twenty commonest made one."""
+    """The codes, with all but the commonest made one."""
     places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.minimum(places, 20)[codes]
+    return np.minimum(places, _COMMON)[codes]

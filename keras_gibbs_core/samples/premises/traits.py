@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import stats
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
+from keras_gibbs_core.tables.options import key
 
 # The checks look at no more than this, so that they stay quick on any sample.
 MOST_ROWS = 100_000
@@ -20,6 +22,7 @@ _MOST_UNNAMED_COLUMNS = 1024
 _MOST_PROBES = 32
 # Pairs count as alike only if chance explains it less than about once in 300,000 times.
 _LEAST_Z = 4.5
+_TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame|day|week|at)")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +53,10 @@ class Trait:
     def quantiles(self) -> np.ndarray:
         counts = np.bincount(self.ranks)
         return ((np.cumsum(counts) - counts / 2) / len(self.ranks))[self.ranks]
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME.fullmatch(key(name)))
 
 
 def rows_to_check(sample: Sample) -> np.ndarray:

@@ -120,3 +120,59 @@ def test_a_file_of_predictions_may_be_sorted_by_a_feature_that_it_keeps(tmp_path
     income = np.sort(generator.normal(size=3000))
     y = income + generator.normal(size=3000) > 0
     assert certify_file(tmp_path, {"income": income, "y": y, "p": income > 0}, "answers").n == 3000
+
+
+MARKS = {
+    "split": ("train", "test"),
+    "origin": ("Training", "PublicTest"),
+    "dataset": ("train_2019", "new"),
+    "isTrain": (True, False),
+    "is_test": (0, 1),
+    "fold": (3, 0),
+}
+
+
+@pytest.mark.parametrize("name", MARKS)
+def test_a_file_that_marks_training_rows_is_refused_until_they_are_left_out(name, tmp_path):
+    leaves, scores, _ = churn(600)
+    is_held_out = np.arange(600) >= 400
+    table = pd.DataFrame({name: np.take(MARKS[name], is_held_out), "y": leaves, "p": scores})
+    with pytest.raises(core.SeenDataError, match=f"'{name}'.*held out.*--assume unseen"):
+        certify_file(tmp_path, table, "scores")
+    assert certify_file(tmp_path, table[is_held_out], "scores").n == 200
+    assert certify_file(tmp_path, table, "scores", assume=["unseen"]).n == 600
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("transport", ["train", "bus"]),
+        ("mode", ["train"]),
+        ("department", ["Training", "Testing", "Sales"]),
+        ("split", ["val", "test"]),
+        ("test", [0, 1]),
+        ("is_test", [False]),
+        ("fold_change", [1, 2]),
+    ],
+)
+def test_a_column_that_only_sounds_like_a_split_marks_nothing(name, values, tmp_path):
+    leaves, scores, _ = churn(600)
+    columns = {name: np.resize(values, 600), "y": leaves, "p": scores}
+    assert certify_file(tmp_path, columns, "scores").n == 600
+
+
+def test_training_rows_may_be_marked_in_a_frame_or_in_the_subgroups():
+    split = np.resize(["train", "train", "test"], 600)
+    with pytest.raises(core.SeenDataError, match="'split' marks rows as 'train'"):
+        certify(model, TABLE.assign(split=split), Y)
+    with pytest.raises(core.SeenDataError, match="marks rows as 'train'"):
+        core.certify_predictions(Y, Y, by=split)
+
+
+def test_an_id_that_is_passed_only_as_subgroups_is_refused_and_other_subgroups_are_not():
+    leaves, scores, _ = churn(5000)
+    with pytest.raises(core.PremiseError, match="'patient_id' repeats"):
+        core.certify_predictions(leaves, scores, by={"patient_id": CUSTOMER})
+    assert core.certify_predictions(leaves, scores, by={"store_id": CUSTOMER}).n == 5000
+    regions = {"region_id": 2 * leaves + CUSTOMER % 2}
+    assert core.certify_predictions(leaves, scores, by=regions).n == 5000

@@ -42,3 +42,36 @@ def test_before_training_the_features_stand_in_for_the_answers():
         check_features(STRATIFIED)
     assert len(check_features(STRATIFIED, ("labelled_at_random",))) == 600
     assert len(check_features(np.arange(50_000) < 600)) == 600
+
+
+def check_others(has_label, by=None, **columns):
+    table = pd.DataFrame(columns)
+    sample = Sample.of(SCORES[has_label], FLAGGED[has_label], by=by and table[by][has_label])
+    sample = dataclasses.replace(
+        sample, others=table[has_label], unlabelled_others=table[~has_label], is_recorded=True
+    )
+    premises.check_counted(sample, ("independent",))
+
+
+def test_labels_that_follow_another_column_of_recorded_predictions_are_refused():
+    region = np.resize(["north", "south"], 50_000)
+    lots = np.random.default_rng(1).random(50_000)
+    with pytest.raises(PremiseError, match="other values of 'region'.*--sampled-by"):
+        check_others(lots < np.where(region == "north", 0.02, 0.005), region=region)
+    check_others(lots < 0.02, region=region)
+
+
+def test_columns_that_keep_the_books_of_labelling_are_no_evidence_unless_they_are_subgroups():
+    rows = np.arange(50_000)
+    has_label = rows < 600
+    columns = {
+        "id": rows,
+        "created_at": 60 * rows,
+        "title": [f"Item {row}" for row in rows],
+        "who": np.where(has_label, "Ann", None),
+        "reviewed": has_label,
+        "split": np.where(has_label, "val", "test"),
+    }
+    check_others(has_label, **columns)
+    with pytest.raises(PremiseError, match="other values of 'reviewed'"):
+        check_others(has_label, "reviewed", **columns)
