@@ -19,6 +19,7 @@ from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import as_certified
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.migrations.certificates import files_may_lack_cutoff
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.probes import Probe
 from keras_gibbs_core.predictors.rules import CutOff
@@ -49,7 +50,7 @@ def check(
             return known
         has_rule: dict[Path, bool] = {}
         for copies in _by_content(models):
-            has_rule |= dict.fromkeys(copies, _has_rule(copies[0], record, certified, x))
+            has_rule |= dict.fromkeys(copies, check_model(copies[0], record, certified, x))
     except (ValueError, FileNotFoundError) as error:
         raise VerificationError(str(error)) from None
     if names := quoted(each.relative_to(path).as_posix() for each in models if has_rule[each]):
@@ -68,8 +69,8 @@ def _by_content(paths: list[Path]) -> list[list[Path]]:
     return list(copies.values())
 
 
-def _has_rule(path: Path, record: Record, certified: KerasPredictor, x: Any) -> bool:
-    """Whether the file applies the certified rule. Raises unless it holds the certified model."""
+def check_model(path: Path, record: Record, certified: KerasPredictor, x: Any) -> bool:
+    """Raise unless the file holds the certified model. Return whether it applies the rule too."""
     loaded = archive.load_model(path)
     if record.model.weights_sha256 not in archive.weights_hashes(loaded):
         raise VerificationError(f"{path} does not hold the certified weights.")
@@ -144,7 +145,7 @@ def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -
 def _note_missing_rule(subject: str, remedy: str, record: Record, findings: Findings) -> None:
     rule = record.plan.rule
     if isinstance(rule, CutOff):
-        if record.issued_as is None:  # only earlier releases wrote such files
+        if not files_may_lack_cutoff(record):
             raise VerificationError(f"{subject} lacks the certified cut-off of {rule.cut}.")
         findings.doubts_a_file = True
         findings.depth.append("a model file gives other answers than the certified ones")

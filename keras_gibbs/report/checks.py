@@ -3,8 +3,9 @@
 from keras_gibbs.report import choices, opening
 from keras_gibbs.report.blocks import Block, Bullets, Paragraph, Section, Table, titled
 from keras_gibbs_core.certificates import wording
-from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
+from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.verdict import Verification
+from keras_gibbs_core.migrations.certificates import first_format
 
 
 def method(record: Record) -> Section:
@@ -43,7 +44,7 @@ def identity(record: Record) -> Section:
         "The old model's weights": old and old.weights_sha256,
     }
     rows = [[name, f"SHA-256 {value}"] for name, value in hashes.items() if value]
-    made = f"format {record.issued_as or FORMAT_VERSION}, by keras-gibbs {record.package_version}"
+    made = f"format {first_format(record)}, by keras-gibbs {record.package_version}"
     return Section(
         "Hashes and versions", [Table(["Item", "Identity"], [*rows, ["Certificate", made]])]
     )

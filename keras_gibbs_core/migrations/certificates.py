@@ -20,6 +20,16 @@ def array_room(fields: Mapping[str, Any], file_size: int) -> int:
     return 16 * file_size + (1 << 28) if fields["format_version"] == 1 else file_size
 
 
+def first_format(record: Record) -> int:
+    """The format in which the certificate was issued."""
+    return record.issued_as or FORMAT_VERSION
+
+
+def files_may_lack_cutoff(record: Record) -> bool:
+    """Releases up to 0.2.0 left the cut-off out of a model's file, and of an export's endpoints."""
+    return record.issued_as is not None
+
+
 def read(
     fields: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> tuple[Record, dict[str, np.ndarray], Conventions]:

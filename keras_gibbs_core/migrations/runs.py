@@ -11,6 +11,8 @@ from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.options import Options
 
 FORMAT_VERSION = 3
+# An index with no `certificate` knows it by these fields of its summary.
+_STATED = ("method", "delta", "n", "error_bound", "threshold", "min_confidence")
 _LATER_OPTIONS = {
     "compared": 1,
     "rates": [],
@@ -26,6 +28,8 @@ _LATER_OPTIONS = {
 
 def upgraded(index: Mapping[str, Any]) -> dict[str, Any]:
     """No release grouped rows unasked. Their hashes of the subgroups can no longer be compared."""
+    stated = index.get("summary", {}).get("guarantees", {})
+    index = {"certificate": {name: stated[name] for name in _STATED if name in stated}, **index}
     version = index["format_version"]
     if version == FORMAT_VERSION:
         return dict(index)
@@ -87,3 +91,8 @@ def split_finds_groups(record: Record) -> bool:
 def may_be_in_catalogue_order(record: Record) -> bool:
     """Release 0.1.0 kept the order of tensorflow-datasets if MNIST came from there, and did not say."""
     return record.issued_as == 1
+
+
+def may_have_counted_bytes(record: Record) -> bool:
+    """Whether the certificate is known to come from Python, which leaves an array of bytes as it is."""
+    return record.rows.source is None and record.issued_as is None

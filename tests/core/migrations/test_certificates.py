@@ -158,3 +158,10 @@ def test_labels_count_as_one_class_only_if_the_claim_says_so(tmp_path):
         core.verify(ODD / "codes", rows["answer"], labels)
     told = rewritten(ODD / "codes", tmp_path, lambda f, _: f.update(merged_labels=[["001", "01"]]))
     assert "as one class" in core.verify(told, rows["answer"], labels).claim
+
+
+def test_no_other_code_asks_in_which_format_a_certificate_was_issued():
+    found = Path(core.__file__).parents[1].glob("keras_gibbs*/**/*.py")
+    sources = [path for path in found if "migrations" not in path.parts]
+    assert sources
+    assert not [path for path in sources if ".issued_as" in path.read_text(encoding="utf-8")]
