@@ -18,9 +18,22 @@ from keras_gibbs_cli.output import note, show
     type=click.Path(dir_okay=False, path_type=Path),
     help="A new .csv, .tsv or .parquet file.",
 )
+@click.option(
+    "--allow-unknown",
+    multiple=True,
+    metavar="COLUMN",
+    help="Answer though it is missing or unknown in nearly all rows. Repeatable.",
+)
 @data_options
 @json_option
-def predict(run: Path, data: str, out: Path, as_json: bool, reading: dict[str, Any]) -> None:
+def predict(
+    run: Path,
+    data: str,
+    out: Path,
+    allow_unknown: tuple[str, ...],
+    as_json: bool,
+    reading: dict[str, Any],
+) -> None:
     """Write the certified model's answers and probabilities for the rows of DATA, in their order.
 
     RUN is a folder from `train` or `certify`. DATA is a table or an .npz file, and needs no
@@ -28,7 +41,7 @@ def predict(run: Path, data: str, out: Path, as_json: bool, reading: dict[str, A
     """
     from keras_gibbs import runs
 
-    summary = runs.predict(run, data, out, reading, note=note)
+    summary = runs.predict(run, data, out, reading, allow_unknown=allow_unknown, note=note)
     counts = [f"{name} ({count:,})" for name, count in summary["answers"].items()]
     if summary["abstained"]:
         counts.append(f"no answer ({summary['abstained']:,})")

@@ -2,23 +2,30 @@
 
 import collections
 import json
+import shlex
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.runs.certifying import certificate_with_model
 from keras_gibbs.runs.data import for_models
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands import sources
+from keras_gibbs_core.features.table import NEARLY_ALL_UNUSABLE, TableEncoding
+from keras_gibbs_core.migrations.runs import may_have_counted_bytes
 from keras_gibbs_core.samples.pixels import is_on_other_scale, on_scale, unit_features
 from keras_gibbs_core.tables import writing
 from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
+
+# Fewer rows may well be those of one customer or one day, which share a gap or a new category.
+_TELLING_ROWS = 100
 
 
 def predict(
@@ -27,6 +34,7 @@ def predict(
     out: files.PathLike,
     reading: sources.Given | None = None,
     *,
+    allow_unknown: Sequence[str] = (),
     note: sources.Note = sources.unheard,
 ) -> dict[str, Any]:
     """Write the certified answers for the rows of a file to `out`, and return their counts.
@@ -36,16 +44,23 @@ def predict(
         data: a table or an .npz file. It needs no labels.
         out: a new .csv, .tsv or .parquet file.
         reading: the options of `datasets.load`. By default they are the run's.
+        allow_unknown: columns that may be missing, or unknown to the model, in nearly all rows.
         note: is told what was inferred about the file.
+
+    Raises:
+        ValueError: if another column is so in a file of 100 rows or more, and was not in training.
     """
     writing.check_destination(Path(out))
     certificate = certificate_with_model(Path(run))
     record = certificate.record
     options = for_models(sources.remembered(record, data, reading or {}, note), [certificate])
     counts: collections.Counter[str | None] = collections.Counter()
+    parts = _parts(sources.path_of(data), options, record, note)
+    if encoding := encoder_of(certificate.model):
+        parts = _with_every_column(parts, encoding, allow_unknown, note)
 
     def answered() -> Iterator[pd.DataFrame]:
-        for x, others in _parts(sources.path_of(data), options, record, note):
+        for x, others in parts:
             answers = certificate.predict(x)
             for answer, count in answers["answer"].value_counts(dropna=False).items():
                 counts[None if pd.isna(answer) else str(answer)] += count
@@ -56,6 +71,8 @@ def predict(
             yield _beside(others, answers)
 
     with warnings.catch_warnings(record=True) as caught:
+        # A stretch of a sorted file says nothing of the whole, which `_with_every_column` judges.
+        warnings.filterwarnings("ignore", f"(?s).*{NEARLY_ALL_UNUSABLE}")
         writing.write_parts(Path(out), answered())
     # Each stretch of rows repeats a warning, with its own examples after the colon.
     for message in {str(w.message).partition(":")[0]: w.message for w in caught[::-1]}.values():
@@ -82,12 +99,37 @@ def _parts(
             note(line)
 
 
+def _with_every_column(
+    parts: Iterator[tuple[Any, pd.DataFrame]],
+    encoding: TableEncoding,
+    allowed: Sequence[str],
+    note: sources.Note,
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Pass the parts on, and then raise if the file has lost a column that training had."""
+    rows, unusable = 0, np.zeros(len(encoding.names), int)
+    for x, others in parts:
+        matrix = encoding.to_matrix(x)
+        rows += len(matrix)
+        unusable += encoding.count_unusable(matrix)
+        yield x, others
+    # An encoding that stores no meaning does not say which columns were sparse in training either.
+    is_telling = rows >= _TELLING_ROWS and encoding.rules.stored() is not None
+    for name in encoding.lost_columns(unusable, rows):
+        found = f"Column {name!r} {NEARLY_ALL_UNUSABLE}"
+        if is_telling and key(name) not in map(key, allowed):
+            raise ValueError(
+                f"{found}, unlike in training, so the guarantee is not about such rows. Fill it in "
+                f"as it was spelt in training, or pass --allow-unknown {shlex.quote(name)} to answer "
+                "without it."
+            )
+        note(f"{found}, so the model answers without it.")
+
+
 def _as_counted(x: np.ndarray, record: Record) -> np.ndarray:
     """A command scales every array of bytes. In Python, bytes may have been counted as they are."""
     scale = record.model.pixels
-    is_from_python = record.rows.source is None and record.issued_as is None
     are_pictures = scale == "0 to 1" and is_on_other_scale(scale, x.max(initial=0))
-    if is_from_python and x.dtype == np.uint8 and not are_pictures:
+    if may_have_counted_bytes(record) and x.dtype == np.uint8 and not are_pictures:
         return x
     return on_scale(scale, unit_features(x))
 

@@ -18,6 +18,9 @@ MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2
 MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
+NEARLY_ALL_UNUSABLE = (
+    "is missing, or is a category that the model does not know, in nearly all of these rows"
+)
 
 
 class TableEncoding:
@@ -28,7 +31,7 @@ class TableEncoding:
 
     Args:
         columns: for each, a `name` and either `centre` and `spread`, or `vocabulary`. `sparse`
-            marks one that was mostly missing or unknown when fitted, and only silences a warning.
+            marks one that was mostly missing or unknown when fitted. It changes no answer.
         class_names: what an export calls the classes.
         meaning: the fields of a `Meaning`.
 
@@ -149,15 +152,22 @@ class TableEncoding:
         """`to_matrix` for a user's rows. It names each column that the model answers without."""
         matrix = self.to_matrix(table)
         self._refuse_lost_words(table, matrix)
-        unusable = np.where(self._sizes > 0, matrix < FIRST_WORD, np.isnan(matrix)).mean(axis=0)
         if len(matrix) >= _ENOUGH_ROWS:
-            for index in np.flatnonzero((unusable > _NEARLY_ALL) & ~self.is_sparse):
+            for name in self.lost_columns(self.count_unusable(matrix), len(matrix)):
                 warnings.warn(
-                    f"Column {self.names[index]!r} is missing, or is a category that the model does "
-                    "not know, in nearly all of these rows, so the model answers without it.",
+                    f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the model answers without it.",
                     stacklevel=2,
                 )
         return matrix
+
+    def count_unusable(self, matrix: np.ndarray) -> np.ndarray:
+        """For each column of `to_matrix`, the number of its cells that are missing or unknown."""
+        return np.where(self._sizes > 0, matrix < FIRST_WORD, np.isnan(matrix)).sum(axis=0)
+
+    def lost_columns(self, unusable: np.ndarray, rows: int) -> list[str]:
+        """The columns that are unusable in nearly all rows, and are not marked as `sparse`."""
+        is_lost = (unusable > _NEARLY_ALL * rows) & ~self.is_sparse
+        return [self.names[index] for index in np.flatnonzero(is_lost)]
 
     def _refuse_lost_words(self, table: Any, matrix: np.ndarray) -> None:
         """An older model may know a category that pandas reads as NaN. `load` gives None instead."""

@@ -70,16 +70,28 @@ def test_certify_and_verify_count_those_answers_from_any_file(run, expected, tmp
     assert len(set(expected)) == len(CLASSES)
 
 
-def test_text_stays_text_and_an_unknown_column_is_named_once(run, tmp_path, monkeypatch):
+def test_a_lost_column_is_refused_unless_it_is_allowed_or_the_file_is_small(
+    run, tmp_path, monkeypatch
+):
     monkeypatch.setattr(limits, "CELLS_AT_ONCE", 1)
-    rows = NEW.drop(columns="result").assign(id="=1+1", answer="-7", region="Mars")
+    path, out = tmp_path / "new.csv", tmp_path / "a.csv"
+    NEW.assign(region="Mars").to_csv(path, index=False)
+    assert "--allow-unknown region" in cli("predict", run, path, "--out", out, status=2).stderr
+    assert not out.exists()
+    allowed = cli("predict", run, path, "--out", out, "--allow-unknown", "region")
+    assert allowed.stderr.count("nearly all") == 1
+    NEW.assign(region="Mars").head(30).to_csv(path, index=False)
+    assert "'region' is missing" in cli("predict", run, path, "--out", tmp_path / "b.csv").stderr
+    NEW.assign(region=NEW["region"].where(NEW.index >= 150, "Mars")).to_csv(path, index=False)
+    assert "nearly all" not in cli("predict", run, path, "--out", tmp_path / "c.csv").stderr
+
+
+def test_text_stays_text(run, tmp_path):
+    rows = NEW.drop(columns="result").assign(id="=1+1", answer="-7")
     rows.to_csv(tmp_path / "new.csv", index=False)
-    with pytest.warns(UserWarning, match="'region'.*nearly all") as caught:
-        cli("predict", run, tmp_path / "new.csv", "--out", tmp_path / "a.csv")
-    assert sum("nearly all" in str(warning.message) for warning in caught) == 1
+    cli("predict", run, tmp_path / "new.csv", "--out", tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().splitlines()[1].startswith("'=1+1,-7,")
-    with pytest.warns(UserWarning, match="nearly all"):
-        cli("predict", run, tmp_path / "new.csv", "--out", tmp_path / "a.parquet")
+    cli("predict", run, tmp_path / "new.csv", "--out", tmp_path / "a.parquet")
     stored = pd.read_parquet(tmp_path / "a.parquet")
     assert stored[["id", "input_answer"]].to_numpy().tolist() == [["=1+1", "-7"]] * len(NEW)
     np.testing.assert_allclose(stored.filter(like="probability_").sum(axis=1), 1, atol=1e-6)
