@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.checking import load_certificate
 from keras_gibbs.guarantees.framework import KERAS
-from keras_gibbs.networks import archive
+from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import storage
 from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.commands.summary import summary
+from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.migrations.runs import FORMAT_VERSION, upgraded
 
 INDEX = "train.json"
@@ -17,6 +20,7 @@ CHECKPOINT = "checkpoint.npz"
 CERTIFICATE = "certificate"
 EXPORT = "saved_model"
 HISTORY = "history.csv"
+_OUTPUTS = (storage.MODEL, CERTIFICATE, EXPORT, HISTORY, "history.png", "rounds.csv", "rounds.png")
 # Until there is a certificate these may change, since they do not affect training.
 _OF_THE_CERTIFICATE = (
     *("delta", "compared", "rates", "per_class", "positive", "by", "subgroups"),
@@ -26,14 +30,14 @@ _OF_THE_CERTIFICATE = (
 
 def earlier_index(folder: Path) -> dict[str, Any] | None:
     """The index of the job that the folder holds. One that stopped with no result leaves it free."""
-    names = {path.name for path in folder.glob("[!.]*")}
-    if INDEX not in names:
+    if not (folder / INDEX).exists():
         return None
     # It is read even if it is alone, since a user's own file may have this name.
     index = files.read_json(folder / INDEX, newest=FORMAT_VERSION)
     if "request" not in index:
         raise FileExistsError(f"{folder} holds other files. Choose a new or empty folder.")
-    return None if len(names) == 1 else upgraded(index)
+    has_result = any(path.name != INDEX and path.name[0] != "." for path in files.entries(folder))
+    return upgraded(index) if has_result else None
 
 
 def claim(folder: Path, job: Mapping[str, Any], start: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,42 +76,69 @@ def write_index(folder: Path, index: Mapping[str, Any]) -> None:
 
 
 def missing_files(folder: Path, index: Mapping[str, Any]) -> list[str]:
-    return [name for name in index["summary"]["files"] if not (folder / name).exists()]
+    return [
+        name
+        for name in _OUTPUTS
+        if name in index["summary"]["files"] and not (folder / name).exists()
+    ]
 
 
-def stored_certificate(folder: Path) -> Certificate | None:
-    """The certificate that the folder or its export still holds."""
-    for place in (folder / CERTIFICATE, folder / EXPORT / storage.ASSETS):
-        if (place / storage.RECORD).exists():
-            return load_certificate(place)
-    return None
+def identity(certificate: Certificate) -> dict[str, Any]:
+    """What tells the run's certificate from another, as JSON."""
+    record = certificate.record
+    hashes = {"weights": record.model.weights_sha256, "rows": record.rows.fingerprint.sha256}
+    return summary(certificate)["guarantees"] | hashes
 
 
-def refuse_other_model(certificate: Certificate, folder: Path) -> None:
-    """Raise if the run's model file has been replaced, as by one that was trained further."""
-    file = folder / storage.MODEL
-    certified = certificate.record.model.weights_sha256
-    if file.exists() and certified not in archive.weights_hashes(archive.load_model(file)):
-        raise FileExistsError(
-            f"{file} is not the run's certified model. Move it, and the same command writes the "
-            "certified one again."
-        )
+def stored_certificate(folder: Path, expected: Mapping[str, Any]) -> Certificate | None:
+    """The certificate that the folder or its export still holds. Raises if either holds another."""
+    found = []
+    for name, inside in ((CERTIFICATE, ""), (EXPORT, storage.ASSETS)):
+        if not _is_filled(folder / name):
+            continue
+        place = folder / name / inside
+        if not (place / storage.RECORD).exists():
+            raise _not_its_own(folder / name)
+        found.append(load_certificate(place))
+        if not expected.items() <= identity(found[-1]).items():
+            raise _not_its_own(folder / name)
+    return next(iter(found), None)
 
 
-def write_outputs(certificate: Certificate, folder: Path, *, only_missing: bool = False) -> None:
-    """The model's file comes first, so that no certificate lies beside one without its cut-off."""
-    if not (only_missing and (folder / storage.MODEL).exists()):
-        predictor = certificate.unchanged_model().predictor
+def write_outputs(certificate: Certificate, folder: Path, *, is_finished: bool = False) -> None:
+    """Write what the folder lacks. Raises before that if a file there is not this certificate's.
+
+    The model's file comes first, so that no certificate lies beside one without its cut-off.
+    """
+    file, predictor = folder / storage.MODEL, certificate.unchanged_model().predictor
+    assert isinstance(predictor, KerasPredictor)
+    if not is_finished:
+        stored_certificate(folder, identity(certificate))
+    if file.exists():
+        try:
+            companions.check_model(file, certificate.record, predictor, None)
+        except (ValueError, VerificationError):
+            raise _not_its_own(file) from None
+    if not (is_finished and file.exists()):
         content = KERAS.model_bytes(predictor, certificate.record, certificate.arrays)
         assert content is not None
-        files.write_bytes(folder / storage.MODEL, content, overwrite=True)
-    if not (only_missing and (folder / CERTIFICATE).exists()):
-        certificate.save(folder / CERTIFICATE, overwrite=True)
-    if not (only_missing and (folder / EXPORT).exists()):
-        certificate.export(folder / EXPORT, overwrite=True)
+        files.write_bytes(file, content, overwrite=True)
+    if not _is_filled(folder / CERTIFICATE):
+        certificate.save(folder / CERTIFICATE)
+    if not _is_filled(folder / EXPORT):
+        certificate.export(folder / EXPORT)
 
 
 def written_files(folder: Path) -> list[str]:
-    return sorted(
-        path.name for path in folder.glob("[!.]*") if path.name not in (INDEX, CHECKPOINT)
+    return sorted(name for name in _OUTPUTS if (folder / name).exists())
+
+
+def _is_filled(path: Path) -> bool:
+    return path.is_dir() and bool(files.entries(path))
+
+
+def _not_its_own(path: Path) -> FileExistsError:
+    return FileExistsError(
+        f"{path} is not the run's certified model, or has another certificate. Move it, and the "
+        "same command writes the run's own."
     )

@@ -68,7 +68,8 @@ def train(
     Raises:
         PremiseError: before training if the rows show it. After training, the folder keeps the
             model, and the same job with `assume` finishes without training again.
-        FileExistsError: if `out` holds other files or another run.
+        FileExistsError: if `out` holds other files or another run, or if its model,
+            certificate or export has been replaced.
     """
     out, settings, terms = Path(out), settings or Settings(), terms or Terms()
     request = settings.request(terms)
@@ -94,6 +95,7 @@ def train(
         certificate = _restored(job, folder, index, progress) if "summary" in index else None
         if certificate is None:
             certificate, index["summary"] = _finish(job, folder, progress)
+            index["certificate"] = run_folder.identity(certificate)
             run_folder.write_index(folder, index)
         (folder / run_folder.CHECKPOINT).unlink(missing_ok=True)
     return Run(out, certificate, index["summary"])
@@ -120,12 +122,11 @@ def _restored(
     job: Job, folder: Path, index: Mapping[str, Any], progress: bool
 ) -> Certificate | None:
     """Write again what a finished run has lost. Return None if it must be trained again for that."""
-    certificate = run_folder.stored_certificate(folder)
+    certificate = run_folder.stored_certificate(folder, index["certificate"])
     if certificate is None:
         return None
-    run_folder.refuse_other_model(certificate, folder)
     missing = run_folder.missing_files(folder, index)
-    run_folder.write_outputs(certificate, folder, only_missing=True)
+    run_folder.write_outputs(certificate, folder, is_finished=True)
     if run_folder.HISTORY in missing:
         fitting.fit(job, folder, progress)  # seeded, so the history is the same
     elif "history.png" in missing:
@@ -141,9 +142,10 @@ def _held_out(job: Job, folder: Path) -> Certificate:
     try:
         return certify_model(KERAS, job.model, job.data.test, None, job.request, classes=classes)
     except (PremiseError, RequirementError) as error:
-        content = model_bytes(job.model)
-        assert content is not None
-        files.write_bytes(folder / storage.MODEL, content, overwrite=True)
+        if not (folder / storage.MODEL).exists():
+            content = model_bytes(job.model)
+            assert content is not None
+            files.write_bytes(folder / storage.MODEL, content)
         raise type(error)(
             f"{error} The model is kept in {folder}, without a certificate. With other options for "
             "the certificate, the same command finishes without training again."

@@ -1,6 +1,7 @@
 """What `train` does about premises, before and after it trains."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,17 @@ def test_no_file_of_a_run_has_an_entry_for_each_row(grouped):
     assert max(lengths) < 20
 
 
+@pytest.mark.parametrize("place", ["certificate", "saved_model/assets.extra"])
+def test_a_run_takes_no_other_certificate_for_its_own(grouped, tmp_path, place):
+    run = shutil.copytree(grouped.folder, tmp_path / "run")
+    shutil.rmtree(run / place)
+    kg.certify_predictions([0, 1] * 50, [0, 1] * 50).save(run / place)
+    flags = ("--drop", "patient_id", "--threshold", 0.3, "--positive", "y", "--out", run)
+    refused = cli("train", grouped.folder.parent / "visits.csv", *SMALL, *flags, status=2)
+    assert f"{place.partition('/')[0]} is not the run's" in refused.stderr
+    assert kg.load_certificate(run / place).n == 100
+
+
 def test_a_slow_series_is_refused_before_any_training(tmp_path):
     generator = np.random.default_rng(0)
     table = pd.DataFrame(generator.normal(size=(2000, 3)).cumsum(axis=0).round(3), columns=[*"abc"])
@@ -103,6 +115,13 @@ def test_a_refusal_after_training_costs_only_the_certificate(tmp_path, monkeypat
     kept = load_model(run / "model.keras").get_weights()
 
     monkeypatch.setattr(checkpoints.Checkpointer, "on_epoch_end", refuse)
+    edited = load_model(run / "model.keras")
+    edited.set_weights([-weight for weight in kept])
+    (run / "model.keras").rename(tmp_path / "model.keras")
+    edited.save(run / "model.keras")
+    assert "Move it" in cli(*command, "--assume", "independent", status=2).stderr
+    np.testing.assert_equal(load_model(run / "model.keras").get_weights(), edited.get_weights())
+    (tmp_path / "model.keras").replace(run / "model.keras")
     cli(*command, "--assume", "independent", "--expect", "error<=0.01", status=4)
     certificate = kg.load_certificate(run)
     assert (certificate.n, certificate.record.assumed) == (60, ("independent",))
@@ -112,13 +131,15 @@ def test_a_refusal_after_training_costs_only_the_certificate(tmp_path, monkeypat
     assert "other assume" in cli(*command, status=2).stderr
 
 
-def test_text_labels_of_arrays_keep_their_names(tmp_path):
+def test_text_labels_keep_their_names_in_a_run_in_the_current_folder(tmp_path, monkeypatch):
     x = np.random.default_rng(0).normal(size=(400, 3))
     np.savez(tmp_path / "t.npz", x=x, y=np.where(x[:, 0] > 0, "cat", "dog"))
-    cli("train", tmp_path / "t.npz", "--hidden", "", "--epochs", 1, "--out", tmp_path / "run")
+    (tmp_path / "run").mkdir()
+    monkeypatch.chdir(tmp_path / "run")
+    cli("train", "../t.npz", "--hidden", "", "--epochs", 1, "--out", ".")
     counts = runs.predict(tmp_path / "run", tmp_path / "t.npz", tmp_path / "a.csv")["answers"]
     assert set(counts) == {"cat", "dog"}
-    assert "Verified guarantee" in cli("verify", tmp_path / "run", tmp_path / "t.npz").stdout
+    assert "Verified guarantee" in cli("verify", ".", "../t.npz").stdout
 
 
 def test_a_run_is_certified_again_with_a_loss_and_labels_from_a_second_file(grouped, tmp_path):
