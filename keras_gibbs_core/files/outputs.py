@@ -51,7 +51,10 @@ def refuse_existing(path: Path) -> None:
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, without unfinished outputs. Those of killed commands are cleared."""
     staging.clear(folder)
-    return sorted(entry for entry in folder.iterdir() if not staging.is_staging(entry))
+    found = {entry for entry in folder.iterdir() if not staging.is_staging(entry)}
+    if os.path.ismount(folder):  # a new disk comes with this folder, which only root can read
+        found.discard(folder / "lost+found")
+    return sorted(found)
 
 
 @contextlib.contextmanager

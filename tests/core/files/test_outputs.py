@@ -258,3 +258,14 @@ def test_a_lock_that_cannot_be_tested_is_named(tmp_path, monkeypatch):
         assert is_killed(lambda: hold_and_die(tmp_path))
     with pytest.raises(FileExistsError, match=f"If none is running, remove {tmp_path}/.lock"):
         files.work_folder(tmp_path, "index.json").__enter__()
+
+
+def test_a_new_disk_counts_as_empty(tmp_path, monkeypatch):
+    (tmp_path / "lost+found").mkdir()
+    with pytest.raises(FileExistsError):
+        files.refuse_existing(tmp_path)
+    monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
+    with files.atomic(tmp_path) as folder:
+        folder.mkdir()
+        (folder / "new").touch()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lost+found", "new"]
