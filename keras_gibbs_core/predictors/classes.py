@@ -65,8 +65,7 @@ def _refuse_other_columns(outputs: Outputs, labelled: Sequence[int]) -> None:
 def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
     """The labels say which classes there are, since a stray answer such as −100 is none."""
     if not Classes.numbered(2).lacks([*labels.present, *answers.present]):
-        are_truths = all(isinstance(value, bool) for value in labels.present)
-        return Classes((False, True) if are_truths else (0, 1))
+        return _zero_and_one(labels)
     _refuse_placeholders(labels, answers)
     classes = Classes.of_labels(labels)
     unknown = classes.lacks(answers.present)
@@ -81,6 +80,11 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
             f"or a class has no row, {_LIST_THEM}, in order."
         )
     return classes
+
+
+def _zero_and_one(labels: Labels) -> Classes:
+    are_truths = all(isinstance(value, bool) for value in labels.present)
+    return Classes((False, True) if are_truths else (0, 1))
 
 
 def _refuse_placeholders(labels: Labels, answers: Labels) -> None:
@@ -102,7 +106,7 @@ def _is_placeholder(value: Any) -> bool:
 def _of_one_score(labels: Labels, positive: Any, may_score_positive: bool) -> Classes:
     """The class whose score it is comes second."""
     if not Classes.numbered(2).lacks(labels.present):
-        return Classes.numbered(2)
+        return _zero_and_one(labels)
     present = Classes.of_labels(labels)
     if len(present) > 2:  # a Categorical keeps the categories of rows that were left out
         present = Classes(tuple(each for each in present.values if each in labels.present))

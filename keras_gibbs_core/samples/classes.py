@@ -100,8 +100,6 @@ class Classes:
         return [value for value in values if self.find(value) < 0]
 
     def position(self, value: Any, name: str) -> int:
-        if self.values == (0, 1) and self.find(value) < 0:  # a column of truths is read as these
-            value = {"false": 0, "true": 1}.get(str(value).lower(), value)
         if (position := self.find(value)) < 0:
             raise LabelError(
                 f"`{name}` is {value!r}, which is not one of the classes, {quoted(self.values)}."

@@ -157,3 +157,4 @@ def test_a_truth_may_be_spelt_as_a_command_passes_it():
     scores = special.expit(X[:, 2])
     cert = core.certify_predictions(Y == 1, scores, positive="TRUE", rates=["recall"])
     assert cert.statement("recall").events == Y.sum()
+    assert cert.record.plan.classes == ("False", "True")
