@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -51,8 +51,14 @@ class KerasPredictor(Predictor):
 
     def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
         features = self._features(x)
+        return self._predict(features, _batch_size(features), from_logits)
+
+    def in_ones(self, from_logits: bool | None) -> Callable[[Any], Outputs]:
+        return lambda x: self._predict(self._features(x), 1, from_logits)
+
+    def _predict(self, features: Any, batch_size: int, from_logits: bool | None) -> Outputs:
         with self._own_trace(), backend.full_precision():
-            values = self.model.predict(features, batch_size=_batch_size(features), verbose=0)
+            values = self.model.predict(features, batch_size=batch_size, verbose=0)
         outputs = self._read(np.asarray(only_output(self.model, values)), from_logits)
         tolerance = max(outputs.tolerance, archive.tolerance_of(self.model))
         return dataclasses.replace(outputs, tolerance=tolerance)

@@ -121,11 +121,11 @@ class Looks:
         outputs = functools.partial(Outputs, None, are_logits=True, tolerance=tolerance)
 
         # The probes sort by the first column, which for a single unit is its constant cut.
-        def call(x: Any) -> Outputs:
-            return outputs(predicted_scores(classifier, x)[:, ::-1])
+        def call(x: Any, batch_size: int | None = None) -> Outputs:
+            return outputs(predicted_scores(classifier, x, batch_size)[:, ::-1])
 
         try:
-            probes.probe(call, block.x, outputs(scores[:, ::-1]))
+            probes.probe(call, block.x, outputs(scores[:, ::-1]), lambda x: call(x, 1))
         except ValueError as error:
             return error
         return None

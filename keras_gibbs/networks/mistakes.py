@@ -10,10 +10,10 @@ from keras_gibbs.networks.classifier import Classifier, only_output
 from keras_gibbs_ops.backends import Tensor
 
 
-def predicted_scores(classifier: Classifier, x: Any) -> np.ndarray:
+def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = None) -> np.ndarray:
     """The model's own `predict` on checked rows, as a score a class whose largest is the answer."""
     model = classifier.model
-    options = {"batch_size": classifier.chunk_rows(x), "verbose": 0}
+    options = {"batch_size": batch_size or classifier.chunk_rows(x), "verbose": 0}
     features = classifier.arranged(classifier.tensors(x))
     if encoder_of(model):  # its `predict` only encodes raw cells, and these rows are encoded
         outputs = keras.Model.predict(model, features, **options)

@@ -16,6 +16,7 @@ from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import batches, containers, hashing, pixels
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.options import key
+from keras_gibbs_core.tables.rules import column_places
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ def observe(
     each_chunk: Callable[[Any, int], None] = lambda x, rows: None,
 ) -> Observed:
     """Run the models on a `Sample` or a dataset, and hash the `columns` of its rows."""
-    _refuse_unnamed_columns(models, source)
+    _refuse_unclear_columns(models, source)
     with contextlib.ExitStack() as stack:
         for model in models:
             stack.enter_context(model.predictor.counting())
@@ -66,14 +67,23 @@ def observe(
     return Observed(sample, replies, None if sample.is_recorded else _scale(sample))
 
 
-def _refuse_unnamed_columns(models: Sequence[Shipped], source: Any) -> None:
-    """An array has its columns in one order, so it cannot suit models that name two."""
-    known = [names for model in models if (names := model.predictor.columns or model.columns)]
-    is_named = isinstance(source, Sample) and containers.column_names(source.x)
-    if not is_named and len({tuple(map(key, names)) for names in known}) > 1:
+def _refuse_unclear_columns(models: Sequence[Shipped], source: Any) -> None:
+    """What goes by position gets the columns in one order, so the two models may not name another."""
+    known = [names for model in models if (names := model.known_columns)]
+    given = containers.column_names(source.x) if isinstance(source, Sample) else None
+    if not given and len({tuple(map(key, names)) for names in known}) > 1:
         raise ValueError(
             f"The model takes the columns {quoted(known[0])}, and the one in `against` takes "
             f"{quoted(known[1])}. Pass `x` as a DataFrame, so that each gets its own by name."
+        )
+    if not (given and known and any(model.may_go_by_position for model in models)):
+        return
+    places = column_places(given, known[0])
+    if list(places) != sorted(places):
+        raise ValueError(
+            f"The model takes the columns in the order {quoted(known[0])}, and `x` has another. The "
+            "one in `against` does not name its columns, so it is unclear which order it takes. Put "
+            "`x` in the model's order if that suits both, or pass the old model's answers."
         )
 
 
@@ -120,10 +130,10 @@ def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
     hashes = (
         model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
     )
-    probe = probes.probe(model.call, selected, outputs) if is_probed else None
-    if probe and containers.is_frame(selected) and model.predictor.encoding is None:
-        probes.probe_lone_rows(model.call, selected, outputs)
-    return Reply(outputs, hashes, probe)
+    if not is_probed:
+        return Reply(outputs, hashes)
+    in_ones = model.predictor.in_ones(model.from_logits)
+    return Reply(outputs, hashes, probes.probe(model.call, selected, outputs, in_ones))
 
 
 def _observe_dataset(

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,10 @@ class Predictor:
                 f"Expected an answer or scores for each of {rows:,} rows. The model gave {len(found):,}."
             )
         return found
+
+    def in_ones(self, from_logits: bool | None) -> Callable[[Any], Outputs] | None:
+        """As `call`, with each row in a batch of its own, if the model can be told to do that."""
+        return None
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:

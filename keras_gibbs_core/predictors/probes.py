@@ -33,8 +33,11 @@ class Probe:
             )
 
 
-def probe(call: Call, x: Any, outputs: Outputs) -> Probe | None:
-    """Raise unless some rows get the same outputs again, in batches that are unlike the whole."""
+def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> Probe | None:
+    """Raise unless some rows get the same outputs again, alone and in batches unlike the whole.
+
+    `in_ones` is a quicker way than a call a row to run the model in batches of one.
+    """
     rows = len(outputs)
     size = min(_ROWS, max(2, rows // 3), rows)
     order = np.argsort(_leaning(outputs), kind="stable")
@@ -56,19 +59,23 @@ def probe(call: Call, x: Any, outputs: Outputs) -> Probe | None:
             "count. Look for dropout that is left on, or for a random answer. To certify one run's "
             "answers, use `certify_predictions`."
         )
+    _refuse_other_outputs_alone(call, x, outputs, in_ones)
     return Probe(containers.take(x, spread, rows), again)
 
 
-def probe_lone_rows(call: Call, x: Any, outputs: Outputs) -> None:
-    """Raise if rows get other outputs alone, as when a table's categories are encoded at each call."""
+def _refuse_other_outputs_alone(call: Call, x: Any, outputs: Outputs, in_ones: Call | None) -> None:
+    """A table's categories may be encoded at each call, which only a lone row shows."""
     rows = len(outputs)
+    chosen = np.unique(np.linspace(0, rows - 1, _LONE_ROWS).astype(int))
     differing = 0
-    for row in np.unique(np.linspace(0, rows - 1, _LONE_ROWS).astype(int))[:, None]:
+    for part in [chosen] if in_ones else chosen[:, None]:
         try:
-            alone = call(containers.take(x, row, rows))
+            alone = (in_ones or call)(containers.take(x, part, rows))
         except Exception:  # a model that takes no lone row gives no false answer to one
             continue
-        differing += len(alone) == 1 and not _agree(alone, outputs.take(row))
+        if len(alone) == len(part):
+            places = np.arange(len(part))[:, None]
+            differing += sum(not _agree(alone.take(at), outputs.take(part[at])) for at in places)
     if differing > 1:  # one may be a tie
         raise ValueError(
             "The model gives a row other outputs alone than in a batch, so no guarantee carries over "

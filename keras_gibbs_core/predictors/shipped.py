@@ -52,10 +52,21 @@ class Shipped:
     def expects_scores(self) -> bool:
         return self.needs_scores or isinstance(self.rule, CutOff)
 
+    @property
+    def known_columns(self) -> tuple[str, ...] | None:
+        return self.predictor.columns or self.columns
+
+    @property
+    def may_go_by_position(self) -> bool:
+        """Whether it is given a frame's columns in whatever order they come."""
+        return not (self.is_recorded or self.known_columns or self.predictor.encoding)
+
     def select(self, x: Any) -> Any:
         """What the model is given of `x`."""
         refuse_other_scale(self.pixels, x)
-        return containers.select(x, self.predictor.columns or self.columns)
+        if self.may_go_by_position:
+            _refuse_moved_columns(containers.column_names(x) or ())
+        return containers.select(x, self.known_columns)
 
     def call(self, selected: Any) -> Outputs:
         return self.predictor.call(selected, self.from_logits, self.expects_scores)
@@ -95,8 +106,6 @@ class Shipped:
 
     def answer_table(self, x: Any) -> pd.DataFrame:
         """The answers for new rows, by the rule that was counted."""
-        if not (self.columns or self.predictor.columns or self.predictor.encoding):
-            _refuse_moved_columns(x)
         outputs = self.outputs(x, containers.count_rows(x))
         outputs = outputs.as_scores() if self.has_one_score else outputs
         if self.classes is None:  # a certificate may know them only by number
@@ -138,13 +147,12 @@ def _refuse_probabilities_as_logits(outputs: Outputs) -> None:
         raise ValueError("The model gives probabilities, so leave `from_logits` out.")
 
 
-def _refuse_moved_columns(x: Any) -> None:
-    """For a model that was certified on columns by position."""
-    is_named = isinstance(x, pd.DataFrame) and containers.has_headers(x)
-    if is_named and set(x.columns) == set(range(x.shape[1])):
+def _refuse_moved_columns(names: tuple[str, ...]) -> None:
+    """Columns that are only numbered were in the order of their numbers once."""
+    if all(name.isdecimal() for name in names) and list(names) != sorted(names, key=int):
         raise ValueError(
-            f"The columns are numbered {quoted(list(x.columns))}, and the model takes them by "
-            "position. Sort them, or pass `.to_numpy()` if this is the certified order."
+            f"The columns are numbered {quoted(list(map(int, names)))}, and a model that does not "
+            "name its own takes them by position. Sort them, or pass `.to_numpy()` if this is its order."
         )
 
 

@@ -284,6 +284,17 @@ def test_a_model_that_answers_at_random_is_refused():
         kg.certify_holdout(keras.Model(inputs, network(layers.Dense(2))(noisy)), X, Y)
 
 
+def test_a_layer_that_treats_a_lone_row_otherwise_is_refused():
+    def varying(rows):
+        is_varying = keras.ops.max(rows, axis=0) > keras.ops.min(rows, axis=0)
+        return rows * keras.ops.cast(is_varying, rows.dtype)
+
+    inputs = keras.Input((6,))
+    model = keras.Model(inputs, network(layers.Dense(2))(layers.Lambda(varying)(inputs)))
+    with pytest.raises(ValueError, match="other outputs alone"):
+        kg.certify_holdout(model, X, Y)
+
+
 def test_one_named_output_with_named_labels_and_a_polars_frame():
     head = network(layers.Dense(2, "softmax"))
     model = keras.Model(head.inputs[0], {"pet": head.outputs[0]})

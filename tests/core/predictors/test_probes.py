@@ -71,3 +71,14 @@ def test_a_model_that_changes_afterwards_is_noticed(form):
     bias[0] = 0.3
     with pytest.raises(VerificationError, match="changed since it was certified"):
         cert.predict(X)
+
+
+@pytest.mark.parametrize("x", [X, TABLE, X.tolist()], ids=["array", "frame", "list"])
+def test_a_model_that_treats_a_lone_row_otherwise_is_refused(x, form):
+    def model(rows):
+        rows = np.array(rows)
+        is_varying = rows.max(axis=0) > rows.min(axis=0)
+        return form(rows * is_varying)
+
+    with pytest.raises(ValueError, match="other outputs alone"):
+        certify(model, x, Y)
