@@ -25,14 +25,11 @@ _FALSE_ALARM = 1e-3
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """A model to count, and the earlier certificate whose cut-off it keeps."""
+    """A model to count, its earlier certificate, and the rows that chose the cut-off that it keeps."""
 
     shipped: Shipped
     earlier: Certificate | None = None
-
-    @property
-    def cutoff_rows(self) -> Seen:
-        return Seen() if self.earlier is None else self.earlier.cutoff_rows()
+    cutoff_rows: Seen = dataclasses.field(default_factory=Seen)
 
     def refuse_rows_that_chose_its_cutoff(
         self, sample: Sample, outcomes: Outcomes, subject: str
@@ -52,7 +49,9 @@ class Candidate:
         if self.earlier is None or counted.labels.min() == counted.labels.max():
             return
         before, rows = self.earlier.record.error, len(counted)
-        errors = int(counted.wrong.sum())
+        plan = self.earlier.record.plan
+        as_before = dataclasses.replace(counted, rule=plan.rule, positive=plan.positive_position)
+        errors = int(as_before.wrong.sum())
         total = errors + (before.events or 0)
         chance = stats.hypergeom.cdf(errors, rows + before.trials, total, rows)  # Fisher's test
         if errors / rows < (before.observed or 0) / 2 and chance < _FALSE_ALARM:
@@ -73,11 +72,11 @@ def new_model(
     from_logits: bool | None,
 ) -> tuple[Candidate, Request]:
     """A certificate's model keeps its columns and classes, and its cut-off unless a new one is asked."""
-    earlier = None
+    earlier, cutoff_rows = None, Seen()
     if isinstance(model, Certificate):
-        known = model.unchanged_model()
+        earlier, known = model, model.unchanged_model()
         if isinstance(request.rule, Largest):
-            earlier = model
+            cutoff_rows = model.cutoff_rows()
         request = _with_its_cutoff(model, request)
     else:
         known = Shipped(framework.predictor(model))
@@ -85,13 +84,13 @@ def new_model(
     shipped = dataclasses.replace(
         known,
         classes=classes or known.classes,
-        columns=names and (known.predictor.columns or known.columns or names),
+        columns=names and (known.known_columns or names),
         from_logits=known.from_logits if from_logits is None else from_logits,
         rule=request.rule,
         positive=request.positive,
         needs_scores="scores" in request.needs(),
     )
-    return Candidate(shipped, earlier), request
+    return Candidate(shipped, earlier, cutoff_rows), request
 
 
 def _with_its_cutoff(earlier: Certificate, request: Request) -> Request:
@@ -124,7 +123,7 @@ def old_model(
     if isinstance(against, str | os.PathLike):
         against = read_certificate(framework, against)
     if isinstance(against, Certificate):
-        return Candidate(against.unchanged_model(), against)
+        return Candidate(against.unchanged_model(), against, against.cutoff_rows())
     if isinstance(against, Predictor):
         predictor = against
     else:
