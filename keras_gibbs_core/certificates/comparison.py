@@ -13,13 +13,17 @@ from scipy import optimize
 from keras_gibbs_core.claims.outcomes import OldOutcomes, Outcomes
 from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.outputs import Outputs
-from keras_gibbs_core.predictors.predictions import SOME_OTHER
+from keras_gibbs_core.predictors.predictions import SOME_OTHER, Predictions
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, typed
 
 _MOST_CLASSES = 1000
+_LOGIT_OR_PROBABILITY = (
+    "Nothing says whether the scores in `against` are logits or probabilities, so pass the old "
+    "model's answers, as in `scores > 0` or `scores > 0.5`."
+)
 
 
 def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -> Shipped:
@@ -35,13 +39,8 @@ def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -
         # The new model's positive class may be in other terms, such as a name for a number.
         if old.positive is not None and old.classes.find(old.positive) < 0:
             old = dataclasses.replace(old, positive=_in_terms_of(old.classes, old.positive, new))
-        assert old.classes is not None
-        positions = old.classes.positions(labels)
-        answers = old.predictions(outputs).answers
     except ValueError as error:
         raise LabelError(f"In `against`: {error}") from None
-    if _goes_by_position(old, outputs):
-        check_numbering(answers, positions, old.classes)
     return old
 
 
@@ -50,24 +49,43 @@ def _in_terms_of(old: Classes, positive: object, new: Classes) -> int | None:
 
 
 def outcomes(
-    old: Shipped, outputs: Outputs, labels: Labels, new_labels: np.ndarray, new: Classes
+    old: Shipped, outputs: Outputs, labels: Labels, new: Outcomes, new_classes: Classes
 ) -> OldOutcomes:
     """An old class is the new class of the same rows, or else the one of the same name."""
     assert old.classes is not None
-    own = old.classes.positions(labels)
-    found = np.array([new.find(value) for value in old.classes.values])
-    if old.classes.are_numbers and new.lacks(labels.present):  # the labels are class numbers too
-        found = np.arange(len(old.classes))
-    positions = np.where((found < 0) | (found >= len(new)), SOME_OTHER, found)
-    positions[own] = new_labels
-    predictions = old.predictions(outputs)
+    is_unexplained = outputs.has_one_score and outputs.are_logits is None
+    is_unexplained = is_unexplained and not old.rule.CHANGES_ANSWERS
+    new_scores = new.predictions.scores
+    if is_unexplained and new_scores and new_scores.are_logits and new_scores.values.ndim == 1:
+        raise LabelError(f"The model gives one logit a row. {_LOGIT_OR_PROBABILITY}")
+    try:
+        own, predictions = old.classes.positions(labels), old.predictions(outputs)
+    except ValueError as error:
+        raise LabelError(f"In `against`: {error}") from None
     if len(broken := predictions.not_finite()):
         raise ValueError(
             f"In `against`: the scores of row {broken[0]} (from 0) are NaN or infinite."
         )
+    if _goes_by_position(old, outputs):
+        check_numbering(predictions.answers, own, old.classes)
+    if is_unexplained:
+        _refuse_if_better_as_logits(predictions, own)
+    found = np.array([new_classes.find(value) for value in old.classes.values])
+    if old.classes.are_numbers and new_classes.lacks(labels.present):  # the labels are numbers too
+        found = np.arange(len(old.classes))
+    positions = np.where((found < 0) | (found >= new.classes), SOME_OTHER, found)
+    positions[own] = new.labels
     return OldOutcomes(
         Outcomes(own, predictions, len(old.classes), old.rule, old.positive_position), positions
     )
+
+
+def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) -> None:
+    """Logits from 0 to 1 would all answer the class that they score."""
+    assert predictions.scores is not None
+    as_logits = np.count_nonzero(labels != predictions.scores.positions[0])
+    if as_logits < np.count_nonzero(labels != predictions.answers):
+        raise LabelError(f"{_LOGIT_OR_PROBABILITY} It errs less if they are logits.")
 
 
 def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:

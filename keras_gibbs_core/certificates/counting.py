@@ -63,22 +63,20 @@ class Examined:
     def outcomes(self, plan: Plan, losses: Sequence[Loss] = ()) -> Outcomes:
         """Those of all rows."""
         model, *old = self.with_rule(plan).models
-        earlier = None
-        if old:
-            outputs = self.replies[1].outputs
-            earlier = comparison.outcomes(
-                old[0], outputs, self.sample.labels, self.labels, self.classes
-            )
-        return Outcomes(
+        new = Outcomes(
             self.labels,
             model.predictions(self.replies[0].outputs),
             len(self.classes),
             plan.rule,
             plan.positive_position,
             self.sample.by,
-            earlier,
-            loss_values(losses, plan, len(self.labels)),
+            losses=loss_values(losses, plan, len(self.labels)),
         )
+        if not old:
+            return new
+        outputs, labels = self.replies[1].outputs, self.sample.labels
+        earlier = comparison.outcomes(old[0], outputs, labels, new, self.classes)
+        return dataclasses.replace(new, old=earlier)
 
 
 def source_of(x: Any, y: Any, groups: Any = None, by: Any = None) -> Any:

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import keras_gibbs_core as core
+from certifying import certify, pets
 
 NAMES = np.array(["common", "rare a", "rare b"])
 
@@ -57,3 +59,24 @@ def test_numbers_under_another_type_are_still_only_an_order(kind):
         core.certify_predictions(
             y, y, against=scores if kind == "LABEL_" else inverted.astype(kind)
         )
+
+
+def test_an_old_models_logits_between_0_and_1_are_not_cut_at_one_half():
+    generator = np.random.default_rng(0)
+    y, old = generator.random(500) < 0.9, generator.random(500)
+    with pytest.raises(ValueError, match="errs less if they are logits"):
+        core.certify_predictions(y, np.ones(500, bool), against=old)
+    with pytest.raises(ValueError, match="gives one logit a row"):
+        core.certify_predictions(y, y - 0.5, from_logits=True, against=(y + old) / 2)
+    assert core.certify_predictions(y, y, against=(y + old) / 2).record.indicators.old_error == 0
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], [1, 4, 7], ["0", "1", "2"], ["a", "b", "c"]])
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_an_old_model_without_column_names_gets_no_reordered_frame(names):
+    table, y = pets()
+    table.columns = names
+    old, new = LogisticRegression().fit(table.to_numpy(), y), LogisticRegression().fit(table, y)
+    assert certify(new, table, y, against=old).statement("error_difference").observed == 0
+    with pytest.raises(ValueError, match="by position|unclear which order"):
+        certify(new, table[names[::-1]], y, against=old)
