@@ -23,7 +23,12 @@ STATUSES = {"no sign": 0, "broken": 4, "shifted": 5}
     type=common.FRACTION,
     help="The chance of ever raising a false alarm. It is set once.  [default: 0.05]",
 )
-@click.option("--name", metavar="TEXT", help="What to call the batch.  [default: the file's name]")
+@click.option("--name", metavar="TEXT", help="A new name for the batch.  [default: the file's]")
+@click.option(
+    "--whole-groups",
+    is_flag=True,
+    help="Confirm that DATA holds all rows of its groups, for a certificate about groups.",
+)
 @click.option("--unlabelled", is_flag=True, help="Look for a shift, and leave the labels unread.")
 @click.option(
     "--reference",
@@ -40,6 +45,7 @@ def monitor(
     state: Path,
     delta: float | None,
     name: str | None,
+    whole_groups: bool,
     reference: bool,
     assume: tuple[str, ...],
     as_json: bool,
@@ -70,11 +76,12 @@ def monitor(
             certificate = certificate_with_model(run)
             batch = read_rows(certificate, file)
         found = monitoring.open_monitor(state, certificate, delta)
+        written = () if name else file.written
+        batch = dataclasses.replace(batch, has_whole_groups=whole_groups, written=written)
         if reference:
             found.add_reference(batch, assume)
         else:
-            written = None if name else file.data.stat().st_mtime_ns
-            found.add(dataclasses.replace(batch, written=written), name or file.data.name, assume)
+            found.add(batch, name or file.data.name, assume)
         found.save(state)
     show(monitoring.summary(found), repr(found).split("\n"), as_json)
     raise SystemExit(STATUSES[found.status])

@@ -43,6 +43,10 @@ class NewFile:
     def names_predictions(self) -> bool:
         return (self.answer, self.score, self.scores) != (None, None, None)
 
+    @property
+    def written(self) -> tuple[int, ...]:
+        return tuple(path.stat().st_mtime_ns for path in (self.data, self.labels_file) if path)
+
     def options(self, record: Record) -> Options:
         options = sources.remembered(record, self.data, self.reading, sources.unheard)
         return options.updated(class_names=record.plan.classes)
@@ -71,11 +75,13 @@ class NewFile:
             table = Table.read(self.data, options, self.labels_file) if has_labels else unlabelled
             columns = [each.column or "" for each in record.plan.by] if has_labels else []
             has_subgroups = present.issuperset(map(key, columns))
-            batch = read(table, columns if has_subgroups else ())
-            sample = batch.sample
-            whole = None if table.has_label.all() else read(unlabelled, ())
-            if sample.groups is None and (group := _column_that_grouped(record, table)):
-                sample = sample.with_columns(groups=table.frame([group]))
+            batch = _grouped(record, read(table, columns if has_subgroups else ()), table)
+            whole = (
+                None
+                if table.has_label.all()
+                else _grouped(record, read(unlabelled, ()), unlabelled)
+            )
+        sample = batch.sample
         maxima = {e.name: e.maximum for e in record.plan.losses if key(e.name) in present}
         losses: Sequence[Loss] = ()
         if has_labels:
@@ -85,12 +91,13 @@ class NewFile:
         )
 
 
-def _column_that_grouped(record: Record, table: Table) -> str | None:
-    """The id by which the certificate's rows were grouped unasked, or in Python."""
-    by = record.rows.groups and record.rows.groups.by
-    return next(
-        (name for name in table.grid.names if repr(name) in (by or "").split(" and ")), None
-    )
+def _grouped(record: Record, batch: Batch, table: Table) -> Batch:
+    """The batch with the id by which the certificate's rows were grouped unasked, or in Python."""
+    by = (record.rows.groups and record.rows.groups.by) or ""
+    names = [name for name in table.grid.names if repr(name) in by.split(" and ")]
+    if batch.sample.groups is not None or not names:
+        return batch
+    return dataclasses.replace(batch, sample=batch.sample.with_columns(table.frame(names[:1])))
 
 
 def read_predictions(record: Record, file: NewFile) -> Batch:

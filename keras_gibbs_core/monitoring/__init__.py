@@ -4,7 +4,9 @@
 |---|---|
 | `evidence` | the test that stays valid however often anybody looks, on plain numbers |
 | `watches` | which means are tested, against what, and at which share of δ |
-| `batches` | from what a user passes to the outcomes of the rows that count |
+| `batches` | what a user passes: rows, predictions or an export's outputs |
+| `checking` | from a batch to the outcomes of the rows that count |
+| `labels`, `grouping` | its checks of new classes and of groups |
 | `memory` | recognizing a batch or a group that has been counted |
 | `state` | what is stored |
 | `monitor`, `wording` | what users hold, and what it says |

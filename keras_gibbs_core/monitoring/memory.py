@@ -1,34 +1,141 @@
-"""Recognizing what has been counted, since rows that count twice are no independent draws."""
+"""Recognizing what has been counted, since rows that count twice are no independent draws.
 
+What is refused or left out here must not depend on the rows' outcomes. Otherwise the batches that
+remain would be worse than the model is.
+"""
+
+import base64
 import zlib
 
+import msgspec
 import numpy as np
+import pandas as pd
+from scipy import special
 
-from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.records import Count
 from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.premises.refusal import refusal
 
+_MOST_MARKS = 40_000
 _LEAST_DISTINCT = 20
 _LEAST_CHANGES = 40
 _STRETCHES = 4
-_GROUP_BITS = 1 << 23
+_BITS = 1 << 23
+_IMPLAUSIBLE = 1e-9
 
 
-def marks(hashes: np.ndarray, name: str | None) -> set[str]:
+class Flags:
+    """A filter of the groups that were counted, in which each has one bit."""
+
+    def __init__(self, stored: str | None = None) -> None:
+        self.bits = np.zeros(_BITS, np.uint8)
+        if stored is None:
+            return
+        try:
+            packed = zlib.decompressobj().decompress(base64.b64decode(stored), _BITS // 8)
+            self.bits[:] = np.unpackbits(np.frombuffer(packed, np.uint8))
+        except (zlib.error, ValueError):
+            raise ValueError("the filter of groups is damaged") from None
+
+    def stored(self) -> str:
+        return base64.b64encode(zlib.compress(np.packbits(self.bits).tobytes())).decode()
+
+
+class Memory(msgspec.Struct, forbid_unknown_fields=True):
+    """What is remembered of the batches with labels, or of those without. Its size is bounded.
+
+    Attributes:
+        marks: digests of the latest batches, each with its batch's number. The reference has 0.
+        matches, expected: how many groups found their bit taken, and how many chance explains.
+    """
+
+    marks: dict[str, Count] = {}
+    groups: Flags | None = None
+    matches: Count = 0
+    expected: float = 0.0
+
+    def check(
+        self, name: str | None, marks: set[str], ids: np.ndarray | None
+    ) -> np.ndarray | slice:
+        """Refuse a batch that was counted, wholly or in part. Return which of the `ids` count."""
+        if earlier := self._first(marks):
+            raise PremiseError(
+                f"This batch repeats {earlier}, or a part of it. Rows that count twice raise false "
+                "alarms, so pass only new rows, or the newly labelled rows alone."
+            )
+        if earlier := self._first(_name_marks(name)):
+            raise PremiseError(
+                f"This batch has the name of {earlier}, so it is taken for that one. If its rows "
+                "are new, give it a name of its own with `name=` (--name)."
+            )
+        return slice(None) if ids is None else self._new_groups(ids)
+
+    def add(self, number: int, name: str | None, marks: set[str], ids: np.ndarray | None) -> None:
+        self.marks |= dict.fromkeys(sorted(marks | _name_marks(name)), number)
+        while len(self.marks) > _MOST_MARKS:
+            del self.marks[next(iter(self.marks))]
+        if ids is None:
+            return
+        is_taken, share = self._matches(ids)
+        self.matches += int(is_taken.sum())
+        self.expected += share * len(ids)
+        if self.groups is None or share > 1 / 4:  # A full filter would leave every new group out.
+            self.groups = Flags()
+        self.groups.bits[_places(ids)] = 1
+
+    def _matches(self, ids: np.ndarray) -> tuple[np.ndarray, float]:
+        """Flags for the ids whose bit is taken, and the share of all bits that are."""
+        bits = (self.groups or Flags()).bits
+        return bits[_places(ids)] == 1, int(np.count_nonzero(bits)) / _BITS
+
+    def _first(self, marks: set[str]) -> str | None:
+        number = min((self.marks[mark] for mark in marks if mark in self.marks), default=None)
+        return None if number is None else f"batch {number}" if number else "the reference"
+
+    def _new_groups(self, ids: np.ndarray) -> np.ndarray:
+        """A new group whose bit is taken is left out, which depends on the hash of its name alone.
+
+        More matches than that explains, in this batch or so far, show that groups come back. To
+        leave those out would not do: the parts that were counted may be harder than the rest.
+        """
+        is_taken, share = self._matches(ids)
+        matches, expected = int(is_taken.sum()), share * len(ids)
+        totals = self.matches + matches, self.expected + expected
+        # This is Poisson's upper tail, which lies above the binomial one.
+        chances = special.gammainc([matches, totals[0]], [expected, totals[1]])
+        if matches and chances.min() < _IMPLAUSIBLE:
+            raise refusal(
+                "independent",
+                f"{matches:,} of this batch's {len(ids):,} groups or ids seem to have been counted "
+                "before, and such returns are more frequent than chance explains.",
+                "Pass each in one batch only, with all its rows. If earlier batches held only parts "
+                "of groups, their evidence is void too, so start a new monitor",
+            )
+        return ~is_taken
+
+
+def _places(ids: np.ndarray) -> np.ndarray:
+    return hashing.mix(ids) % np.uint64(_BITS)
+
+
+def _name_marks(name: str | None) -> set[str]:
+    return set() if name is None else {f"name {hashing.text_hashes([name])[0]:016x}"}
+
+
+def marks(hashes: np.ndarray) -> set[str]:
     """Digests that a batch shares with a repeat of it, in any order, or with its grown file.
 
-    Plain batches, such as ten right answers, also repeat by chance. To refuse those would leave the
-    unusual ones, and raise false alarms. So only its name can give such a batch away.
+    A plain batch, such as ten right answers, has none, since chance repeats it too.
     """
-    ordered = np.sort(hashes)
+    found = []
+    if any(len(pd.unique(part)) >= _LEAST_DISTINCT for part in (hashes[:1000], hashes)):
+        found.append(hashes.sum())
     changes = np.flatnonzero(hashes[1:] != hashes[:-1])
-    parts = []
-    if np.count_nonzero(ordered[1:] != ordered[:-1]) + 1 >= _LEAST_DISTINCT:
-        parts.append([ordered])
     if len(changes) >= _LEAST_CHANGES:
-        parts.append([hashes[: changes[_LEAST_CHANGES - 1] + 2]])
-    if name is not None:
-        parts.append([hashing.text_hashes([name]), hashes])
-    return {array_hash(*part)[:20] for part in parts}
+        head = hashes[: changes[_LEAST_CHANGES - 1] + 2]
+        found.append(hashing.mix(head + np.arange(len(head), dtype=np.uint64)).sum())
+    return {f"{each:016x}" for each in found}
 
 
 def stretch_marks(hashes: np.ndarray) -> set[str]:
@@ -37,34 +144,10 @@ def stretch_marks(hashes: np.ndarray) -> set[str]:
     They are the least hashes of its stretches of 64 runs of equal rows, which chance never repeats.
     """
     starts = np.flatnonzero(hashes[1:] != hashes[:-1]) + 1
-    stretches = hashes[starts[:-1]] + np.diff(starts).astype(np.uint64)
-    for length in (1, 2, 4, 8, 16, 32):
-        stretches = hashing.mix(stretches[:-length]) + stretches[length:]
+    stretches = hashing.mix(hashes[starts[:-1]] + np.diff(starts).astype(np.uint64))
+    lengths = 1 << np.arange(6)
+    for length, factor in zip(lengths, hashing.mix(lengths.astype(np.uint64)) | 1, strict=True):
+        stretches = stretches[:-length] * factor + stretches[length:]
     if len(stretches) <= _STRETCHES:
         return set()
     return {f"{each:016x}" for each in np.partition(stretches, _STRETCHES)[:_STRETCHES].tolist()}
-
-
-def new_groups(met: bytes, ids: np.ndarray) -> tuple[np.ndarray, bytes]:
-    """Flag the ids that are surely not in the packed filter `met`, and return it with them.
-
-    An id has one bit. A new group whose bit is taken is left out, whatever its outcome.
-    """
-    bits = np.zeros(_GROUP_BITS // 8, np.uint8)
-    if met:
-        bits = np.frombuffer(unpacked(met), np.uint8)
-    flags = np.unpackbits(bits)
-    places = hashing.mix(ids) % np.uint64(_GROUP_BITS)
-    is_new = flags[places] == 0
-    flags[places] = 1
-    return is_new, zlib.compress(np.packbits(flags).tobytes())
-
-
-def unpacked(met: bytes) -> bytes:
-    try:
-        bits = zlib.decompressobj().decompress(met, _GROUP_BITS // 8 + 1)
-    except zlib.error:
-        bits = b""
-    if len(bits) != _GROUP_BITS // 8:
-        raise ValueError("The monitor's filter of groups is damaged.")
-    return bits

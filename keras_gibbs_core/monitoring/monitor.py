@@ -1,5 +1,6 @@
 """The monitor that users hold."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,22 +17,20 @@ from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.risks.losses import Loss
-from keras_gibbs_core.errors import PremiseError
-from keras_gibbs_core.monitoring import batches, memory, watches, wording
+from keras_gibbs_core.monitoring import checking, watches, wording
 from keras_gibbs_core.monitoring import state as states
 from keras_gibbs_core.monitoring.batches import Batch
-from keras_gibbs_core.monitoring.evidence import Evidence
+from keras_gibbs_core.monitoring.evidence import Evidence, Values
 from keras_gibbs_core.monitoring.state import Entry, State, Step, Stream
 from keras_gibbs_core.printing import bullets, for_stdout, printable
 from keras_gibbs_core.provenance.audit.provenance import OfPool
-from keras_gibbs_core.samples import hashing, premises
+from keras_gibbs_core.samples import premises
 
 Status = Literal["no sign", "shifted", "broken"]
 
 # The history keeps the latest batches that make about this many rows.
 _HISTORY_ROWS = 20_000
 _LEAST_HISTORY = 20
-_MOST_MARKS = 40_000
 _LARGEST_LOG = 700
 _COLUMNS = (
     *("batch", "name", "has_labels", "rate", "subgroup", "side", "bound", "trials"),
@@ -80,12 +79,12 @@ class Monitor:
             )
         self._certificate = certificate
         self._saved: dict[Path, str] = {}
-        self._statements, self._unwatched = watches.of_statements(record, delta)
-        self._shifts: list[watches.Watch] = []
-        labelled = Stream([Evidence()] * len(self._statements))
+        statements, self._unwatched = watches.of_statements(record, delta)
+        # The watches of the batches with labels, and of those without.
+        self._watches: dict[bool, list[watches.Watch]] = {True: statements, False: []}
+        labelled = Stream([Evidence()] * len(statements))
         self._state = State(record, delta, None, labelled, Stream([]), record.assumed)
-        if record.baseline is not None:
-            self._set_baseline(record.baseline)
+        self._set_baseline(record.baseline)
 
     @property
     def status(self) -> Status:
@@ -127,6 +126,7 @@ class Monitor:
         y: Any = None,
         *,
         groups: Any = None,
+        whole_groups: bool = False,
         by: Any = None,
         losses: Sequence[Loss] = (),
         name: str | None = None,
@@ -138,12 +138,13 @@ class Monitor:
             x: rows as the model takes them, the outputs of an export's `serving_default`, or
                 predictions if the certificate holds no model.
             y: their labels. Rows whose label is None or NaN serve to check that the others were
-                labelled at random.
-            groups: each row's group, if the certificate is about groups. A group counts once,
-                so pass it whole.
+                labelled at random. A label of a new class is an error of the model.
+            groups: each row's customer, patient or the like. None may come in two batches.
+            whole_groups: confirms that the batch holds all rows that its groups will ever have, or
+                rows drawn at random from those. A certificate about groups needs this.
             by: each row's subgroups, to test the statements about them.
             losses: the rows' losses of your own, to test the statements about them.
-            name: what to call the batch, such as its week. Give each batch its own.
+            name: what to call the batch, such as its week. A name that was used before is refused.
             assume: premises that you know to hold whatever the rows show. The monitor says so.
 
         Returns:
@@ -154,22 +155,27 @@ class Monitor:
                 reason. The monitor then stays as it was.
             ValueError: if the batch does not fit the certificate.
         """
-        self.add(Batch.of(self._certificate, x, y, groups, by, losses), name, assume)
+        batch = Batch.of(self._certificate, x, y, groups, by, losses)
+        self.add(dataclasses.replace(batch, has_whole_groups=whole_groups), name, assume)
         return self.status
 
-    def set_reference(self, x: Any, *, groups: Any = None, assume: Sequence[str] = ()) -> None:
+    def set_reference(
+        self, x: Any, *, groups: Any = None, whole_groups: bool = False, assume: Sequence[str] = ()
+    ) -> None:
         """Give the rows with which batches without labels are compared, if the certificate has none.
 
         Args:
             x: at least 100 rows that never influenced the model, as `update` takes them.
-            groups: each row's group, if the certificate is about groups.
+            groups: as for `update`.
+            whole_groups: as for `update`.
             assume: as for `update`.
 
         Raises:
             PremiseError: if the model is known to have met the rows, or they are dependent.
             ValueError: if the monitor has a reference already, or the rows are too few.
         """
-        self.add_reference(Batch.of(self._certificate, x, None, groups, None, ()), assume)
+        batch = Batch.of(self._certificate, x, None, groups, None, ())
+        self.add_reference(dataclasses.replace(batch, has_whole_groups=whole_groups), assume)
 
     def add(self, batch: Batch, name: str | None, assume: Sequence[str]) -> None:
         """As `update`, for a batch that a command has read."""
@@ -180,27 +186,24 @@ class Monitor:
                 "rows that never influenced the model to `set_reference` (--reference) first."
             )
         name = None if name is None else str(name)
-        stream = state.labelled if batch.has_labels else state.unlabelled
-        number, assumed = state.batches + 1, self._assumed(assume, state.record)
-        counted = batches.count(self._certificate, batch, assumed, number)
-        known_as = name if batch.written is None else f"{name} {batch.written}"
-        marks = _marks(counted, batch.has_labels, known_as)
-        _refuse_repeat(stream, marks)
-        rows, groups = counted.rows, stream.groups
-        if counted.group_ids is not None:
-            is_new, groups = memory.new_groups(groups, counted.group_ids)
-            rows = rows[is_new]
-        evidence, steps = self._weighed(counted, rows, batch.has_labels, number)
+        stream, number = state.stream(batch.has_labels), state.batches + 1
+        checked = checking.check(self._certificate, batch, _joined(assume, state.record), number)
+        known_as = f"{name} {batch.written}" if batch.written else name
+        rows = checked.rows[stream.memory.check(known_as, checked.marks, checked.ids)]
+        found, steps = self._values(checked, rows, batch.has_labels), []
         # Nothing has changed so far, so a refusal leaves no trace.
-        stream.evidence, stream.groups = evidence, groups
+        stream.memory.add(number, known_as, checked.marks, checked.ids)
+        for place, values in found:
+            watch = self._watches[batch.has_labels][place]
+            evidence = stream.evidence[place].after(values, watch.limit(), watch.delta, number)
+            stream.evidence[place], shown = evidence, values.shown or values
+            mean = shown.total / shown.trials if shown.trials else None
+            steps.append(Step(place, shown.trials, mean, evidence.log))
         stream.counted += len(rows)
-        stream.marks |= dict.fromkeys(sorted(marks), number)
-        while len(stream.marks) > _MOST_MARKS:
-            del stream.marks[next(iter(stream.marks))]
-        state.batches, state.assumed = number, self._assumed(assume, state)
-        size = len(counted.outcomes)
-        state.history.append(Entry(number, name, batch.has_labels, size, len(rows), steps))
-        watched = 1 + len(self._statements) + len(self._shifts)
+        state.batches, state.assumed = number, _joined(assume, state)
+        sizes = len(checked.outcomes), len(rows), int(checked.is_new_class.sum())
+        state.history.append(Entry(number, name, batch.has_labels, *sizes, tuple(steps)))
+        watched = 1 + sum(map(len, self._watches.values()))
         del state.history[: -max(_LEAST_HISTORY, _HISTORY_ROWS // watched)]
 
     def add_reference(self, batch: Batch, assume: Sequence[str]) -> None:
@@ -208,16 +211,16 @@ class Monitor:
         state = self._state
         if state.baseline is not None:
             raise ValueError("The monitor has a reference already. Start a new one for another.")
-        counted = batches.count(self._certificate, batch, self._assumed(assume, state.record), 0)
-        baseline = baselines.baseline_of(counted.outcomes.take(counted.rows))
+        checked = checking.check(self._certificate, batch, _joined(assume, state.record), 0)
+        baseline = baselines.baseline_of(checked.outcomes.take(checked.rows))
         if baseline is None:
             raise ValueError(
                 f"A reference needs {baselines.LEAST_ROWS} independent rows. Received: "
-                f"{len(counted.rows):,}."
+                f"{len(checked.rows):,}."
             )
         self._set_baseline(baseline)
-        state.unlabelled.marks = dict.fromkeys(sorted(_marks(counted, False, None)), 0)
-        state.assumed = self._assumed(assume, state)
+        state.unlabelled.memory.add(0, None, checked.marks, checked.ids)
+        state.assumed = _joined(assume, state)
 
     def save(self, path: files.PathLike) -> None:
         """Write the monitor to a folder, in one step. It holds no rows, and no model.
@@ -250,13 +253,10 @@ class Monitor:
         if not is_same(certificate.record, state.record):
             raise ValueError(f"{path} monitors another certificate. Start a new monitor for this.")
         monitor = cls(certificate, delta=state.delta)
-        if state.baseline is not None:
-            monitor._set_baseline(state.baseline)
-        sizes = {True: len(monitor._statements), False: len(monitor._shifts)}
-        fits = sizes == {True: len(state.labelled.evidence), False: len(state.unlabelled.evidence)}
-        if not (
-            fits and all(s.place < sizes[e.has_labels] for e in state.history for s in e.steps)
-        ):
+        monitor._set_baseline(state.baseline)
+        sizes = {kind: len(each) for kind, each in monitor._watches.items()}
+        fits = all(len(state.stream(kind).evidence) == size for kind, size in sizes.items())
+        if not fits or any(s.place >= sizes[e.has_labels] for e in state.history for s in e.steps):
             raise ValueError(f"{path} is malformed: its evidence does not fit its certificate.")
         monitor._state, monitor._saved = state, {Path(path).resolve(): digest}
         return monitor
@@ -278,42 +278,32 @@ class Monitor:
             lines += bullets(f"{title}:", items)
         return for_stdout("\n".join([*lines, wording.premise(self._state)]))
 
-    @staticmethod
-    def _assumed(assume: Sequence[str], earlier: State | Record) -> tuple[str, ...]:
-        return premises.assumed([*premises.assumed(assume), *earlier.assumed])
-
-    def _set_baseline(self, baseline: baselines.Baseline) -> None:
+    def _set_baseline(self, baseline: baselines.Baseline | None) -> None:
         state = self._state
-        self._shifts = watches.of_baseline(state.record, baseline, state.delta)
-        state.baseline, state.unlabelled = baseline, Stream([Evidence()] * len(self._shifts))
+        if baseline is not None:
+            shifts = self._watches[False] = watches.of_baseline(state.record, baseline, state.delta)
+            state.baseline, state.unlabelled = baseline, Stream([Evidence()] * len(shifts))
 
     def _watched(self, has_labels: bool) -> list[tuple[watches.Watch, Evidence]]:
-        if has_labels:
-            return list(zip(self._statements, self._state.labelled.evidence, strict=True))
-        return list(zip(self._shifts, self._state.unlabelled.evidence, strict=True))
+        evidence = self._state.stream(has_labels).evidence
+        return list(zip(self._watches[has_labels], evidence, strict=True))
 
-    def _weighed(
-        self, counted: batches.Counted, rows: np.ndarray, has_labels: bool, number: int
-    ) -> tuple[list[Evidence], tuple[Step, ...]]:
-        """The evidence of each watch with these rows of a batch, and what they did to it."""
-        watched, baseline = self._watched(has_labels), self._state.baseline
-        evidence, steps = [each for _, each in watched], []
+    def _values(
+        self, checked: checking.Checked, rows: np.ndarray, has_labels: bool
+    ) -> list[tuple[int, Values]]:
+        """What these rows of a batch give each watch that they bear on, with its place."""
         if not len(rows):
-            return evidence, ()
-        outcomes = counted.outcomes.take(rows)
+            return []
+        state, outcomes = self._state, checked.outcomes.take(rows)
         if has_labels:
-            found = watches.statement_values(self._state.record, self._statements, outcomes)
-        else:
-            assert baseline is not None
-            ends = counted.score_ends(baseline.tails.score, rows) if baseline.tails else None
-            found = watches.baseline_values(baseline, outcomes, ends)
-        for place, values in found:
-            watch = watched[place][0]
-            evidence[place] = evidence[place].after(values, watch.limit(), watch.delta, number)
-            shown = values.shown or values
-            mean = shown.total / shown.trials if shown.trials else None
-            steps.append(Step(place, shown.trials, mean, evidence[place].log))
-        return evidence, tuple(steps)
+            is_new = checked.is_new_class[rows]
+            return list(
+                watches.statement_values(state.record, self._watches[True], outcomes, is_new)
+            )
+        assert state.baseline is not None
+        tails = state.baseline.tails
+        ends = checked.score_ends(tails.score, rows) if tails else None
+        return list(watches.baseline_values(state.baseline, outcomes, ends))
 
 
 def is_same(first: Record, second: Record) -> bool:
@@ -321,22 +311,5 @@ def is_same(first: Record, second: Record) -> bool:
     return msgspec.structs.replace(first, rows=second.rows) == second
 
 
-def _marks(counted: batches.Counted, has_labels: bool, name: str | None) -> set[str]:
-    """A batch with labels is also known once they are corrected, or more of them have come."""
-    if not has_labels:
-        return memory.marks(counted.hashes, name) | memory.stretch_marks(counted.hashes)
-    labelled = hashing.mix(counted.hashes + counted.outcomes.labels.astype(np.uint64))
-    marks = memory.marks(labelled, name) | memory.marks(counted.hashes, None)
-    marks |= memory.stretch_marks(labelled)
-    if counted.whole_hashes is not None:
-        marks |= memory.marks(counted.whole_hashes, None)
-    return marks
-
-
-def _refuse_repeat(stream: Stream, marks: set[str]) -> None:
-    if earlier := [stream.marks[mark] for mark in marks if mark in stream.marks]:
-        what = f"batch {min(earlier)}" if min(earlier) else "the reference"
-        raise PremiseError(
-            f"This batch repeats {what}, or a part of it. Rows that count twice raise false "
-            "alarms, so pass only new rows, or the newly labelled rows alone."
-        )
+def _joined(assume: Sequence[str], earlier: State | Record) -> tuple[str, ...]:
+    return premises.assumed([*premises.assumed(assume), *earlier.assumed])

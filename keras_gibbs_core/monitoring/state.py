@@ -8,6 +8,7 @@ from keras_gibbs_core import files
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims.baseline import Baseline
 from keras_gibbs_core.monitoring.evidence import Evidence
+from keras_gibbs_core.monitoring.memory import Flags, Memory
 from keras_gibbs_core.records import Count, Fraction, Size, Strict, json_hash
 
 FORMAT_VERSION = 1
@@ -24,29 +25,23 @@ class Step(Strict, frozen=True, array_like=True):
 
 
 class Entry(Strict, frozen=True):
-    """One batch, of whose `rows` so many were `counted`."""
+    """One batch, of whose `rows` so many were `counted`, and so many had a `new_class`."""
 
     number: Size
     name: str | None
     has_labels: bool
     rows: Count
     counted: Count
+    new_class: Count
     steps: tuple[Step, ...]
 
 
 class Stream(msgspec.Struct, forbid_unknown_fields=True):
-    """The batches with labels, or those without.
-
-    Attributes:
-        evidence: for each watch.
-        marks: the batches' digests, each with its batch's number. The reference rows have 0.
-        groups: a packed filter of those that were counted.
-    """
+    """The batches with labels, or those without. There is `evidence` for each watch."""
 
     evidence: list[Evidence]
     counted: Count = 0
-    marks: dict[str, Count] = {}
-    groups: bytes = b""
+    memory: Memory = msgspec.field(default_factory=Memory)
 
 
 class State(msgspec.Struct, forbid_unknown_fields=True):
@@ -61,6 +56,9 @@ class State(msgspec.Struct, forbid_unknown_fields=True):
     batches: Count = 0
     history: list[Entry] = []
 
+    def stream(self, has_labels: bool) -> Stream:
+        return self.labelled if has_labels else self.unlabelled
+
 
 def read(folder: Path) -> tuple[State, str]:
     """The state, and its hash."""
@@ -72,14 +70,14 @@ def read(folder: Path) -> tuple[State, str]:
         raise ValueError(f"{folder / FILE} has been changed: it does not match its own `sha256`.")
     del fields["format_version"]
     try:
-        return msgspec.convert(fields, State), digest
+        return msgspec.convert(fields, State, dec_hook=lambda _, text: Flags(text)), digest
     except msgspec.ValidationError as error:
         raise ValueError(f"{folder / FILE} is malformed: {error}.") from None
 
 
 def write(folder: Path, state: State, replaces: str | None) -> str:
     """Write the state in one step, over none or the one with the hash `replaces`. Return its hash."""
-    fields = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(state)}
+    fields = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(state, enc_hook=Flags.stored)}
     digest = json_hash(fields)
     with files.work_folder(folder, FILE):
         if (folder / FILE).exists() and read(folder)[1] != replaces:

@@ -1,7 +1,8 @@
 """The means that a monitor tests. Half of its δ goes to the statements, and half to shifts."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
@@ -90,25 +91,17 @@ def of_statements(record: Record, delta: float) -> tuple[list[Watch], dict[State
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Lenient(Risk):
-    """A risk whose doubts count for the claim, as they count against its opposite.
+class _Tallied(Risk):
+    """Lets `tallies` share out a tally of our own among the subgroups and classes."""
 
-    The certificate's own tally follows, so that a model that only ties is not shown as flawless.
-    """
-
-    risk: Risk
+    own: Callable[[], Tally]
 
     def tally(self, outcomes: Outcomes, side: Side) -> Tally:
-        lacks_scores = outcomes.predictions.scores is None and self.needs & {"scores", "list"}
-        if lacks_scores or not isinstance(self.risk, Share | Mean):
-            return ()
-        lenient = self.risk.tally(outcomes, other_side(side))
-        strict = self.risk.tally(outcomes, side)
-        return (*lenient, *(strict[::-1] if isinstance(self.risk, Share) else strict))
+        return self.own()
 
 
 def statement_values(
-    record: Record, watches: list[Watch], outcomes: Outcomes
+    record: Record, watches: list[Watch], outcomes: Outcomes, is_new_class: np.ndarray
 ) -> Iterator[tuple[int, Values]]:
     """The values for each watch that the outcomes bear on, with its place in `watches`.
 
@@ -116,30 +109,44 @@ def statement_values(
     may, and otherwise not at all. So its factor is the least that the shipped answer could give it.
     The rows of a subgroup or class are independent draws from it, given which rows those are.
     """
+    scores, is_nan = outcomes.predictions.scores, np.zeros(len(outcomes), bool)
+    if scores is not None and outcomes.predictions.given is None:
+        is_nan = np.isnan(scores.values).reshape(len(outcomes), -1).any(axis=1)
+    # A new class is one more, which the model never answers. A score of NaN is no answer: as a
+    # doubt, it would count as right whatever the label.
+    labels = np.where(is_new_class, outcomes.classes, outcomes.labels)
+    judged = dataclasses.replace(outcomes, labels=labels)
+    vars(judged)["possible"] = [np.where(is_nan, ABSTAINS, each) for each in outcomes.possible]
+
+    def tally(name: str, risk: Risk) -> Tally:
+        """Two arrays with the doubts for the claim, and two with them against it, to be shown."""
+        reads_scores = bool(risk.needs & {"scores", "list"})
+        if not isinstance(risk, Share | Mean) or (reads_scores and scores is None):
+            return ()
+        # These look a label up among the scores or the costs, so they get the stand-ins.
+        source = outcomes if reads_scores or name == "cost" else judged
+        lenient, strict = (risk.tally(source, side) for side in (other_side(risk.side), risk.side))
+        if isinstance(risk, Share):
+            miss = (is_new_class | is_nan) & reads_scores
+            return lenient[0] & ~miss, lenient[1] | miss, strict[1] & ~miss, strict[0] | miss
+        if name == "cost":  # A new class has no price, so it gets the least that it could have.
+            lenient = np.where(is_new_class, risk.lowest, lenient[0]), lenient[1]
+            strict = np.where(is_new_class, risk.highest, strict[0]), strict[1]
+        return *lenient, *strict
+
     plan = msgspec.structs.replace(record.plan, sides="one")
     risks = {
-        name: _Lenient(risk=risk, side=risk.side, phrase="", needs=risk.needs)
+        name: _Tallied(
+            own=functools.partial(tally, name, risk), side=risk.side, phrase="", needs=risk.needs
+        )
         for name, risk in plan.risks().items()
     }
     places = {(each.rate, each.subgroup): place for place, each in enumerate(watches)}
-    for question, _, tally, _ in tallies(plan, _unanswered_if_nan(outcomes), risks):
+    for question, _, found, _ in tallies(plan, judged, risks):
         place = places.get((question.rate, question.subgroup))
-        if place is not None and tally:
-            tested, shown = (_values(watches[place].risk, each) for each in (tally[:2], tally[2:]))
+        if place is not None and found:
+            tested, shown = (_values(watches[place].risk, each) for each in (found[:2], found[2:]))
             yield place, dataclasses.replace(tested, shown=shown)
-
-
-def _unanswered_if_nan(outcomes: Outcomes) -> Outcomes:
-    """A score of NaN is no answer. As a doubt, it would count as right whatever the label."""
-    scores = outcomes.predictions.scores
-    if scores is None or outcomes.predictions.given is not None:
-        return outcomes
-    is_nan = np.isnan(scores.values).reshape(len(outcomes), -1).any(axis=1)
-    if not is_nan.any():
-        return outcomes
-    found = dataclasses.replace(outcomes)
-    vars(found)["possible"] = [np.where(is_nan, ABSTAINS, each) for each in outcomes.possible]
-    return found
 
 
 def _values(risk: Share | Mean, tally: Tally) -> Values:

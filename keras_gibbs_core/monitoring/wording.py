@@ -34,8 +34,12 @@ def subject(rate: str, subgroup: str | None) -> str:
 def batch_line(entry: Entry) -> str:
     name = f" ({entry.name})" if entry.name else ""
     kind = "with" if entry.has_labels else "without"
-    left_out = f", of which {entry.counted:,} stand for new groups" * (entry.counted < entry.rows)
-    return f"Batch {entry.number}{name}: {entry.rows:,} row(s) {kind} labels{left_out}."
+    text = f"Batch {entry.number}{name}: {entry.rows:,} row(s) {kind} labels"
+    if entry.counted < entry.rows:
+        text += f", of which {entry.counted:,} stand for new groups"
+    if entry.new_class:
+        text += f". {entry.new_class:,} have a class that the model does not know, and are errors"
+    return f"{text}."
 
 
 def sections(
@@ -71,11 +75,8 @@ def premise(state: State) -> str:
         f"that the {unit} are independent, that none is passed twice, and that neither the batches "
         "nor the rows to label are chosen by their outcomes."
     )
-    if state.record.rows.groups:
-        text += (
-            " Each group must also come whole in one batch, and be labelled wholly or not at all: "
-            "its first rows may be harder than its others."
-        )
+    if state.record.rows.groups and state.batches:
+        text += " The user has confirmed that each group came whole in one batch."
     if state.assumed:
         premises = " and ".join(PREMISES[name] for name in state.assumed)
         text += f" That {premises} was assumed without a check."

@@ -95,11 +95,17 @@ def test_recorded_predictions_are_read_as_the_certificates_were(tmp_path):
     cli("certify-predictions", scored(0, rows=180), "--out", tmp_path / "cert", *reading)
 
     def add(path, *options, status=0):
-        arguments = (tmp_path / "cert", path, "--state", tmp_path / "state")
+        arguments = (tmp_path / "cert", path, "--state", tmp_path / "state", "--whole-groups")
         return cli("monitor", *arguments, *options, status=status)
 
     assert "--reference" in add(scored(1), "--unlabelled", status=2).stderr
     add(scored(1, rows=2000), "--reference")
+    unconfirmed = cli(
+        "monitor", tmp_path / "cert", scored(2), "--state", tmp_path / "state", status=2
+    )
+    assert "--whole-groups" in unconfirmed.stderr
+    partly = pd.read_csv(scored(2)).assign(left=lambda t: t["left"].mask(t.index % 3 == 0))
+    assert "although their group" in add(saved(partly, tmp_path / "partly.csv"), status=2).stderr
     assert "of which 300 stand for new groups" in add(scored(2)).stdout
     add(scored(3, distance=0.5), "--unlabelled", status=5)
     add(scored(3, distance=0.5), status=4)

@@ -19,9 +19,10 @@ from keras_gibbs_core.certificates.issuing import certify_model
 from keras_gibbs_core.claims.baseline import baseline_of
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.files import locks
+from keras_gibbs_core.monitoring import memory, watches
 from keras_gibbs_core.monitoring import monitor as monitor_module
-from keras_gibbs_core.monitoring import watches
 from keras_gibbs_core.predictors.predictions import Predictions
 from keras_gibbs_core.predictors.scores import Scores
 
@@ -172,9 +173,9 @@ def test_the_last_digits_of_a_sure_model_are_no_shift(rng, before, after):
 def test_batches_of_one_shape_do_not_all_give_the_same_row_of_a_group(rng):
     monitor = Monitor(of_answers(rng, groups=np.arange(1000) // 2))
     for group in range(12):
-        monitor.update([0, 1], [0, 0], groups=[group, group])
+        monitor.update([0, 1], [0, 0], groups=[group, group], whole_groups=True)
     assert set(monitor.history["observed"]) == {0, 1}
-    assert "must also come whole in one batch" in text(monitor)
+    assert "confirmed that each group came whole" in text(monitor)
 
 
 def test_a_file_that_is_written_anew_is_a_new_batch_however_plain(rng, tmp_path):
@@ -302,15 +303,75 @@ def test_the_order_within_a_batch_decides_nothing(rng):
     assert len(found) == 1
 
 
-def test_plain_batches_may_repeat_by_chance_unless_they_have_one_name(rng):
+def test_plain_batches_may_repeat_by_chance_and_others_may_not(rng):
     monitor = Monitor(of_answers(rng))
     for name in (None, None, "Monday", "Tuesday"):
         monitor.update([0, 1, 1], [0, 1, 1], name=name)
-    with pytest.raises(PremiseError, match="repeats batch 3"):
-        monitor.update([0, 1, 1], [0, 1, 1], name="Monday")
     monitor.update(*(batch := answered(rng)))
     with pytest.raises(PremiseError, match="repeats batch 5"):
         monitor.update(*batch)
+
+
+@pytest.mark.parametrize("answers", [[0, 1, 1], [1, 0, 0]])
+def test_a_name_that_was_used_is_refused_whatever_the_outcomes(rng, answers):
+    monitor = Monitor(of_answers(rng))
+    monitor.update([0, 1, 1], [0, 1, 1], name="daily")
+    with pytest.raises(PremiseError, match="has the name of batch 1"):
+        monitor.update(answers, [0, 1, 1], name="daily")
+    monitor.update(answers, name="daily")
+    assert monitor.state.batches == 2
+
+
+def test_a_new_class_is_an_error_and_no_row_of_a_known_class(rng):
+    rates = ["top_2_error", "recall", "precision", "false_positive_rate", "list_size"]
+    options = {"positive": 0, "per_class": True, "costs": 1 - np.eye(3)}
+    monitor = Monitor(of_logits(rng, rates=rates, require={"coverage": 0.95}, **options))
+    logits, labels = scored(rng)
+    labels[rng.permutation(1000)[:300]] = 7
+    assert monitor.update(logits, labels) == "broken"
+    answers = logits.argmax(axis=1)
+    found = monitor.history.fillna({"subgroup": ""}).set_index(["rate", "subgroup"])["observed"]
+    expected = {
+        ("error", ""): np.mean(answers != labels),
+        ("top_2_error", ""): np.mean((logits.argmin(axis=1) == labels) | (labels == 7)),
+        ("recall", ""): np.mean(answers[labels == 0] == 0),
+        ("precision", ""): np.mean(labels[answers == 0] == 0),
+        ("false_positive_rate", ""): np.mean(answers[labels != 0] == 0),
+        **{("class_error", str(c)): np.mean(answers[labels == c] != c) for c in range(3)},
+    }
+    assert found[list(expected)].to_dict() == pytest.approx(expected)
+    assert 0.6 < found["coverage", ""] <= 0.7
+    assert not {"cost", "class_error", "recall", "list_size"} & set(dict(alarms(monitor)))
+    assert "300 have a class that the model does not know" in text(monitor)
+
+
+def test_a_new_class_in_a_file_counts_against_one_score(rng, tmp_path):
+    names = np.array(["no", "yes", "maybe"])
+    scores, labels = one_score(rng)
+    core.certify_predictions(names[labels], scores, positive="yes").save(tmp_path / "cert")
+    scores, labels = one_score(rng)
+    table = pd.DataFrame({"p": scores, "y": names[np.where(rng.random(1000) < 0.3, 2, labels)]})
+    table.to_csv(tmp_path / "new.csv", index=False)
+    paths = [str(tmp_path / "cert"), str(tmp_path / "new.csv"), "--state", str(tmp_path / "state")]
+    assert (
+        CliRunner().invoke(main, ["monitor", *paths, "--score", "p", "--label", "y"]).exit_code == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda y: y + 1, "was renamed"),
+        (lambda y: np.where(y == 2, 9, y), "was renamed"),
+        (lambda y: y + 10, "the same terms"),
+        (lambda y: np.append(-100, y[1:]), "may stand for no label"),
+        (lambda y: ["pending", *y[1:]], "may stand for no label"),
+    ],
+)
+def test_other_terms_and_marks_for_no_label_are_no_new_class(rng, change, message):
+    logits, labels = scored(rng, 200)
+    with pytest.raises(LabelError, match=message):
+        Monitor(of_logits(rng)).update(logits, change(labels))
 
 
 def test_rows_must_get_their_labels_at_random(rng):
@@ -340,19 +401,94 @@ def test_copies_within_a_batch_are_refused(rng):
         Monitor(of_logits(rng)).update(np.tile(logits, (5, 1)), np.tile(labels, 5))
 
 
-def test_a_group_counts_once_however_large_it_is_and_however_often_it_returns(rng, tmp_path):
-    monitor = Monitor(of_answers(rng, groups=np.arange(1000) // 2))
-    for week in range(3):
-        groups = np.append(np.arange(300) + 1000 * week, np.full(700, -1))
-        answers, labels = answered(rng, error=np.where(groups < 0, 1, 0.05))
-        assert monitor.update(answers, labels, groups=groups) == "no sign"
-        monitor.save(tmp_path)
-        monitor = Monitor.load(tmp_path)
-    assert monitor.history["trials"].tolist() == [301, 300, 300]
+def of_pairs(rng):
+    return Monitor(of_answers(rng, groups=np.arange(1000) // 2))
+
+
+def test_a_group_counts_once_however_large_it_is(rng):
+    monitor, groups = of_pairs(rng), np.append(np.arange(300), np.full(700, -1))
+    answers, labels = answered(rng, error=np.where(groups < 0, 1, 0.05))
+    assert monitor.update(answers, labels, groups=groups, whole_groups=True) == "no sign"
+    assert monitor.history["trials"].tolist() == [301]
     with pytest.raises(ValueError, match="is about groups"):
         monitor.update(*answered(rng))
     with pytest.raises(ValueError, match="is about single rows"):
         Monitor(of_answers(rng)).update(*answered(rng), groups=groups)
+
+
+def test_hard_first_visits_are_not_held_to_the_bound_on_all_visits(rng):
+    groups, visits = np.divmod(np.arange(4000), 4)
+    errors = np.where(visits == 0, 0.2, 0)
+    monitor = Monitor(core.certify_predictions(*answered(rng, 4000, errors)[::-1], groups=groups))
+    answers, labels = answered(rng, 4000, errors)
+    with pytest.raises(PremiseError, match="whole_groups=True"):
+        monitor.update(answers[::4], labels[::4], groups=groups[::4])
+    assert monitor.update(answers, labels, groups=groups, whole_groups=True) == "no sign"
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_groups_that_come_back_are_refused_in_batches_of_any_size(rng, rows, tmp_path):
+    monitor = of_pairs(rng)
+    monitor.update(*answered(rng), groups=np.arange(1000), whole_groups=True)
+    monitor.save(tmp_path)
+    monitor = Monitor.load(tmp_path)
+
+    def add_returning_groups():
+        for groups in np.arange(3 * rows).reshape(3, -1):
+            monitor.update(*answered(rng, rows), groups=groups, whole_groups=True)
+
+    with pytest.raises(PremiseError, match="counted before"):
+        add_returning_groups()
+    assert monitor.state.labelled.counted == 1000
+
+
+def test_labels_are_for_whole_groups(rng):
+    monitor, groups = of_pairs(rng), np.arange(1000) // 2
+    answers, labels = answered(rng)
+    is_drawn = rng.random(1000) < 0.5
+    options = {"groups": groups, "whole_groups": True}
+    with pytest.raises(PremiseError, match="although their group has one"):
+        monitor.update(answers, np.where(is_drawn, labels, np.nan), **options)
+    monitor.update(answers, np.where(is_drawn[groups], labels, np.nan), **options)
+    assert monitor.history["trials"].tolist() == [is_drawn[:500].sum()]
+
+
+def test_customers_who_come_back_are_refused_under_a_certificate_about_rows(rng):
+    def rows(first):
+        x, labels = scored(rng, 200)
+        ids = pd.Series(rng.permutation(200) + first, dtype="Int64").mask(np.arange(200) < 50)
+        return pd.DataFrame(x, columns=list("abc")).assign(customer_id=ids), labels
+
+    def model(x):
+        return x[list("abc")].to_numpy().argmax(axis=1)
+
+    monitor = Monitor(certify_model(Framework(), model, *rows(0), Request.checked()))
+    monitor.update(*rows(1000))
+    monitor.update(*rows(2000))
+    with pytest.raises(PremiseError, match="counted before"):
+        monitor.update(*rows(1000))
+    monitor.update(*rows(1000), assume=["independent"])
+    assert monitor.history["trials"].tolist() == [200] * 3
+
+
+def test_new_groups_are_never_refused_and_mostly_count_however_many_there_were(rng, monkeypatch):
+    monkeypatch.setattr(memory, "_BITS", 1 << 14)
+    met, counted = memory.Memory(), 0
+    for number, ids in enumerate(np.arange(200_000, dtype=np.uint64).reshape(-1, 200), 1):
+        counted += met.check(None, set(), ids).sum()
+        met.add(number, None, set(), ids)
+    assert 0.8 < counted / 200_000 < 0.95
+
+
+def test_a_batch_that_fails_late_leaves_no_trace(rng):
+    logits, labels = scored(rng, 2000)
+    options = {"require": {"coverage": 0.95}}
+    monitor = Monitor(core.certify_predictions(labels, special.softmax(logits, 1), **options))
+    logits, labels = scored(rng)
+    with pytest.raises(ValueError, match="needs probabilities"):
+        monitor.update(logits, labels, name="week 1")
+    monitor.update({"logits": logits}, labels, name="week 1")
+    assert monitor.state.batches == 1
 
 
 def test_a_saved_monitor_goes_on_as_the_one_in_memory_does(rng, tmp_path):
@@ -470,10 +606,11 @@ def test_the_stored_monitor_opens_and_goes_on(rng):
     with np.load(STORED / "last_batch.npz") as last:
         logits, groups = last["logits"], last["groups"]
     with pytest.raises(PremiseError, match="repeats batch 3"):
-        monitor.update(logits, groups=groups)
-    monitor.update(scored(rng, len(groups))[0], groups=groups)
-    assert monitor.state.history[-1].counted == 0
-    assert monitor.update(*scored(rng, distance=1), groups=-np.arange(1000)) == "broken"
+        monitor.update(logits, groups=groups, whole_groups=True)
+    with pytest.raises(PremiseError, match="300 of this batch's 300"):
+        monitor.update(scored(rng, len(groups))[0], groups=groups, whole_groups=True)
+    new = {"groups": -np.arange(1000), "whole_groups": True}
+    assert monitor.update(*scored(rng, distance=1), **new) == "broken"
 
 
 def test_zeros_and_ones_are_not_taken_for_scores_of_the_class_0(rng):

@@ -1,0 +1,149 @@
+"""From a batch to the outcomes of the rows that count, by a certificate's own steps and checks."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_gibbs_core.certificates import counting
+from keras_gibbs_core.certificates.certificate import Certificate, as_certified
+from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.claims import baseline as baselines
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.monitoring import grouping, labels, memory
+from keras_gibbs_core.monitoring.batches import Batch, placeholders
+from keras_gibbs_core.predictors.observing import as_read
+from keras_gibbs_core.predictors.outputs import TIE
+from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.groups import one_row_each
+from keras_gibbs_core.samples.sample import Sample
+
+
+@dataclasses.dataclass(frozen=True)
+class Checked:
+    """What the model said of a batch that has passed the checks.
+
+    Attributes:
+        is_new_class: flags the rows whose label is none of the classes. Theirs in `outcomes` is a
+            stand-in.
+        rows: those that may count: one of each group that the model has not met.
+        ids: hashes of the groups of `rows`, if those are known.
+        marks: digests by which a repeat of the batch is known.
+        may_be_answers: whether what was read as scores holds only 0 and 1.
+    """
+
+    outcomes: Outcomes
+    is_new_class: np.ndarray
+    rows: np.ndarray
+    ids: np.ndarray | None
+    marks: set[str]
+    log_partition: np.ndarray | None
+    may_be_answers: bool
+
+    def score_ends(self, score: baselines.Score, rows: np.ndarray) -> baselines.Ends | None:
+        """None if the batch lacks that score."""
+        if score == "log-partition" and self.log_partition is not None:
+            return baselines.logged_ends(self.log_partition[rows])
+        if self.may_be_answers:
+            # They lie in no tail. To leave them out would keep only the batches with an unsure row.
+            return np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
+        predictions = self.outcomes.take(rows).predictions
+        # A log may keep other digits than the reference did, and near 1 the last ones decide.
+        predictions = dataclasses.replace(predictions, tolerance=max(TIE, predictions.tolerance))
+        is_there = baselines.has_score(predictions, score)
+        return baselines.score_ends(predictions, score) if is_there else None
+
+
+def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number: int) -> Checked:
+    """Run the model, and raise PremiseError if the batch could raise a false alarm.
+
+    Its `number` seeds the draw of each group's row. With one seed, batches of one shape would all
+    give the same places, and their order would decide.
+    """
+    record, sample = certificate.record, batch.sample
+    if sample.by is not None and not record.plan.by:
+        raise ValueError("The certificate has no subgroups, so leave `by` out.")
+    model = _model(certificate, batch)
+    if batch.has_labels:
+        sample = certificate.conventions.as_read(record, sample)
+        known, is_new_class = labels.with_stand_ins(model, sample)
+    else:
+        known = placeholders(len(sample), model.classes.values[0] if model.classes else 0)
+        is_new_class = np.zeros(len(sample), bool)
+    examined = counting.examine(model, dataclasses.replace(sample, labels=known))
+    sample = grouping.as_certified(record, examined.sample, batch.has_whole_groups)
+    examined = dataclasses.replace(examined, sample=sample)
+    outcomes = examined.outcomes(record.plan, batch.losses)
+    hashes, whole = _hashes(sample, batch.log_partition), None
+    marks = memory.marks(hashes)
+    if batch.whole is not None:
+        whole = as_read(batch.whole.sample, model.columns, model.predictor.encoding)
+        marks |= memory.marks(_hashes(whole, batch.whole.log_partition))
+    if batch.has_labels:
+        positions = np.where(is_new_class, outcomes.classes, outcomes.labels)
+        labels.refuse_renamed(positions, outcomes, examined.classes)
+        if "labelled_at_random" not in assumed:
+            labels.refuse_one_class(record, positions)
+            grouping.refuse_partly_labelled(record, sample, whole)
+        hashes = hashing.mix(hashes + positions.astype(np.uint64))
+        marks |= memory.marks(hashes)
+    else:
+        outcomes = dataclasses.replace(outcomes, labels=outcomes.predictions.answers)
+    is_unseen = counting.unseen_rows(examined, assumed)
+    counting.check_labelling(examined, assumed)
+    counting.check_independence(sample, assumed, outcomes)
+    rows = np.arange(len(sample))
+    if sample.groups is not None:
+        rows = one_row_each(sample.groups.codes, seed=number)
+        rows = rows if is_unseen is None else rows[is_unseen[rows]]
+    ids = None if "independent" in assumed else grouping.ids_of(sample, number)
+    return Checked(
+        outcomes,
+        is_new_class,
+        rows,
+        None if ids is None else ids[rows],
+        marks | memory.stretch_marks(hashes),
+        batch.log_partition,
+        _may_be_answers(record, batch, outcomes),
+    )
+
+
+def _model(certificate: Certificate, batch: Batch) -> Shipped:
+    record = certificate.record
+    if not batch.sample.is_recorded:
+        return certificate.unchanged_model()
+    model = as_certified(Recorded(batch.sample.x, batch.kind), record)
+    if record.model.is_recorded and batch.from_logits is None:
+        return model
+    # A log may hold probabilities although the model gives logits, so only the user can say.
+    model = dataclasses.replace(model, from_logits=batch.from_logits)
+    is_unclear = not record.model.is_recorded and record.plan.positive_position == 0
+    if is_unclear and model.outputs(None, len(batch.sample)).has_one_score:
+        raise ValueError(
+            f"One score a row could be that of the positive class {record.plan.positive!r}, or the "
+            "model's own, which is the other's. Pass a score for each class."
+        )
+    return model
+
+
+def _may_be_answers(record: Record, batch: Batch, outcomes: Outcomes) -> bool:
+    scores = outcomes.predictions.scores
+    is_unnamed = batch.sample.is_recorded and batch.kind is None
+    if not (is_unnamed and scores and ((scores.values == 0) | (scores.values == 1)).all()):
+        return False
+    if record.plan.positive_position == 0 and scores.values.ndim == 1:
+        raise ValueError(
+            "The predictions are all 0 or 1, which could be answers or probabilities of the positive "
+            f"class {record.plan.positive!r}. Pass the scores as {{'probabilities': ...}}."
+        )
+    return True
+
+
+def _hashes(sample: Sample, log_partition: np.ndarray | None) -> np.ndarray:
+    """Of each row's features or predictions."""
+    if sample.hashes is not None:
+        return sample.hashes
+    logged = [] if log_partition is None else [hashing.Block(log_partition[:, None])]
+    return hashing.row_hashes([*sample.blocks, *logged], len(sample))
