@@ -22,6 +22,7 @@ DELTA, COUNTED, QUIET, BATCH = 0.05, 2000, 5000, 20
 # The error before and after, the quiet rows, and the most rows that are tried after the change.
 RACES = [(0.05, 0.12, 0, 3000), (0.05, 0.12, QUIET, 12_000), (0.13, 0.20, QUIET, 20_000)]
 RUNS, SEEDS, SHIFTED = 9, 3, 3000
+HISTORY, LARGE = 1000, 1_000_000
 
 
 def rows_until_alarm(monitor, batch_of, quiet: int, rows: int) -> float:
@@ -143,26 +144,30 @@ def timing_rows():
         labels = rng.integers(2, size=rows)
         return special.expit(rng.normal(size=rows) + 3 * (labels - 0.5)), labels
 
-    def cost(monitor, rows, parts):
-        seconds = []
-        for _ in range(3):
-            batch, start = scored(rows)[:parts], time.perf_counter()
-            monitor.update(*batch)
-            seconds.append(time.perf_counter() - start)
-        batch = scored(rows)[:parts]
+    def seconds(monitor, batch):
+        start = time.perf_counter()
+        monitor.update(*batch)
+        return time.perf_counter() - start
+
+    def cells(monitor, batch, times):
         tracemalloc.start()
         monitor.update(*batch)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return f"{1000 * statistics.median(seconds):,.0f} ms", f"{peak / 1e6:,.1f} MB"
+        return f"{1000 * statistics.median(times):,.1f} ms", f"{peak / 1e6:,.1f} MB"
 
-    monitor = kg.Monitor(kg.certify_predictions(*scored(COUNTED)[::-1]))
-    yield "1,000 rows, at first", *cost(monitor, 1000, 2)
-    for _ in range(1000):
-        monitor.update(*scored(100))
-    yield "1,000 rows, after 1,000 batches", *cost(monitor, 1000, 2)
-    yield "1,000,000 rows with labels", *cost(monitor, 10**6, 2)
-    yield "1,000,000 rows without labels", *cost(monitor, 10**6, 1)
+    certificate = kg.certify_predictions(*scored(COUNTED)[::-1])
+    new, old = (functools.partial(kg.Monitor, certificate), kg.Monitor(certificate))
+    for _ in range(HISTORY):
+        old.update(*scored(100))
+    # The two take turns on the same batches, since a machine's speed drifts.
+    batches = [scored(1000) for _ in range(51)]
+    first, later = zip(*((seconds(new(), b), seconds(old, b)) for b in batches), strict=True)
+    yield "1,000 rows, at first", *cells(new(), scored(1000), first)
+    yield f"1,000 rows, after {HISTORY:,} batches", *cells(old, scored(1000), later)
+    for parts, kind in ((2, "with"), (1, "without")):
+        times = [seconds(old, scored(LARGE)[:parts]) for _ in range(5)]
+        yield f"{LARGE:,} rows {kind} labels", *cells(old, scored(LARGE)[:parts], times)
 
 
 if __name__ == "__main__":
