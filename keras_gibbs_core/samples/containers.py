@@ -38,9 +38,8 @@ def is_frame(value: Any) -> bool:
 
 def _foreign(value: Any, kind: type) -> Any:
     """A frame or series of polars, pyarrow and the like, or None."""
-    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple) or np.isscalar(
-        value
-    ):
+    is_usual = isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple | None)
+    if is_usual or np.isscalar(value):
         return None
     found = nw.from_native(value, allow_series=True, pass_through=True)
     return found if isinstance(found, kind) else None

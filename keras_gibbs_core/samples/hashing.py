@@ -9,7 +9,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,24 @@ from keras_gibbs_core.records import Size, Strict, array_hash
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.tables.meaning import USUAL_MISSING, word
 
-_CELLS_AT_ONCE = 1 << 16
+_CELLS_AT_ONCE = 1 << 15
+_FEW_CODES = 16
 _NUMBER = re.compile(r"-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
 _TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    """Some of a sample's columns, of shape (rows, ...): numbers, or for text a hash of each cell."""
+    """Some of a sample's columns, of shape (rows, ...): numbers, or for text a hash of each cell.
+
+    Attributes:
+        is_column: a frame's numbers are hashed as float64 with one zero and one NaN.
+    """
 
     values: np.ndarray
     name: str | None = None
     is_text: bool = False
+    is_column: bool = False
 
     @property
     def width(self) -> int:
@@ -38,6 +44,14 @@ class Block:
 
     def take(self, rows: np.ndarray | slice) -> "Block":
         return dataclasses.replace(self, values=self.values[rows])
+
+    def bits(self, rows: np.ndarray | slice) -> np.ndarray:
+        """What is hashed of these rows' cells, of shape (rows, width)."""
+        cells = self.values[rows]
+        if self.is_column:
+            cells = np.add(cells, 0, dtype=np.float64)
+            cells[np.isnan(cells)] = np.nan
+        return (cells if self.is_text else _bits(cells)).reshape(len(cells), self.width)
 
 
 class Fingerprint(Strict, frozen=True):
@@ -79,6 +93,8 @@ def _as_array(rows: Any) -> np.ndarray:
     """Text is kept as objects, since NumPy would pad every row to the longest."""
     if not hasattr(rows, "__getitem__"):
         raise ValueError(f"The rows of a {type(rows).__name__} cannot be read. Pass an array.")
+    if isinstance(rows, list | tuple) and set(map(type, rows)) <= {bool, int, float}:
+        return np.asarray(rows)
     cells = [containers.as_plain(row) for row in rows]
     if not isinstance(cells[0], str | bytes) and len({np.shape(cell) for cell in cells}) == 1:
         return np.asarray(cells)
@@ -87,9 +103,10 @@ def _as_array(rows: Any) -> np.ndarray:
 
 def column_block(column: pd.Series, name: str | None) -> Block:
     if column.dtype.kind in "biuf":
-        numbers = column.to_numpy(np.float64, na_value=np.nan) + 0  # one zero
-        return Block(np.where(np.isnan(numbers), np.nan, numbers)[:, None], name)  # and one NaN
-    if column.dtype == object:
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype != np.float16
+        numbers = column.to_numpy() if is_plain else column.to_numpy(np.float64, na_value=np.nan)
+        return Block(numbers[:, None], name, is_column=True)
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = column.map(_hashable, na_action="ignore")
     codes, cells = pd.factorize(column)
     words = [*map(word, cells), ""]
@@ -152,24 +169,60 @@ def _bits(numbers: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(numbers, np.float32).view(np.uint32).astype(np.uint64)
 
 
-def row_hashes(blocks: Sequence[Block], rows: int) -> np.ndarray:
-    """A 64-bit hash of each row's float32 values and words. Saved models rely on it."""
+def row_hashes(blocks: Sequence[Block], rows: int | np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row's float32 values and words. Saved models rely on it.
+
+    `rows` is how many there are, or the positions of some.
+    """
     keys = _keys(sum(block.width for block in blocks))
-    sums = np.zeros(rows, np.uint64)
+    sums = np.zeros(len(rows) if isinstance(rows, np.ndarray) else rows, np.uint64)
     for block in blocks:
         own, keys = keys[: block.width], keys[block.width :]
-        step = max(1, _CELLS_AT_ONCE // max(1, block.width))
-        for start in range(0, rows, step):
-            cells = block.values[start : start + step]
-            cells = cells if block.is_text else _bits(cells)
-            sums[start : start + step] += cells.reshape(len(cells), block.width) @ own
-    return mix(sums)
+        for part in _parts(len(sums), block.width):
+            bits = block.bits(rows[part] if isinstance(rows, np.ndarray) else part)
+            sums[part] += np.einsum("ij,j->i", bits, own)
+    for part in _parts(len(sums), 1):
+        sums[part] = mix(sums[part])
+    return sums
+
+
+def _parts(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, _CELLS_AT_ONCE // max(1, width))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def some_rows(blocks: Sequence[Block], rows: int, wanted: int) -> np.ndarray:
+    """The positions of about `wanted` rows, each with all its copies. It reads one column."""
+    if rows <= wanted:
+        return np.arange(rows)
+    block = blocks[0]
+    first = block.values[(slice(None), *[0] * (block.values.ndim - 1))]
+    limit = np.uint32(2**32 * wanted // rows)
+    found = []
+    for part in _parts(rows, 1):
+        with np.errstate(over="ignore"):
+            lots = first[part].astype(np.float32).view(np.uint32)
+        lots *= np.uint32(0x9E3779B1)
+        found.append(part.start + np.flatnonzero(lots < limit))
+    return np.concatenate(found)
+
+
+def counts_of(codes: np.ndarray, least: int = 0) -> np.ndarray:
+    """`np.bincount`, which copies all codes as int64 and is slow where they are few."""
+    size = max(least, int(codes.max(initial=-1)) + 1)
+    if size <= _FEW_CODES:
+        return np.array([np.count_nonzero(codes == code) for code in range(size)], np.int64)
+    counts = np.zeros(size, np.int64)
+    step = max(_CELLS_AT_ONCE, size)
+    for start in range(0, len(codes), step):
+        counts += np.bincount(codes[start : start + step], minlength=size)
+    return counts
 
 
 def fingerprint(hashes: np.ndarray | None, labels: np.ndarray, is_ordered: bool) -> Fingerprint:
     """Hash the rows and their classes' positions. Recorded predictions have only the positions."""
     if hashes is None:
-        ordered, unordered = labels.astype(np.int32), np.bincount(labels).astype(np.int64)
+        ordered, unordered = labels.astype(np.int32), counts_of(labels)
     else:
         ordered = mix(hashes + labels.astype(np.uint64))
         unordered = np.sort(ordered)

@@ -103,6 +103,13 @@ class Sample:
     def blocks(self) -> list[hashing.Block]:
         return [] if self.x is None else hashing.blocks_of(self.x, len(self))
 
+    def first_blocks(self, rows: int) -> list[hashing.Block]:
+        """The cells of the first rows. Recorded predictions need never be read any further."""
+        if rows >= len(self) or self.x is None or not self.is_recorded:
+            return [block.take(slice(rows)) for block in self.blocks]
+        x = self.x.iloc if isinstance(self.x, pd.DataFrame | pd.Series) else self.x
+        return hashing.blocks_of(x[:rows], rows)
+
     @functools.cached_property
     def hashes(self) -> np.ndarray | None:
         """Each row's hash, or None if the rows themselves are not known."""

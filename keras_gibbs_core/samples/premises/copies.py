@@ -1,8 +1,9 @@
 """Copies of rows beyond chance, as after oversampling or after joining a file with itself.
 
 Coarse columns repeat rows by chance. But then different rows often agree on most of the columns
-too, or the rows repeat as often once each column is shuffled on its own. And chance
-never gives many rows the same number of copies, and few rows one more or one fewer.
+too, or the rows that repeat have slight variants, or they repeat as often once each column is
+shuffled on its own. And chance never gives many rows the same number of copies, and few rows one
+more or one fewer.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import special
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence
-from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, traits_of
+from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, shuffled, traits_of
 from keras_gibbs_core.samples.sample import Sample
 
 _LEAST_SHARE = 0.01
@@ -23,28 +24,40 @@ _FEW_VALUES = 100
 # A coarse column has at most this many values for each distinct row.
 _COARSE = 0.7
 _FALSE_ALARM = 1e-4
+_HEAD = 100
+_ALL = slice(None)
+# A variant of a row differs in a few columns, each of which has few values.
+_FEW_ANSWERS = 10
+_MOST_CHANGES = 4
+_COLUMNS_A_CHANGE = 10
+_MOST_TRIED = 64
+_VARIED = 0.8
 
 
 def find(sample: Sample) -> Dependence | None:
     """Copies that the sample's groups keep apart."""
-    hashes = _score_hashes(sample) if sample.is_recorded else sample.hashes
+    rows, hashes = _score_hashes(sample) if sample.is_recorded else (_ALL, sample.hashes)
     if hashes is None:
         return None
-    rows = np.arange(len(sample))
+    kept: np.ndarray | slice = _ALL
     if sample.groups is not None:  # copies within a group do no harm
-        pairs = pd.Series(hashing.mix(hashes) + sample.groups.codes.astype(np.uint64))
-        rows = rows[~pairs.duplicated().to_numpy()]
+        pairs = pd.Series(hashing.mix(hashes) + sample.groups.codes[rows].astype(np.uint64))
+        kept = ~pairs.duplicated().to_numpy()
+    distinct, sizes = np.unique(hashes[kept], return_counts=True)
     # One row may be common, as an empty form is.
-    codes = pd.factorize(hashes[rows])[0]
-    rows = rows[codes != np.bincount(codes).argmax()]
-    is_copy = pd.Series(hashes[rows]).duplicated().to_numpy()
-    count = int(is_copy.sum())
-    if count < max(_LEAST_COPIES, _LEAST_SHARE * len(rows)):
+    common, sizes = distinct[sizes.argmax()], np.delete(sizes, sizes.argmax())
+    count = int(sizes.sum()) - len(sizes)
+    if count < max(_LEAST_COPIES, _LEAST_SHARE * sizes.sum()):
         return None
-    # Different rows may get one score, so scores show copies only by how evenly they repeat.
-    is_even = _repeat_evenly(hashes[rows])
-    if not is_even and (sample.is_recorded or _by_chance(sample.blocks, rows, rows[~is_copy])):
-        return None
+    if not _repeat_evenly(sizes):
+        # Different rows may get one score, so scores show copies only by how evenly they repeat.
+        if sample.is_recorded:
+            return None
+        others = np.arange(len(sample))[kept][hashes[kept] != common]
+        if _by_chance(sample.blocks, others, pd.factorize(hashes[others])[0]):
+            return None
+    if len(hashes) < len(sample):
+        hashes = hashing.row_hashes(sample.blocks, len(sample))
     return Dependence(
         Groups(pd.factorize(hashes)[0].astype(np.int64), "copies of a row"),
         f"At least {count:,} of the {len(sample):,} rows are copies of another, which chance does "
@@ -54,27 +67,38 @@ def find(sample: Sample) -> Dependence | None:
     )
 
 
-def _score_hashes(sample: Sample) -> np.ndarray | None:
-    """None for recorded answers, which repeat evenly where the classes are balanced."""
-    heads = (block.values[:100] for block in sample.blocks if not block.is_text)
-    are_scores = any(head.dtype.kind == "f" and (head > np.floor(head)).any() for head in heads)
-    return hashing.row_hashes(sample.blocks, len(sample)) if are_scores else None
+def _score_hashes(sample: Sample) -> tuple[np.ndarray | slice, np.ndarray | None]:
+    """Some rows with all their copies, and their hashes.
+
+    There are none for recorded answers, which repeat evenly where the classes are balanced.
+    """
+    heads = (block.values for block in sample.first_blocks(_HEAD) if not block.is_text)
+    if not any(head.dtype.kind == "f" and (head > np.floor(head)).any() for head in heads):
+        return _ALL, None
+    rows = hashing.some_rows(sample.blocks, len(sample), MOST_ROWS)
+    hashes = hashing.row_hashes(sample.blocks, rows)
+    if len(pd.unique(hashes[: _HEAD * _FEW_VALUES])) < _FEW_VALUES:  # so few would show nothing
+        return _ALL, hashing.row_hashes(sample.blocks, len(sample))
+    return rows, hashes
 
 
-def _repeat_evenly(hashes: np.ndarray) -> bool:
+def _repeat_evenly(copies: np.ndarray) -> bool:
     """Whether some number of copies is too common beside its neighbours.
 
     Independent draws give each distinct row a Poisson count. If n[k] rows are expected to come k
     times, then k! n[k] is log-convex whatever their means: n[k]² k / (k + 1) ≤ n[k − 1] n[k + 1].
     """
-    sizes = np.append(np.bincount(np.unique(hashes, return_counts=True)[1]), 0)
+    sizes = np.append(np.bincount(copies), 0)
     times = 2 + np.flatnonzero(sizes[2:])
     least = special.gammaincinv(sizes[times], _FALSE_ALARM)
     below, above = (special.gammainccinv(sizes[times + at] + 1, _FALSE_ALARM) for at in (-1, 1))
     return bool((least**2 * times / (times + 1) > below * above).any())
 
 
-def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarray) -> bool:
+def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, codes: np.ndarray) -> bool:
+    """`codes` number the distinct `rows` in the order in which they first come."""
+    is_copy = pd.Series(codes).duplicated().to_numpy()
+    distinct = rows[~is_copy]
     share = 1 - len(distinct) / len(rows)
     columns = list(traits_of(blocks, distinct[:MOST_ROWS], is_feature=True))
     varying = _varying(columns)
@@ -87,11 +111,41 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, distinct: np.ndarr
         agreeing = min(agreeing, max(map(_repeated, quarters)))
     if len(distinct) < _LEAST_DISTINCT or agreeing > min(share / 2, 0.2):
         return True
+    tried = np.flatnonzero(is_copy[:MOST_ROWS])
+    tried = codes[tried[shuffled(len(tried))[:_MOST_TRIED]]]
+    if _have_variants(kept, tried, np.bincount(codes)[tried]):
+        return True
     generator = np.random.Generator(np.random.Philox(0))
     columns = list(traits_of(blocks, rows[:MOST_ROWS], is_feature=True))
     # A shuffled copy lands on a row of its own, unless the columns are coarse.
-    shuffled = [Trait("", generator.permutation(columns[at].ranks)) for at in varying]
-    return _repeated(shuffled) > share / 2
+    mixed = [Trait("", generator.permutation(columns[at].ranks)) for at in varying]
+    return _repeated(mixed) > share / 2
+
+
+def _have_variants(columns: list[Trait], rows: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether most of these rows, which come `sizes` times each, have slight variants too.
+
+    Where coarse columns go together, the usual rows repeat, and the more often they do, the more
+    variants they have. Copying makes none.
+    """
+    finest_first = sorted(columns, key=lambda each: -each.distinct)
+    variants = {row: _count_variants(finest_first, row) for row in set(rows.tolist())}
+    found = np.array([variants[row] for row in rows.tolist()])
+    return np.count_nonzero(found >= np.log(sizes)) > _VARIED * len(rows)
+
+
+def _count_variants(columns: list[Trait], row: int) -> int:
+    """How many rows differ from this one in just a few columns, each of which has few values."""
+    most = min(_MOST_CHANGES, len(columns) // _COLUMNS_A_CHANGE)
+    near = np.arange(len(columns[0].values))
+    changes = np.zeros(len(near), np.int8)
+    for column in columns:
+        weight = np.int8(1 if column.distinct <= _FEW_ANSWERS else most + 1)
+        changes += weight * (column.ranks[near] != column.ranks[row])
+        near, changes = near[changes <= most], changes[changes <= most]
+        if len(near) == 1:
+            break
+    return len(near) - 1
 
 
 def _varying(columns: list[Trait]) -> list[int]:

@@ -68,7 +68,10 @@ def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) 
 
 
 def check_unnamed(traits: Traits) -> None:
-    candidates = (each for each in traits.columns if _may_be_id(each, traits))
+    # Copies show in any column of scores, so a few of those stand for all.
+    is_read = {*traits.probes, *(each for each in traits.columns if not each.is_feature)}
+    columns = [each for each in traits.columns if each in is_read or not traits.is_recorded]
+    candidates = (each for each in columns if _may_be_id(each, traits))
     for trait in itertools.islice(candidates, _MOST_CANDIDATES):
         if _marks_relatives(trait, traits):
             raise refusal(

@@ -20,6 +20,7 @@ MOST_ROWS = 100_000
 _MOST_PAIRS = 20_000
 _MOST_UNNAMED_COLUMNS = 1024
 _MOST_PROBES = 32
+_MOST_SCORES = 8
 # Pairs count as alike only if chance explains it less than about once in 300,000 times.
 _LEAST_Z = 4.5
 _TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame|day|week|at)")
@@ -41,7 +42,13 @@ class Trait:
 
     @functools.cached_property
     def distinct(self) -> int:
-        return int(self.ranks.max()) + 1
+        if self.is_text:
+            return int(self.ranks.max()) + 1
+        # Sorting is far quicker than ranking, and most columns need no more than this.
+        ordered = np.sort(self.values)
+        present = ordered[~pd.isna(ordered)]
+        changes = int(np.count_nonzero(present[1:] != present[:-1]))
+        return changes + bool(len(present)) + (len(present) < len(ordered))
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """How far apart pairs of rows are, from 0 to 1."""
@@ -107,7 +114,7 @@ class Traits:
         sort_keys: Sequence[np.ndarray] = (),
     ) -> "Traits":
         rows = rows_to_check(sample)
-        columns = list(traits_of(sample.blocks, rows, is_feature=True))
+        columns = list(traits_of(sample.first_blocks(rows[-1] + 1), rows, is_feature=True))
         if sample.others is not None:
             others = hashing.blocks_of(sample.others.iloc[rows], len(rows))
             columns += traits_of(others, np.arange(len(rows)), is_feature=False)
@@ -142,7 +149,8 @@ class Traits:
     @functools.cached_property
     def probes(self) -> list[Trait]:
         """Some features that vary, evenly spaced."""
-        return _some([each for each in self.columns if each.is_feature])
+        most = _MOST_SCORES if self.is_recorded else _MOST_PROBES
+        return _some([each for each in self.columns if each.is_feature], most)
 
     @functools.cached_property
     def facts(self) -> list[Trait]:
@@ -154,10 +162,10 @@ class Traits:
         )
 
 
-def _some(columns: list[Trait]) -> list[Trait]:
-    tried = columns[:: math.ceil(len(columns) / (2 * _MOST_PROBES)) or 1]
+def _some(columns: list[Trait], most: int = _MOST_PROBES) -> list[Trait]:
+    tried = columns[:: math.ceil(len(columns) / (2 * most)) or 1]
     varying = [each for each in tried if each.distinct > 1]
-    return varying[:: math.ceil(len(varying) / _MOST_PROBES) or 1]
+    return varying[:: math.ceil(len(varying) / most) or 1]
 
 
 @dataclasses.dataclass(frozen=True)

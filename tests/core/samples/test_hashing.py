@@ -62,3 +62,19 @@ def test_the_fingerprint_tells_another_order_from_other_labels():
     assert turned.sha256 != first.sha256
     assert turned.unordered_sha256 == first.unordered_sha256
     assert hashing.fingerprint(hashes, 1 - labels, True).unordered_sha256 != first.unordered_sha256
+
+
+def test_a_frame_is_hashed_without_a_copy_and_with_one_zero_and_one_nan():
+    table = pd.DataFrame({"a": np.array([0.0, -0.0, np.nan, -np.nan], np.float32)})
+    (block,) = hashing.blocks_of(table, 4)
+    assert np.shares_memory(block.values, table["a"].to_numpy())
+    zero, nan = hashes_of(np.array([0.0, np.nan]), 2)
+    assert hashes_of(table) == [zero, zero, nan, nan]
+
+
+def test_some_rows_come_with_all_their_copies():
+    blocks = hashing.blocks_of(np.tile(np.random.default_rng(0).random((5000, 3)), (2, 1)), 10_000)
+    rows = hashing.some_rows(blocks, 10_000, 1000)
+    assert 800 < len(rows) < 1200
+    assert rows[rows < 5000].tolist() == (rows[rows >= 5000] - 5000).tolist()
+    assert (hashing.row_hashes(blocks, rows) == hashing.row_hashes(blocks, 10_000)[rows]).all()

@@ -176,3 +176,11 @@ def test_an_id_that_is_passed_only_as_subgroups_is_refused_and_other_subgroups_a
     assert core.certify_predictions(leaves, scores, by={"store_id": CUSTOMER}).n == 5000
     regions = {"region_id": 2 * leaves + CUSTOMER % 2}
     assert core.certify_predictions(leaves, scores, by=regions).n == 5000
+
+
+@pytest.mark.parametrize("distinct", [100, 150_000])
+def test_copies_of_scores_are_found_among_more_rows_than_the_checks_read(distinct):
+    generator = np.random.default_rng(0)
+    scores = generator.permutation(np.resize(generator.random(distinct), 200_000))
+    with pytest.raises(core.PremiseError, match="copies of another"):
+        core.certify_predictions(scores > 0.5, scores)

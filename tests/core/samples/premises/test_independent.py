@@ -317,3 +317,29 @@ def test_a_refusal_names_the_option_that_overrules_it():
     assert premises.before_training(sample, premises.assumed("independent")) is sample
     with pytest.raises(ValueError, match="Did you mean 'independent'"):
         premises.assumed(["independant"])
+
+
+def symptoms(generator, columns=24, pull=2):
+    """Yes-or-no answers that go together, so that the usual sets of answers repeat."""
+    hidden = generator.normal(size=(1500, 1))
+    return pd.DataFrame(pull * hidden + generator.normal(size=(1500, columns)) > 0), hidden[
+        :, 0
+    ] > 0
+
+
+@pytest.mark.parametrize(("columns", "pull"), [(24, 2), (24, 4), (60, 4)])
+def test_yes_or_no_columns_that_go_together_are_no_copies(columns, pull):
+    assert_no_alarm(*symptoms(np.random.default_rng(0), columns, pull))
+
+
+def test_one_hot_columns_are_no_copies():
+    x, y = coarse(8)(np.random.default_rng(0))
+    assert_no_alarm(pd.get_dummies(x.astype(str)), y)
+
+
+@pytest.mark.parametrize("kind", ["30% twice", "oversampled"])
+def test_copies_among_yes_or_no_columns_are_still_grouped(kind):
+    generator = np.random.default_rng(0)
+    more = np.arange(450) if kind == "30% twice" else generator.integers(60, size=1200)
+    sample = Sample.of(*shuffled(*symptoms(generator, pull=1), np.r_[:1500, more]))
+    assert premises.before_training(sample, ()).groups.by == "copies of a row"
