@@ -161,7 +161,7 @@ def timing_rows(rows):
             lambda: grids.read(formats.files_of(file), source.options, []),
             lambda: core.plan_audit(table["p"], budget=600, rates=terms.rates).draw(),
             lambda: repr(auditing.plan(file, out, terms, source, budget=600)),
-            lambda: auditing.draw(out, file, None, ()),
+            lambda: auditing.draw(out, file, None),
         )
         seconds = []
         for step in steps:

@@ -41,6 +41,13 @@ def audit() -> None:
 @click.option("--by", metavar="COLUMN", multiple=True, help="Audit each subgroup. Repeatable.")
 @click.option("--against", metavar="COLUMN", help="An old model's answers, to compare with.")
 @click.option("--judge", metavar="COLUMN", help="A cheap label for every row.")
+@click.option(
+    "--show",
+    "shown",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column for the labellers to see. It enters the digest. Repeatable.",
+)
 @common.delta_option
 @common.model_file_option
 @common.class_option
@@ -70,15 +77,12 @@ def plan(
 @folder_argument
 @pool_argument
 @click.option("--nonce", metavar="TEXT", help="What a reviewer made up after seeing the digest.")
-@click.option(
-    "--show", "shown", metavar="COLUMN", multiple=True, help="A column for labellers. Repeatable."
-)
 @common.json_option
-def draw(folder: Path, pool: str, nonce: str | None, shown: tuple[str, ...], as_json: bool) -> None:
+def draw(folder: Path, pool: str, nonce: str | None, as_json: bool) -> None:
     """Draw the rows to label, once, and write them to DIR/to_label.csv."""
     from keras_gibbs_core.commands import auditing
 
-    rows, file = len(auditing.draw(folder, pool, nonce, shown).rows), folder / auditing.TO_LABEL
+    rows, file = len(auditing.draw(folder, pool, nonce).rows), folder / auditing.TO_LABEL
     line = f"{rows:,} rows are in {file}. Fill in its column {auditing.LABEL!r}, and then certify."
     show({"rows": rows, "file": str(file)}, [line], as_json)
 
@@ -91,6 +95,13 @@ def draw(folder: Path, pool: str, nonce: str | None, shown: tuple[str, ...], as_
 @click.option(
     "--label", metavar="COLUMN", default="label", show_default=True, help="Where the labels are."
 )
+@click.option(
+    "--other-class",
+    "other_classes",
+    metavar="LABEL",
+    multiple=True,
+    help="A class among the labels that the plan does not name. Repeatable.",
+)
 @common.reading_options("missing", "keep_labels")
 @common.expect_option
 @common.json_option
@@ -100,6 +111,7 @@ def certify(
     labels_file: Path,
     out: Path | None,
     label: str,
+    other_classes: tuple[str, ...],
     reading: dict[str, Any],
     expect: tuple[str, ...],
     as_json: bool,
@@ -110,5 +122,6 @@ def certify(
     """
     from keras_gibbs_core.commands import auditing
 
-    certificate = auditing.certify(folder, pool, labels_file, reading | {"label": label}, out)
+    reading |= {"label": label}
+    certificate = auditing.certify(folder, pool, labels_file, reading, out, other_classes)
     show_certificate(certificate, expect, as_json)

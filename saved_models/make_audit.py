@@ -29,9 +29,10 @@ def run(*arguments):
 
 
 flags = "--id id --scores p_* --positive cat --rate error --rate recall --against old --judge judge"
-run("plan", pool, *flags.split(), "--by", "shop", "--budget", 240, "--out", audit)
+run("plan", pool, *flags.split(), "--by", "shop", "--show", "shop", "--budget", 240, "--out", audit)
 run("draw", audit, pool, "--nonce", "quince 4417")
 sheet = pd.read_csv(audit / "to_label.csv", dtype=str)
 sheet.loc[1:, "label"] = truth[sheet["id"].str.removeprefix("'").astype(int)][1:]
+sheet.loc[1, "label"] = "wolf"
 sheet.to_csv(labelled, index=False)
-run("certify", audit, pool, labelled)
+run("certify", audit, pool, labelled, "--other-class", "wolf")

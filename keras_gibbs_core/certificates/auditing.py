@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,91 +12,24 @@ import pandas as pd
 
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.certificates import pools, wording
+from keras_gibbs_core.certificates import audit_files, audit_summary, pools
+from keras_gibbs_core.certificates.audit_files import (
+    DRAW,
+    FORMAT_VERSION,
+    PLAN,
+    Design,
+    Draw,
+    StoredPlan,
+)
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.framework import Framework
-from keras_gibbs_core.certificates.record import Model
-from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
-from keras_gibbs_core.printing import bullets, for_stdout, printable, quoted
-from keras_gibbs_core.provenance.audit import drawing, forecast, rates
+from keras_gibbs_core.provenance.audit import drawing, forecast, positions, rates
+from keras_gibbs_core.provenance.audit.names import NO_LABEL
 from keras_gibbs_core.provenance.audit.parts import Part
-from keras_gibbs_core.provenance.audit.pool import (
-    NO_LABEL,
-    UNSURE,
-    Columns,
-    Matched,
-    Pool,
-    PoolHashes,
-    matched,
-)
+from keras_gibbs_core.provenance.audit.pool import Columns, Pool
 from keras_gibbs_core.provenance.audit.provenance import Audited
-from keras_gibbs_core.records import Size, Strict, json_hash
 from keras_gibbs_core.samples.files import Source
-from keras_gibbs_core.samples.labels import Labels
-
-FORMAT_VERSION = 1
-PLAN = "audit.json"
-DRAW = "draw.json"
-_LARGER = 4
-# To a reviewer who only reads the claim, each text that looked like theirs would be another draw.
-_NONCE = re.compile(r"[A-Za-z0-9-]+( [A-Za-z0-9-]+)*")
-
-
-class Design(Strict, frozen=True, kw_only=True):
-    """All that is fixed before the draw. Its hash is the audit's digest."""
-
-    plan: Plan
-    model: Model
-    pool: PoolHashes
-    budget: Size
-
-    @property
-    def digest(self) -> str:
-        return json_hash(_without_defaults(self))
-
-
-def _without_defaults(value: Any) -> Any:
-    """A field that a later release adds, with a default, must leave a stored digest as it is."""
-    if isinstance(value, tuple):
-        return list(map(_without_defaults, value))
-    if not isinstance(value, msgspec.Struct):
-        return value
-    config = value.__struct_config__
-    found = {config.tag_field: config.tag} if config.tag else {}
-    for field in msgspec.structs.fields(value):
-        if (own := getattr(value, field.name)) != field.default:
-            found[field.name] = _without_defaults(own)
-    return found
-
-
-class StoredPlan(Strict, frozen=True):
-    """What `audit.json` holds. `source` says how a command read the pool."""
-
-    format_version: int
-    design: Design
-    digest: str
-    source: Source | None = None
-
-
-class Draw(Strict, frozen=True):
-    """What `draw.json` holds."""
-
-    format_version: int
-    digest: str
-    nonce: str | None
-
-    def __post_init__(self) -> None:
-        nonce = self.nonce
-        if nonce is not None and not (isinstance(nonce, str) and _NONCE.fullmatch(nonce)):
-            raise ValueError(
-                "A nonce is text of ASCII letters, digits and '-', with one space between words. "
-                f"Received: {nonce!a}."
-            )
-
-    @property
-    def key(self) -> str:
-        return json_hash([self.digest, self.nonce])
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -173,7 +105,7 @@ class Audit:
             ValueError: if the audit has been drawn with another nonce.
         """
         wanted = Draw(FORMAT_VERSION, self.digest, nonce)
-        earlier = self.drawn or (self.folder and _stored_draw(self.folder, self.digest))
+        earlier = self.drawn or (self.folder and audit_files.stored_draw(self.folder, self.digest))
         if earlier and earlier != wanted:
             how = (
                 "without a nonce" if earlier.nonce is None else f"with the nonce {earlier.nonce!r}"
@@ -187,12 +119,16 @@ class Audit:
         self.drawn = wanted
         return self.rows
 
-    def certify(self, labels: pd.Series | Mapping[int, Any]) -> Certificate:
+    def certify(
+        self, labels: pd.Series | Mapping[int, Any], *, other_classes: Sequence[Any] = ()
+    ) -> Certificate:
         """Guarantee the plan's rates on the pool.
 
         Args:
             labels: a Series or dict from each drawn position to its class. A drawn row without a
                 label counts against the model, and you may certify again when it has one.
+            other_classes: classes among the labels that the plan does not name. Where it has a
+                class such as "not fraud", they are that. Otherwise the model is wrong on them.
 
         Returns:
             A `Certificate` whose method is "audit".
@@ -201,48 +137,20 @@ class Audit:
             ValueError: if a row was not drawn or has two labels, or a label is none of the classes.
         """
         design, rows = self.design, self.rows
-        found = self._by_row(labels, rows)
+        listed = other_classes if pd.api.types.is_list_like(other_classes) else [other_classes]
+        found = positions.labels_by_row(self.pool, rows, labels, listed)
         provenance = Audited(
             pool=design.pool,
             counted=len(rows),
-            other=found.other,
             budget=design.budget,
             digest=self.digest,
             nonce=self._the_draw().nonce,
             unlabelled=int(np.count_nonzero(found.positions[rows] == NO_LABEL)),
+            other_classes=found.other_classes,
         )
         stated = rates.statements(self.pool, self._parts, self._draws, found.positions)
         record = pools.record_of(design.plan, design.model, provenance, stated, found, self.source)
         return Certificate(record, {}, None, Framework())
-
-    def _by_row(self, labels: Any, rows: np.ndarray) -> Matched:
-        if not isinstance(labels, pd.Series | Mapping):
-            raise ValueError(
-                "Expected the labels as a Series or dict from each drawn position to its label, as "
-                f"in dict(zip(rows, labels)). Received: {type(labels).__name__}."
-            )
-        given = pd.Series(dict(labels), dtype=object) if isinstance(labels, Mapping) else labels
-        keys = (given := given.dropna()).index
-        could_be_reset = len(keys) > 0 and keys.isin(range(len(rows))).all()
-        if isinstance(labels, pd.Series) and could_be_reset and list(labels.index) != list(rows):
-            raise ValueError(
-                "The index of the labels may only number them from 0, and not give their positions "
-                "in the pool. Pass a dict, as in dict(zip(rows, labels))."
-            )
-        if not (is_drawn := keys.isin(rows)).all():
-            raise ValueError(
-                f"A label is under {keys[~is_drawn].tolist()[0]!r}, which is not the position of a "
-                "drawn row. Pass the labels of the drawn rows alone, each under the number that "
-                "`draw` gave, and not under its id."
-            )
-        if not keys.is_unique:
-            raise ValueError(f"Row {keys[keys.duplicated()][0]} has two labels. Keep one.")
-        found, positions = np.full(len(self.pool), NO_LABEL, np.int32), keys.to_numpy(int)
-        if given.empty:
-            return Matched(found)
-        drawn = matched(self.pool.plan, Labels.of(given, "`labels`"))
-        found[positions] = drawn.positions
-        return dataclasses.replace(drawn, positions=found)
 
     def save(self, path: files.PathLike) -> None:
         """Write a folder for `load_audit`. It holds nothing about one row.
@@ -263,37 +171,7 @@ class Audit:
         self.folder = path
 
     def __repr__(self) -> str:
-        plan, budget = self.design.plan, self.design.budget
-        lines = [
-            f"An audit of a pool of {len(self.pool):,} rows, with at most {budget:,} labels.",
-            f"Digest: {self.digest}",
-            printable(f"The classes are {quoted(plan.classes)}."),
-            *bullets("The labels go to:", forecast.spending(self.pool, self._parts)),
-        ]
-        if unsure := np.count_nonzero(self.pool.answers == UNSURE):
-            lines.append(
-                f"{unsure:,} row(s) have tied scores, or rounded ones at the threshold, and count "
-                "against the model. Pass its answers to avoid that."
-            )
-        now, later = self.forecast(), self.forecast(_LARGER * budget)
-        cases = {"expected": forecast.basis(self.pool), "flawless": "the labels show no mistake"}
-        for column, case in cases.items():
-            expected = [
-                f"{each.rate}{'' if pd.isna(each.subgroup) else f' in {each.subgroup!r}'}: "
-                f"{each.side} {_figure(first, each)}, or "
-                f"{_figure(second, each)} with {_LARGER * budget:,} labels"
-                for each, first, second in zip(
-                    now.itertuples(), now[column], later[column], strict=True
-                )
-                if case
-            ]
-            lines += bullets(f"Bounds to expect if {case} (indicators):", expected)
-        return for_stdout("\n".join(lines))
-
-
-def _figure(bound: float, question: Any) -> str:
-    text = wording.percent(bound, question.side)
-    return text.replace("%", " points") if question.rate == "error_difference" else text
+        return audit_summary.text(self.pool, self.design.budget, self.digest)
 
 
 def plan_audit(
@@ -330,7 +208,8 @@ def plan_audit(
         against: an old model's answers. It adds "error_difference".
         judge: a cheap label for every row. A good one tightens the bound on the error, and a bad
             one cannot make it false.
-        ids: a different value for each row, which ties the digest to these very rows.
+        ids: a different value for each row, or a DataFrame with that column first and then those
+            that labellers will see. They enter the digest, so no example can be swapped later.
         delta: the chance that any statement of the certificate is false.
         classes: all classes, in the order of the scores. By default they are those that the
             predictions name.
@@ -365,28 +244,11 @@ def planned(
     model_file: files.PathLike | None,
 ) -> Audit:
     budget = checks.count(budget, "budget")
-    _refuse_other_numbers(given)
+    positions.refuse_other_numbers(given)
     pool, model = pools.planned(given, request, classes, from_logits, model_file)
     audit = Audit(Design(plan=pool.plan, model=model, pool=pool.hashes, budget=budget), pool)
     _ = audit._parts  # a budget that is too small is refused now
     return audit
-
-
-def _refuse_other_numbers(given: Columns) -> None:
-    """`draw` gives positions, and `truth[row]` would look them up in such an index."""
-    for name, value in vars(given).items():
-        for column in value.values() if isinstance(value, Mapping) else [value]:
-            if not isinstance(column, pd.Series | pd.DataFrame):
-                continue
-            index = column.index.get_level_values(0).to_numpy()
-            kind = pd.api.types.infer_dtype(index)
-            has_numbers = "integer" in kind or kind == "floating"
-            if has_numbers and not np.array_equal(index, np.arange(len(index))):
-                raise ValueError(
-                    f"The index of `{name}` holds other numbers than 0, 1, ... in order. An audit "
-                    "names rows by position, so looking them up would find other rows. Call "
-                    "`reset_index(drop=True)` on the whole table first."
-                )
 
 
 def load_audit(
@@ -421,32 +283,9 @@ def load_audit(
 
 
 def opened(folder: Path, given: Columns) -> Audit:
-    stored = stored_plan(folder)
-    design = stored.design
-    _refuse_other_numbers(given)
+    stored = audit_files.stored_plan(folder)
+    design, drawn = stored.design, audit_files.stored_draw(folder, stored.digest)
+    positions.refuse_other_numbers(given)
     pool = pools.pool_of(given, design.plan, design.model)
-    pools.check_same(design.pool, pool.hashes)
-    return Audit(design, pool, stored.source, _stored_draw(folder, stored.digest), folder.resolve())
-
-
-def stored_plan(folder: Path) -> StoredPlan:
-    stored: StoredPlan = _read(folder / PLAN, StoredPlan)
-    if stored.digest != stored.design.digest:
-        raise ValueError(f"{folder / PLAN} has been changed: it does not match its own digest.")
-    return stored
-
-
-def _stored_draw(folder: Path, digest: str) -> Draw | None:
-    if not (folder / DRAW).exists():
-        return None
-    draw: Draw = _read(folder / DRAW, Draw)
-    if draw.digest != digest:
-        raise ValueError(f"{folder / DRAW} is the draw of another plan.")
-    return draw
-
-
-def _read(path: Path, kind: type) -> Any:
-    try:
-        return msgspec.convert(files.read_json(path, newest=FORMAT_VERSION), kind)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{path} is malformed: {error}.") from None
+    design.pool.check(pool.hashes)
+    return Audit(design, pool, stored.source, drawn, folder.resolve())

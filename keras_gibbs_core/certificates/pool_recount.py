@@ -6,16 +6,19 @@ from typing import Any
 import msgspec
 
 from keras_gibbs_core.certificates import pools, stratified
-from keras_gibbs_core.certificates.auditing import Audit, Design
+from keras_gibbs_core.certificates.audit_files import Design
+from keras_gibbs_core.certificates.auditing import Audit
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import PremiseError, VerificationError
-from keras_gibbs_core.provenance.audit.pool import Columns
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.audit.pool import Columns, Pool
 from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
+from keras_gibbs_core.provenance.audit.strata import BY_ANSWER
 from keras_gibbs_core.provenance.evidence import Findings, same
 
 
 def check(record: Record, given: Columns, labels: Any, findings: Findings) -> None:
-    """Only the plan, the model's description, the budget and the nonce are taken from the record.
+    """Only the plan, the model's description and the issuer's printed choices are taken from the record.
 
     An audit's `labels` may be a function that reads those of the drawn rows.
     """
@@ -54,27 +57,34 @@ def check_commitment(
 
 
 def _again(record: Record, given: Columns, labels: Any, findings: Findings) -> Record:
-    stated, source = record.provenance, record.rows.source
+    stated = record.provenance
     assert isinstance(stated, Audited | Stratified)
     pool = pools.pool_of(given, record.plan, record.model)
-    pools.check_same(stated.pool, pool.hashes)
-    if isinstance(stated, Stratified):
-        is_by_answer = given.sampled_by is None and stated.strata == stratified.BY_ANSWER
-        if is_by_answer:
-            given = dataclasses.replace(given, sampled_by=stratified.BY_ANSWER)
-        return stratified.record_of(pool, record.model, labels, given, record.assumed, source)
+    stated.pool.check(pool.hashes)
+    if isinstance(stated, Audited):
+        return _audited(record, stated, pool, labels, findings)
+    if given.sampled_by is None and stated.strata == BY_ANSWER:
+        given = dataclasses.replace(given, sampled_by=BY_ANSWER)
+    source = record.rows.source
+    return stratified.record_of(pool, record.model, labels, given, record.assumed, source)
+
+
+def _audited(
+    record: Record, stated: Audited, pool: Pool, labels: Any, findings: Findings
+) -> Record:
     design = Design(plan=record.plan, model=record.model, pool=stated.pool, budget=stated.budget)
     same("digest", stated.digest, design.digest)
-    audit = Audit(design, pool, source)
+    audit = Audit(design, pool, record.rows.source)
     rows = audit.draw(stated.nonce)
     findings.depth.append("the draw was repeated")
     findings.checked += [
         f"The plan, the pool and the budget have the digest {design.digest}.",
         "That digest and the nonce give the rows that were drawn, and no other row has a label.",
     ]
-    if pool.ids is None:
-        advice = " Pass `ids=` to check it." if stated.pool.ids else ""
-        findings.trusted.append(
-            f"No rows with equal predictions changed places after the draw.{advice}"
-        )
-    return audit.certify(labels(rows) if callable(labels) else labels).record
+    if shown := pool.hashes.shown:
+        findings.checked.append(f"The examples in {quoted(shown)} are those of the plan.")
+    if pool.ids is None or (shown or {}) != (stated.pool.shown or {}):
+        advice = " Pass `ids=` as the issuer did to check it." if stated.pool.ids else ""
+        findings.trusted.append(f"No examples changed places after the draw.{advice}")
+    labels = labels(rows) if callable(labels) else labels
+    return audit.certify(labels, other_classes=stated.other_classes).record

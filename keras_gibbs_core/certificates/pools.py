@@ -23,18 +23,12 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import LabelError
-from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.recorded import Kind, Recorded
 from keras_gibbs_core.predictors.rules import Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.provenance.audit.names import TRUTHS, Matched, classes_of
 from keras_gibbs_core.provenance.audit.parts import RATES
-from keras_gibbs_core.provenance.audit.pool import (
-    TRUTHS,
-    Columns,
-    Matched,
-    Pool,
-    PoolHashes,
-    classes_of,
-)
+from keras_gibbs_core.provenance.audit.pool import Columns, Pool
 from keras_gibbs_core.provenance.audit.provenance import Audited, Stratified
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_core.samples.classes import Classes
@@ -42,7 +36,7 @@ from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.hashing import Fingerprint
 from keras_gibbs_core.samples.labels import typed
 from keras_gibbs_core.samples.subgroups import Subgroups
-from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
+from keras_gibbs_core.tables.meaning import spelling
 
 
 def planned(
@@ -62,12 +56,11 @@ def planned(
         request.refuse_if_both_answers_and_scores(given.predictions, from_logits)
     if outputs.has_one_score and isinstance(request.rule, Largest):
         request = dataclasses.replace(request, rule=Threshold(0.5))
-    given = dataclasses.replace(given, by=None if given.by is None else Subgroups.of(given.by))
-    has_old = given.against is not None
-    plan = request.plan(listed or classes_of(outputs, request.positive), given.by, has_old)
+    by, old = None if given.by is None else Subgroups.of(given.by), given.answers_in("against")
+    has_old = old is not None
+    plan = request.plan(listed or classes_of(outputs, request.positive, old), by, has_old)
     rates = dict.fromkeys([*request.rates, *(["error_difference"] if has_old else [])])
     plan = msgspec.structs.replace(plan, rates=tuple(rates) or ("error",))
-    _check_names(plan, are_answers=listed is None and outputs.scores is None)
     file = model_file and ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
     model = Model(
         is_recorded=True,
@@ -76,8 +69,8 @@ def planned(
         has_listed_classes=listed is not None,
         has_one_score=outputs.has_one_score,
     )
-    kind = "answers" if outputs.scores is None else "scores"
-    return pool_of(dataclasses.replace(given, kind=kind), plan, model), model  # type: ignore[arg-type]
+    kind: Kind = "answers" if outputs.scores is None else "scores"
+    return pool_of(dataclasses.replace(given, by=by, kind=kind), plan, model), model
 
 
 def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
@@ -112,21 +105,11 @@ def _check_plan(plan: Plan) -> None:
             raise ValueError(f"`{name}` is not offered for a pool. Leave it out.")
     if not isinstance(plan.rule, Largest | Threshold) or len(plan.classes) < 2:
         raise ValueError("A pool needs two classes or more, and a model that always answers.")
-
-
-def _check_names(plan: Plan, are_answers: bool) -> None:
-    """Were a mark for no answer a class, rows with that mark for no label would pass as labelled."""
-    for name in plan.classes:
-        if not spelling(name):
-            raise LabelError(
-                "An answer or a class is empty text, which stands for no label. Give it a name, such "
-                "as 'no answer'."
-            )
-        if are_answers and len(plan.classes) > 2 and spelling(name) in USUAL_MISSING:
-            raise LabelError(
-                f"The model answers {name!r}, which a labeller may write for no label. Rename it, as "
-                "in 'no answer'. If it is a true class, list all classes with `classes=` (--class)."
-            )
+    if not all(map(spelling, plan.classes)):
+        raise LabelError(
+            "An answer or a class is empty text, which stands for no label. Give it a name, such "
+            "as 'no answer'."
+        )
 
 
 def _check_model(model: Model, plan: Plan) -> None:
@@ -153,22 +136,6 @@ def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None
             "were numbered otherwise, and the comparison would then be false. Number them alike, or "
             "name the classes in words."
         ) from None
-
-
-def check_same(stated: PoolHashes, found: PoolHashes) -> None:
-    """Raise unless the pool is the planned one. Its ids may be left out."""
-    if stated.rows != found.rows:
-        raise ValueError(
-            f"The pool has changed: it had {stated.rows:,} rows, and has {found.rows:,}."
-        )
-    for name, own in msgspec.structs.asdict(found).items():
-        planned = getattr(stated, name)
-        if own is None and planned is not None and name != "ids":
-            raise ValueError(f"The pool was planned with `{name}`. Pass that too.")
-        if own not in (None, planned):
-            raise ValueError(
-                f"The pool has changed: `{name}` is not what was planned, or is in another order."
-            )
 
 
 def record_of(

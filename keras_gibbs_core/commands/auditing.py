@@ -1,6 +1,7 @@
 """An audit's three steps on files, a stratified sample in a file, and the check of either."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import auditing, storage, verification
+from keras_gibbs_core.certificates import audit_files, auditing, storage, verification
 from keras_gibbs_core.certificates.auditing import Audit
 from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
-from keras_gibbs_core.certificates.stratified import BY_ANSWER
 from keras_gibbs_core.certificates.verdict import Verification
-from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.commands import sources
 from keras_gibbs_core.commands.terms import Terms
-from keras_gibbs_core.provenance.audit.pool import Columns, ids_of
+from keras_gibbs_core.provenance.audit.ids import Ids
+from keras_gibbs_core.provenance.audit.pool import Columns
 from keras_gibbs_core.provenance.audit.provenance import Audited
+from keras_gibbs_core.provenance.audit.strata import BY_ANSWER
 from keras_gibbs_core.samples import files as samples
 from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.labels import Labels
@@ -39,62 +40,59 @@ def plan(
     source: Source,
     *,
     budget: int,
+    shown: Sequence[str] = (),
     classes: Sequence[str] = (),
     from_logits: bool | None = None,
     model_file: Path | None = None,
 ) -> Audit:
-    """Plan an audit of the pool in a file, and save it in `out`."""
+    """Plan an audit of the pool in a file, and save it in `out`. Labellers will see `shown`."""
     source.check_predictions()
     if key(source.options.id or "") == key(LABEL):
         raise ValueError(f"The labels will go in a column {LABEL!r}, so rename the column of ids.")
     request = terms.request()
     files.refuse_existing(out)
-    given, _ = _read_pool(name, source, terms.by)
+    given = _read_pool(name, source, terms.by, shown)
     audit = auditing.planned(given, request, budget, classes or None, from_logits, model_file)
     audit.source = source
     audit.save(out)
     return audit
 
 
-def draw(folder: Path, name: str | Path, nonce: str | None, shown: Sequence[str]) -> Audit:
-    """Draw the rows, and write them to `to_label.csv` with the columns that are to be `shown`."""
-    audit, table = _opened(folder, name)
-    assert audit.source is not None
-    assert audit.pool.ids is not None
-    id_name = table.grid[audit.source.options.id or ""].name
-    hidden = [*samples.prediction_names(table, audit.source), LABEL, id_name]
-    for column in shown:
-        if key(column) in map(key, hidden):
-            raise ValueError(
-                f"--show cannot take {column!r}. The id and an empty {LABEL!r} are there anyway, and "
-                "a labeller who sees a model's answer tends to agree with it."
-            )
-    with grids.naming(sources.path_of(name)):
-        columns = [table.grid[column] for column in shown]
+def draw(folder: Path, name: str | Path, nonce: str | None) -> Audit:
+    """Draw the rows, and write them to `to_label.csv` with the columns that the plan shows."""
+    audit = _opened(folder, name)
+    ids = audit.pool.ids
+    assert ids is not None
     rows = audit.draw(nonce)
     if (folder / TO_LABEL).exists():
         raise FileExistsError(
             f"This audit has been drawn already, and a second draw is refused. Its rows are in "
             f"{folder / TO_LABEL}. To write the same rows again, move that file away."
         )
-    sheet = {id_name: list(map(sheets.protected, audit.pool.ids.take(rows).to_pylist()))}
-    for cells in columns:
+    sheet = {ids.column.name: list(map(sheets.protected, ids.texts.take(rows).to_pylist()))}
+    for cells in ids.shown:
         sheet[cells.name] = cells.to_series().iloc[rows].astype(object).tolist()
     files.write_table(folder / TO_LABEL, pd.DataFrame({**sheet, LABEL: ""}, dtype=object))
     return audit
 
 
 def certify(
-    folder: Path, name: str | Path, labels_file: Path, reading: sources.Given, out: Path | None
+    folder: Path,
+    name: str | Path,
+    labels_file: Path,
+    reading: sources.Given,
+    out: Path | None,
+    other_classes: Sequence[str] = (),
 ) -> Certificate:
     """Save the certificate. It replaces only one of the same draw with no more labels."""
-    audit, _ = _opened(folder, name)
+    audit = _opened(folder, name)
     assert audit.source is not None
+    assert audit.pool.ids is not None
     options = audit.source.options.updated(**reading)
     source = msgspec.structs.replace(audit.source, options=options)
-    rows = audit.rows
-    found = _read_labels(labels_file, options, audit.pool.plan, rows, audit.pool.ids)
-    certificate = audit.certify(found).with_source(source)
+    classes = (*audit.pool.plan.classes, *other_classes)
+    found = _read_labels(labels_file, options, classes, audit.pool.ids, audit.rows)
+    certificate = audit.certify(found, other_classes=other_classes).with_source(source)
     out = out or folder / CERTIFICATE
     certificate.save(out, overwrite=_supersedes(certificate, out))
     return certificate
@@ -128,14 +126,10 @@ def verify(
         return verification.check_pool(certificate, path, given, found, model_file, nonce, digest)
     if labels_file is None or source.options.id is None:
         raise ValueError("An audit is checked with its labels. Pass --labels FILE and --id COLUMN.")
-    given, _ = _read_pool(name, source, by)
-    cells = given.ids
+    given = _read_pool(name, source, by, list(stated.pool.shown or ()))
+    classes = (*record.plan.classes, *stated.other_classes)
+    read = functools.partial(_read_labels, labels_file, source.options, classes, given.ids)
     given = given if stated.pool.ids else dataclasses.replace(given, ids=None)
-
-    def read(rows: np.ndarray) -> dict[int, Any]:
-        ids = ids_of(cells, len(cells.codes))
-        return _read_labels(labels_file, source.options, record.plan, rows, ids)
-
     return verification.check_pool(certificate, path, given, read, model_file, nonce, digest)
 
 
@@ -159,23 +153,33 @@ def read_sampled(
     return dataclasses.replace(given, missing_labels=words), found
 
 
-def _opened(folder: Path, name: str | Path) -> tuple[Audit, Table]:
-    stored = auditing.stored_plan(folder)
+def _opened(folder: Path, name: str | Path) -> Audit:
+    stored = audit_files.stored_plan(folder)
     if stored.source is None:
         raise ValueError("This audit was planned in Python, so go on there, with `load_audit`.")
     by = [str(each.column) for each in stored.design.plan.by]
-    given, table = _read_pool(name, stored.source, by)
-    return auditing.opened(folder, given), table
+    shown = list(stored.design.pool.shown or ())
+    return auditing.opened(folder, _read_pool(name, stored.source, by, shown))
 
 
-def _read_pool(name: str | Path, source: Source, by: Sequence[str]) -> tuple[Columns, Table]:
+def _read_pool(
+    name: str | Path, source: Source, by: Sequence[str], shown: Sequence[str]
+) -> Columns:
     """The label's name is that of another file's column, so it has no say here."""
     options = source.options.updated(label=None, missing=(), keep_labels=())
     with grids.naming(path := sources.path_of(name)):
         grid = grids.read(formats.files_of(path), options, [])
-        ids = grid[options.id or ""]
-        table = Table(grid, options, ids, (), [])
-        return dataclasses.replace(_columns(table, source, by), ids=ids), table
+        ids = Ids(grid[options.id or ""], tuple(grid[column] for column in shown))
+        table = Table(grid, options, ids.column, (), [])
+        given = _columns(table, source, by)
+    hidden = [*samples.prediction_names(table, source), LABEL, ids.column.name]
+    for column in shown:
+        if key(column) in map(key, hidden):
+            raise ValueError(
+                f"--show cannot take {column!r}. The id and an empty {LABEL!r} are there anyway, and "
+                "a labeller who sees a model's answer tends to agree with it."
+            )
+    return dataclasses.replace(given, ids=ids)
 
 
 def _columns(table: Table, source: Source, by: Sequence[str]) -> Columns:
@@ -191,7 +195,7 @@ def _columns(table: Table, source: Source, by: Sequence[str]) -> Columns:
 
 
 def _read_labels(
-    path: Path, options: Options, plan: Plan, rows: np.ndarray, ids: Any
+    path: Path, options: Options, classes: Sequence[str], ids: Ids, rows: np.ndarray
 ) -> dict[int, Any]:
     """The label of each position that has one. The file's format is worked out afresh."""
     own = Options.of(
@@ -199,7 +203,7 @@ def _read_labels(
         label=options.label or LABEL,
         missing=options.missing,
         keep_labels=options.keep_labels,
-        class_names=plan.classes,
+        class_names=classes,
     )
     with grids.naming(path):
         grid = grids.read(formats.files_of(path), own, [])
@@ -207,7 +211,7 @@ def _read_labels(
         has_label = cells.codes >= 0
         id_cells = grid[own.id or ""].take(has_label, grid.rows[has_label])
         returned = joining.ids_of(id_cells)
-        places = sheets.places(returned, ids.take(rows).to_pylist())
+        places = sheets.places(returned, ids.texts.take(rows).to_pylist())
         if min(places) < 0:
             raise ValueError(
                 f"{places.count(-1):,} labelled id(s), such as {returned[places.index(-1)][:60]!r}, "

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_gibbs_core import randomness
-from keras_gibbs_core.provenance.audit.parts import Part, asked_regions, judge_weight, parts_of
+from keras_gibbs_core.provenance.audit import judging
+from keras_gibbs_core.provenance.audit.parts import Part, asked_regions, parts_of
 from keras_gibbs_core.provenance.audit.pool import Pool
 
 _HALVES = {"flagged", "unflagged"}
@@ -18,7 +19,7 @@ def allotted(pool: Pool, budget: int) -> list[Part]:
     With subgroups, only their parts get draws, and the rates on all rows follow from theirs.
 
     The first n of all rows are among the first n flagged rows and the first n unflagged ones. So
-    where both of those are drawn, the part of all rows costs no labels.
+    where both of those are drawn, the part of all rows costs no labels, unless a judge guides it.
     """
     parts, asked = parts_of(pool), asked_regions(pool.plan)
     wanted = [
@@ -26,7 +27,8 @@ def allotted(pool: Pool, budget: int) -> list[Part]:
         for place, part in enumerate(parts)
         if part.region in asked and len(part.rows) and (part.scope > 0) == bool(pool.plan.by)
     ]
-    free = [place for place in wanted if parts[place].region == "all" and asked >= _HALVES]
+    is_free = asked >= _HALVES and pool.judge is None
+    free = [place for place in wanted if is_free and parts[place].region == "all"]
     waiting = [place for place in wanted if place not in free]
     if budget < len(waiting):
         raise ValueError(
@@ -42,17 +44,19 @@ def allotted(pool: Pool, budget: int) -> list[Part]:
         whole = parts[place]
         halves = [each for each in parts if each.region in _HALVES and each.scope == whole.scope]
         draws = min((each.draws for each in halves if each.is_sampled), default=len(whole.rows))
-        parts[place] = _with_draws(pool, whole, draws)
+        parts[place] = dataclasses.replace(whole, draws=draws)
     return parts
 
 
 def _with_draws(pool: Pool, part: Part, draws: int) -> Part:
-    judged = 0.0
-    if part.region == "all" and pool.judge is not None:
-        judged = np.count_nonzero(pool.judge[part.rows] != pool.answers[part.rows]) / len(part.rows)
+    """Above half of the rows, drawing without replacement gains about as much as a good judge."""
+    rows = part.rows
+    if part.region == "all" and pool.judge is not None and 2 * draws <= len(rows):
+        contradicted = rows[pool.judge[rows] != pool.answers[rows]]
+        if 0 < len(contradicted) < judging.USELESS * len(rows):
+            return dataclasses.replace(part, draws=draws, is_mean=True, contradicted=contradicted)
     has_ties = part.region == "disputed" and len(pool.plan.classes) > 2
-    is_mean = draws < len(part.rows) and (has_ties or judge_weight(judged) > 0)
-    return dataclasses.replace(part, draws=draws, is_mean=is_mean, judged=judged)
+    return dataclasses.replace(part, draws=draws, is_mean=has_ties and draws < len(rows))
 
 
 def drawn(parts: Sequence[Part], rows: int, key: str) -> list[np.ndarray]:
@@ -63,13 +67,10 @@ def drawn(parts: Sequence[Part], rows: int, key: str) -> list[np.ndarray]:
     rows. That makes their bounds depend on each other, which adding up their δ allows.
     """
     ranks = randomness.integers(rows, "audit", key, "order")
-    found = []
-    for number, part in enumerate(parts):
-        first = _first(part.rows, ranks, part.draws)
-        if part.is_mean:
-            first = first[_with_replacement(len(part.rows), part.draws, key, number)]
-        found.append(first)
-    return found
+    return [
+        _independent(part, key, number) if part.is_mean else _first(part.rows, ranks, part.draws)
+        for number, part in enumerate(parts)
+    ]
 
 
 def _first(rows: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:
@@ -80,18 +81,14 @@ def _first(rows: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:
     return rows[np.argsort(ranks[rows], kind="stable")[:count]]
 
 
-def _with_replacement(rows: int, draws: int, key: str, number: int) -> list[int]:
-    """Places in a random order of the rows that make independent, uniform draws.
-
-    After k different rows, a draw repeats each of them with the chance 1 / rows. Otherwise it takes
-    the next in the order, which is equally likely to be any of the others. So, whatever was drawn
-    before, each row has the chance 1 / rows.
-    """
-    places, different = [], 0
-    for pick in (randomness.integers(draws, "audit", key, "repeats", number) % rows).tolist():
-        places.append(min(pick, different))
-        different += pick >= different
-    return places
+def _independent(part: Part, key: str, number: int) -> np.ndarray:
+    """Draws with replacement, with the chances that `judging` describes."""
+    coins = randomness.uniforms(part.draws, "audit", key, "sets", number)
+    picks = randomness.integers(part.draws, "audit", key, "rows", number)
+    others = np.setdiff1d(part.rows, part.contradicted, assume_unique=True)
+    chance = judging.chance(part.judged)
+    sets = [part.contradicted if coin < chance else others for coin in coins]
+    return np.array([rows[int(pick) % len(rows)] for rows, pick in zip(sets, picks, strict=True)])
 
 
 def shuffled(draws: Sequence[np.ndarray], key: str) -> np.ndarray:

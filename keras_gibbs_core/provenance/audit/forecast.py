@@ -1,32 +1,13 @@
-"""What an audit's labels will be spent on, and the bounds to expect. All of it is an indicator."""
-
-from collections.abc import Sequence
+"""The bounds to expect of an audit, which are indicators."""
 
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.provenance.audit import drawing, rates
+from keras_gibbs_core.provenance.audit import drawing, judging, rates
 from keras_gibbs_core.provenance.audit.parts import Part, losses_of
 from keras_gibbs_core.provenance.audit.pool import Pool
-from keras_gibbs_core.samples.subgroups import subgroup_names
 
 _ROWS_LOOKED_AT = 20_000
-_WORDS = {
-    "all": "rows",
-    "flagged": "rows where the answer is positive",
-    "unflagged": "rows where the answer is not positive",
-    "disputed": "rows where the two models differ",
-}
-
-
-def spending(pool: Pool, parts: Sequence[Part]) -> list[str]:
-    places = ["", *(f", in the subgroup {name!r}" for name in subgroup_names(pool.plan.by))]
-    return [
-        f"{f'{part.draws:,} of the' if part.is_sampled else 'All'} {len(part.rows):,} "
-        f"{_WORDS[part.region]}{places[part.scope]}"
-        for part in parts
-        if part.draws
-    ]
 
 
 def basis(pool: Pool) -> str | None:
@@ -49,9 +30,11 @@ def bounds(pool: Pool, budget: int) -> pd.DataFrame:
 
 
 def _typical(part: Part, mistakes: float) -> tuple[np.ndarray, np.ndarray]:
-    """Draws that hold just this share of mistakes, and the pool's share of contradictions."""
+    """Draws that hold this share of mistakes. A judge's contradictions are drawn more often."""
     places = (np.arange(part.draws) + 0.5) / max(1, part.draws)
-    return np.where(places < mistakes, 1, part.least_loss), places < part.judged
+    contradicted = judging.chance(part.judged)
+    mistakes *= contradicted / part.judged if part.judged else 1
+    return np.where(places < mistakes, 1, part.least_loss), places < contradicted
 
 
 def _share_of_mistakes(pool: Pool, part: Part) -> float:

@@ -19,11 +19,12 @@ from typing import Literal
 
 import numpy as np
 
-from keras_gibbs_core.bounds.bounded_mean import bounded_mean
 from keras_gibbs_core.bounds.finite_pool import most_events
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.risks import confusion
-from keras_gibbs_core.provenance.audit.pool import NO_LABEL, UNSURE, Pool
+from keras_gibbs_core.provenance.audit import judging
+from keras_gibbs_core.provenance.audit.names import NO_LABEL
+from keras_gibbs_core.provenance.audit.pool import UNSURE, Pool
 
 Region = Literal["all", "flagged", "unflagged", "disputed"]
 RATES = ("error", "error_difference", *confusion.OF_CELLS)
@@ -34,8 +35,8 @@ class Part:
     """Some rows of a region within a scope, and how many of them are drawn.
 
     Attributes:
-        is_mean: the losses take more than two values, so the draws are with replacement.
-        judged: the share of the rows on which the judge contradicts the model.
+        is_mean: the values are more than two, so the draws are with replacement.
+        contradicted: the rows on which the judge contradicts the model, if the judge is used.
         has_share: chance had a say in the number of draws, so it takes a share of δ whatever that is.
     """
 
@@ -44,13 +45,17 @@ class Part:
     rows: np.ndarray
     draws: int = 0
     is_mean: bool = False
-    judged: float = 0.0
+    contradicted: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
     has_share: bool = False
 
     @property
     def is_sampled(self) -> bool:
         """Whether chance has a say in the bound."""
         return 0 < self.draws < len(self.rows)
+
+    @property
+    def judged(self) -> float:
+        return len(self.contradicted) / max(1, len(self.rows))
 
     @property
     def least_loss(self) -> int:
@@ -116,20 +121,11 @@ def losses_of(pool: Pool, region: Region, rows: np.ndarray, labels: np.ndarray) 
     return np.where(labels == NO_LABEL, 1, losses)
 
 
-def judge_weight(judged: float) -> float:
-    """λ, which no label moves. A judge that contradicts the model on half the rows is ignored."""
-    return min(0.75, max(0.0, 3 * (0.5 - judged))) if judged else 0.0
-
-
-def total_of(part: Part, losses: np.ndarray, is_judged: np.ndarray, delta: float) -> Total:
+def total_of(part: Part, losses: np.ndarray, is_contradicted: np.ndarray, delta: float) -> Total:
     """Bound the sum of a part's losses from those of its draws.
 
     Without replacement, the hypergeometric limit bounds how many rows have more than the least
-    loss, and each of those is taken to have the loss 1.
-
-    With replacement, the values loss − λ · is_judged are independent, at most 1, and have the mean
-    (sum of losses) / rows − λ · judged, whatever the judge says. `bounded_mean` bounds that mean,
-    and `judged` is known exactly. A good judge only makes the values vary less.
+    loss, and each of those is taken to have the loss 1. With replacement, see `judging`.
     """
     rows, least = len(part.rows), part.least_loss
     if not part.draws:
@@ -137,11 +133,9 @@ def total_of(part: Part, losses: np.ndarray, is_judged: np.ndarray, delta: float
     if not part.is_sampled:
         return Total(rows, int(losses.sum()), float(losses.sum()), rows)
     if part.is_mean:
-        weight = judge_weight(part.judged)
-        values = losses - weight * is_judged
-        mean = bounded_mean(values, 1.0, delta=delta) + weight * part.judged
-        bound = math.floor(rows * (mean + 1e-12))  # the sum is a whole number
-        estimate = rows * (values.mean() + weight * part.judged)
+        limit, mean = judging.mean_loss(losses, is_contradicted, part.judged, delta)
+        bound = math.floor(rows * (limit + 1e-12))  # the sum is a whole number
+        estimate = rows * mean
     else:
         events = most_events(int(np.count_nonzero(losses > least)), part.draws, rows, delta)
         bound = events + least * (rows - events)

@@ -1,8 +1,10 @@
 """What a certificate about a pool records and says. `verify` makes the whole record again."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.provenance.audit import names
 from keras_gibbs_core.provenance.audit.pool import PoolHashes
 from keras_gibbs_core.provenance.base import Provenance
 from keras_gibbs_core.records import Count, Size
@@ -13,12 +15,10 @@ class OfPool(Provenance, frozen=True, kw_only=True):
 
     Attributes:
         counted: how many of them were to be labelled.
-        other: the label that stood for the class "not X".
     """
 
     pool: PoolHashes
     counted: Count
-    other: str | None = None
 
     def examples(self, are_grouped: bool) -> str:
         return "rows in this pool"
@@ -29,11 +29,6 @@ class OfPool(Provenance, frozen=True, kw_only=True):
             "is an answer that differs from such a label.",
             "The pool holds the rows that you care about. Nothing is promised about any other row.",
         ]
-
-    def notes(self) -> list[str]:
-        if self.other is None:
-            return []
-        return [f"The label {self.other!r} was read as the class that the predictions do not name."]
 
     @property
     def extent(self) -> str:
@@ -46,6 +41,7 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
     Attributes:
         digest: the hash of the plan, the model's description, the pool's hashes and the budget.
         unlabelled: how many drawn rows came back without a label.
+        other_classes: the labels that the plan does not name, and that the issuer says are classes.
     """
 
     TITLE: ClassVar[str] = "an audit of a fixed pool"
@@ -54,17 +50,24 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
     digest: str
     nonce: str | None = None
     unlabelled: Count = 0
+    other_classes: tuple[str, ...] = ()
 
     def proviso(self, plan: Plan) -> str:
+        start = self.extent
+        if self.other_classes:
+            is_open = names.is_open(plan)
+            meaning = repr(plan.classes[0]) if is_open else "classes that the model never answers"
+            start += f", taking the label(s) {_listed(self.other_classes)} as {meaning}"
         if self.nonce is None:
-            return f"{self.extent}, provided that the issuer planned and drew only once"
-        unmoved = (
-            "each id names the same example as it did then"
-            if self.pool.ids
-            else "no rows with equal predictions changed places since then"
-        )
+            return f"{start}, provided that the issuer planned and drew only once"
+        if self.pool.shown:
+            unmoved = f"whatever labellers saw beside {_listed(self.pool.shown)} is as it was then"
+        elif self.pool.ids:
+            unmoved = "each id names the same example as it did then"
+        else:
+            unmoved = "no rows with equal predictions changed places since then"
         return (
-            f"{self.extent}, provided that the nonce {self.nonce!r} was chosen once, and only after "
+            f"{start}, provided that the nonce {self.nonce!r} was chosen once, and only after "
             f"the plan had the digest {self.digest}, and that {unmoved}"
         )
 
@@ -81,13 +84,16 @@ class Audited(OfPool, frozen=True, kw_only=True, tag="audit"):
         return {"budget": self.budget, "nonce": self.nonce, "has_judge": bool(self.pool.judge)}
 
     def notes(self) -> list[str]:
-        lines = super().notes()
-        if self.unlabelled:
-            lines.append(
-                f"{self.unlabelled:,} of the {self.counted:,} drawn rows have no label, and count "
-                "against the model. Labelling them and certifying again costs nothing in δ."
-            )
-        return lines
+        if not self.unlabelled:
+            return []
+        return [
+            f"{self.unlabelled:,} of the {self.counted:,} drawn rows have no label, and count "
+            "against the model. Labelling them and certifying again costs nothing in δ."
+        ]
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return ", ".join(map(repr, texts))
 
 
 class Stratified(OfPool, frozen=True, kw_only=True, tag="stratified"):

@@ -32,9 +32,8 @@ def statements(
     pool: Pool, parts: Sequence[Part], draws: Sequence[np.ndarray], labels: np.ndarray
 ) -> tuple[Statement, ...]:
     """`draws` are the rows that each part drew. `labels` has an entry for each row of the pool."""
-    judge = pool.answers if pool.judge is None else pool.judge
     found = [
-        (losses_of(pool, part.region, rows, labels[rows]), judge[rows] != pool.answers[rows])
+        (losses_of(pool, part.region, rows, labels[rows]), np.isin(rows, part.contradicted))
         for part, rows in zip(parts, draws, strict=True)
     ]
     return stated(pool, parts, found)
@@ -47,8 +46,8 @@ def stated(
     plan = pool.plan
     delta = plan.delta / max(1, sum(part.is_sampled or part.has_share for part in parts))
     totals: dict[tuple[Region, int], Total] = collections.defaultdict(Total)
-    for part, (losses, is_judged) in zip(parts, found, strict=True):
-        totals[part.region, part.scope] += total_of(part, losses, is_judged, delta)
+    for part, (losses, is_contradicted) in zip(parts, found, strict=True):
+        totals[part.region, part.scope] += total_of(part, losses, is_contradicted, delta)
     for region in {part.region for part in parts}:
         ways = [totals[region, 0], *_through_subgroups(plan, totals, region)]
         best = min(ways, key=lambda total: (total.bound, -total.draws))

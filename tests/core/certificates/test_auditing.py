@@ -26,7 +26,7 @@ COLUMNS = {
 
 def planned(**options):
     options = {"budget": 200, "positive": "fraud", "rates": ["precision", "recall"]} | options
-    return core.plan_audit(SCORES, **options)
+    return core.plan_audit(SCORES, **{"classes": ["ok", "fraud"]} | options)
 
 
 def labels_of(audit, nonce=None):
@@ -49,7 +49,6 @@ def test_the_claim_is_about_this_pool_and_names_its_one_premise():
     audit = planned()
     text = " ".join(repr(audit.certify(labels_of(audit))).split())
     assert "these 3,000 rows and no others, provided that the issuer planned and drew only" in text
-    assert "The label 'ok' was read as" in text
     assert "new examples" not in text
     assert "independent" not in text
 
@@ -176,8 +175,9 @@ def test_half_the_labels_give_a_certificate_that_says_so():
         (lambda labels: pd.concat([labels, labels.iloc[:1]]), "has two labels"),
         (lambda labels: labels.reset_index(drop=True), "only number them"),
         (lambda labels: labels.to_numpy(), "Series or dict"),
-        (lambda labels: labels.mask(np.arange(200) == 3, "frad"), "One other name"),
-        (lambda labels: (labels == "fraud").astype(int), "classes are 'not fraud', 'fraud'"),
+        (lambda labels: labels.mask(np.arange(200) == 3, "frad"), "holds 'frad'"),
+        (lambda labels: (labels == "fraud").astype(int), "classes are 'ok', 'fraud'"),
+        (lambda labels: labels.map(lambda label: [label]), "must be one class"),
     ],
 )
 def test_labels_are_never_matched_by_a_guess(change, reason):
@@ -217,14 +217,64 @@ def test_answers_in_two_spellings_are_one_class():
     assert sorted(audit.draw()) == [3, 4]
 
 
-@pytest.mark.parametrize(
-    "words", [("?", "fraud"), ("-", "fraud"), ("none", "fraud"), ("TODO",) * 2]
-)
-def test_a_placeholder_does_not_stand_for_the_negative_class(words):
+@pytest.mark.parametrize("word", ["?", "none", "TODO", "unsure", "ok"])
+def test_only_the_user_makes_a_word_the_negative_class(word, tmp_path):
+    audit = planned(classes=None)
+    labels = {row: label.replace("ok", word) for row, label in labels_of(audit).items()}
+    with pytest.raises(ValueError, match="`other_classes=`.*labels stay valid"):
+        audit.certify(labels)
+    cert = audit.certify(labels, other_classes=[word, "unused"])
+    spelt_out = {row: label.replace(word, "not fraud") for row, label in labels.items()}
+    assert cert.record.statements == audit.certify(spelt_out).record.statements
+    cert.save(tmp_path)
+    claim = core.verify(tmp_path, SCORES, labels).claim
+    assert f"taking the label(s) {word.lower()!r} as 'not fraud'" in claim
+
+
+def test_an_old_model_names_the_negative_class():
+    assert planned(classes=None, against=COLUMNS["against"]).design.plan.classes == ("ok", "fraud")
+    for old in (["fraud", "ok", "review"], ["fraud", "?", "?"], ["ok"] * 3):
+        with pytest.raises(ValueError, match="`against`.*list all classes"):
+            planned(classes=None, against=old * 1000)
+
+
+def test_a_class_that_was_not_foreseen_costs_no_label_and_is_never_answered():
+    answers, old = ["cat", "cat", "dog", "dog", "dog"], ["dog", "dog", "dog", "cat", "dog"]
+    labels = dict(enumerate(["cat", "fox", "fox", "dog", "cat"]))
+    options = {"positive": "cat", "rates": ["error", "precision", "recall"], "against": old}
+    audit = core.plan_audit(answers, budget=20, **options)
+    audit.draw()
+    with pytest.raises(ValueError, match="holds 'fox'"):
+        audit.certify(labels)
+    bounds = audit.certify(labels, other_classes="fox").statements["bound"]
+    assert list(bounds) == pytest.approx([3 / 5, 1 / 2, 1 / 2, -2 / 5])
+
+
+def test_a_masked_label_is_no_label():
     audit = planned()
-    with pytest.raises(ValueError, match="Otherwise write 'not fraud'"):
-        audit.certify({row: words[row % 2] for row in audit.draw()})
-    assert audit.certify(dict.fromkeys(audit.rows, "not fraud")).bound("precision") == 0
+    rows = audit.draw()
+    truth = np.ma.array(TRUTH, mask=np.isin(np.arange(3000), rows[::40]))
+    assert audit.certify({row: truth[row] for row in rows}).record.provenance.unlabelled == 5
+
+
+def test_examples_cannot_be_swapped_behind_their_ids(tmp_path):
+    table = pd.DataFrame({"id": np.arange(3000), "text": COLUMNS["ids"], "note": None})
+    audit = planned(ids=table)
+    labels = labels_of(audit, "plum")
+    audit.certify(labels).save(tmp_path)
+    assert "changed places" not in repr(core.verify(tmp_path, SCORES, labels, ids=table))
+    assert "changed places" in repr(core.verify(tmp_path, SCORES, labels, ids=table["id"]))
+    table.loc[[5, 6], "text"] = ["case 6", "case 5"]
+    with pytest.raises(core.VerificationError, match="the column 'text' is not what was planned"):
+        core.verify(tmp_path, SCORES, labels, ids=table)
+
+
+@pytest.mark.parametrize("form", ["{}", "é{}ü", "{} and a long ending that all share", "{}.0"])
+def test_ids_are_refused_only_if_one_repeats(form):
+    ids = [form.format(number) for number in range(3000)]
+    planned(ids=ids)
+    with pytest.raises(ValueError, match="row 2999 repeats the id"):
+        planned(ids=[*ids[:-1], ids[7]])
 
 
 def test_a_listed_class_may_be_called_none():
@@ -278,8 +328,11 @@ def test_verify_compares_the_reviewers_nonce_and_digest(tmp_path):
         ({"against": SCORES}, "takes answers and no scores"),
         ({"against": ANSWERS[1:]}, "`against` has 2,999 rows"),
         ({"ids": np.arange(3000) // 2}, "repeats the id '0'"),
-        ({"positive": 1, "against": (SCORES < 0.5).astype(int)}, "numbered otherwise"),
-        ({"positive": True, "against": SCORES < 0.5}, "numbered otherwise"),
+        (
+            {"classes": None, "positive": 1, "against": (SCORES < 0.5).astype(int)},
+            "numbered otherwise",
+        ),
+        ({"classes": None, "positive": True, "against": SCORES < 0.5}, "numbered otherwise"),
         ({"rates": ["error"], "judge": SCORES}, "none of the classes"),
     ],
 )
@@ -321,15 +374,16 @@ def changes(value, path=()):
 
 
 def an_audit():
-    audit = planned(rates=["precision", "error"], budget=40, **COLUMNS)
-    labels = labels_of(audit, "nonce")
-    return audit.certify(labels), labels, COLUMNS
+    given = COLUMNS | {"ids": pd.DataFrame({"id": np.arange(3000), "text": COLUMNS["ids"]})}
+    audit = planned(rates=["precision", "error"], budget=40, **given)
+    labels = labels_of(audit, "nonce") | {audit.rows[0]: "refund"}
+    return audit.certify(labels, other_classes=["refund"]), labels, given
 
 
 def a_stratified_sample():
     y = np.where(np.arange(3000) % np.where(ANSWERS == "ok", 40, 4), None, TRUTH)
     options = {"positive": "fraud", "rates": ["recall"], "sampled_by": "answer"}
-    return core.certify_predictions(y, SCORES, **options), y, {}
+    return core.certify_predictions(y, SCORES, classes=["ok", "fraud"], **options), y, {}
 
 
 @pytest.mark.parametrize("make", [an_audit, a_stratified_sample])

@@ -44,6 +44,30 @@ def test_verify_needs_the_issuers_strata(tmp_path):
             core.verify(tmp_path, ANSWERS, y, sampled_by=other)
 
 
+def test_two_columns_give_a_stratum_for_each_combination():
+    y, sides = sampled(np.random.default_rng(0)), np.c_[ANSWERS, PLACES % 2]
+    both, one = (
+        core.certify_predictions(y, ANSWERS, sampled_by=each) for each in (sides, sides @ [2, 1])
+    )
+    assert both.record == one.record
+
+
+def test_one_score_does_not_make_a_placeholder_the_negative_class():
+    y = np.where(PLACES % 10, None, np.where(TRUTH, "fraud", "TODO"))
+    with pytest.raises(ValueError, match=r"holds 'TODO'.*`classes=`"):
+        core.certify_predictions(y, 0.1 + 0.8 * ANSWERS, positive="fraud", sampled_by="answer")
+
+
+def test_scores_rounded_to_the_threshold_hide_which_stratum_a_row_is_in():
+    """Of the rows at 0.5, the flagged ones all have labels, and the others are missed positives."""
+    generator = np.random.default_rng(0)
+    kind = generator.permutation(np.repeat(np.arange(4), [500, 500, 500, 2500]))
+    scores, truth = np.array([0.9, 0.5, 0.5, 0.1])[kind], np.array([1, 0, 1, 0])[kind]
+    y = np.where(generator.random(4000) < np.array([1, 1, 0.05, 0.05])[kind], truth, np.nan)
+    cert = core.certify_predictions(y, scores, rates=["recall"], sampled_by="answer")
+    assert cert.bound("recall") <= 0.5
+
+
 def test_drawn_rows_that_were_left_blank_are_refused_beside_those_that_were_not_drawn():
     y = sampled(np.random.default_rng(0))
     skipped, undrawn = np.abs(y - ANSWERS) == 1, np.isnan(y)

@@ -16,7 +16,7 @@ from keras_gibbs_core.tables.sheets import protected
 
 ODD_IDS = ["007", "1e5", "=SUM(A1)", "+44", "-3", "1234567890123456789", "MARCH1", "1-2", "TRUE"]
 ODD_IDS += ["'7", "NA", "1.50", "12:30", "@me"]
-PLAN = "plan pool.csv --id id --score p --positive fraud --out audit"
+PLAN = "plan pool.csv --id id --score p --positive fraud --class ok --class fraud --out audit"
 
 
 def pool():
@@ -64,7 +64,7 @@ def certify(sheet, flags="", status=0, **saving):
 
 @pytest.mark.parametrize("drops_apostrophes", [False, True])
 def test_the_sheet_comes_back_reordered_with_semicolons_and_gives_pythons_result(drops_apostrophes):
-    sheet = labelled(draw="--nonce plum --show text")
+    sheet = labelled("--rate precision --rate recall --budget 200 --show text", "--nonce plum")
     assert list(sheet) == ["id", "text", "label"]
     assert {f"'{each}" for each in ODD_IDS} <= set(sheet["id"])
     assert "'=evil()" in set(sheet["text"])
@@ -72,13 +72,26 @@ def test_the_sheet_comes_back_reordered_with_semicolons_and_gives_pythons_result
         sheet["id"] = sheet["id"].str.removeprefix("'")
     sheet = sheet.sort_values("label").rename(columns={"label": "verdict"})
     result = json.loads(certify(sheet, "--label verdict --json", sep=";", encoding="utf-8-sig"))
-    audit = core.load_audit("audit", POOL["p"], ids=POOL["id"])
+    audit = core.load_audit("audit", POOL["p"], ids=POOL[["id", "text"]])
     cert = audit.certify({row: TRUTH[POOL["id"][row]] for row in audit.rows})
     bounds = [each["bound"] for each in result["guarantees"]["statements"]]
     assert bounds == list(cert.statements["bound"])
     verified = cli("verify audit pool.csv --labels done.csv --expect precision>=0.5")
     assert "the draw was repeated" in verified
     assert audit.digest in verified
+    POOL.assign(text=POOL["text"][::-1].to_numpy()).to_csv("pool.csv", index=False)
+    assert "column 'text' is not what was" in cli("verify audit pool.csv --labels done.csv", 1)
+
+
+def test_classes_that_the_plan_does_not_name_are_named_when_certifying():
+    cli("audit plan pool.csv --id id --score p --positive fraud --budget 50 --out audit")
+    cli("audit draw audit pool.csv")
+    sheet = pd.read_csv("audit/to_label.csv", dtype=str, keep_default_na=False)
+    sheet["label"] = ["fraud", "N/A", *["ok"] * 48]
+    assert "holds 'ok'" in certify(sheet, status=2)
+    assert "1 of the 50 drawn rows have no label" in certify(sheet, "--other-class ok")
+    assert "have no label" not in certify(sheet, "--other-class ok --other-class N/A")
+    assert "'n/a', 'ok' as 'not fraud'" in cli("verify audit pool.csv --labels done.csv")
 
 
 @pytest.mark.parametrize("text", ["7", "120000", "tx-17", "9f3c-11ab", "case 12", "marble"])
@@ -172,11 +185,9 @@ def test_what_would_void_the_audit_is_refused_by_name():
     assert "pool has changed" in certify(sheet, status=2)
 
 
-def test_the_models_answer_is_not_shown_and_a_refusal_costs_no_draw():
-    cli(f"audit {PLAN} --budget 50")
-    assert "cannot take 'p'" in cli("audit draw audit pool.csv --show p", 2)
-    assert "no column 'txet'" in cli("audit draw audit pool.csv --show txet", 2)
-    cli("audit draw audit pool.csv --nonce later")
+def test_the_models_answer_is_not_shown():
+    assert "cannot take 'p'" in cli(f"audit {PLAN} --budget 50 --show p", 2)
+    assert "no column 'txet'" in cli(f"audit {PLAN} --budget 50 --show txet", 2)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +204,8 @@ def test_labels_that_exist_already(flags, method):
     table = POOL.assign(y=POOL["id"].map(TRUTH).where(has_label))[["p", "old", "y"]]
     (table.dropna() if method == "prevalence" else table).to_csv("some.csv", index=False)
     cli(
-        f"certify-predictions some.csv --label y --score p --positive fraud --rate precision {flags} --out c"
+        f"certify-predictions some.csv --label y --score p --positive fraud --rate precision {flags} "
+        "--class ok --class fraud --out c"
     )
     assert json.loads(cli("verify c some.csv --json"))["method"] == method
 
@@ -205,6 +217,7 @@ def test_a_sample_in_which_drawn_rows_got_no_class_is_refused(undrawn, drawn, st
     y = POOL["id"].map(TRUTH).mask(POOL.index % 20 == 0, drawn).where(POOL.index % 5 == 0, undrawn)
     POOL.assign(y=y)[["id", "y"]].dropna().to_csv("y.csv", index=False)
     flags = "--id id --label y --score p --positive fraud --sampled-by answer --out c"
+    flags += " --class ok --class fraud"
     text = cli(f"certify-predictions pool.csv --labels y.csv {flags}", status)
     assert ("marked in several ways" in text) == bool(status)
 
@@ -214,8 +227,8 @@ def test_the_stored_audit_draws_the_same_rows_and_gives_the_same_certificate():
     shutil.copytree(stored, "v1")
     assert "9 of 9 statements" in cli("verify v1/audit v1/pool.csv --labels v1/labelled.csv")
     Path("v1/audit/to_label.csv").rename("before.csv")
-    cli("audit certify v1/audit v1/pool.csv v1/labelled.csv --out again")
+    cli("audit certify v1/audit v1/pool.csv v1/labelled.csv --other-class wolf --out again")
     again, before = (core.load_certificate(each).statements for each in ("again", "v1/audit"))
     pd.testing.assert_frame_equal(again, before)
-    auditing.draw(Path("v1/audit"), "v1/pool.csv", "quince 4417", ())
+    auditing.draw(Path("v1/audit"), "v1/pool.csv", "quince 4417")
     assert Path("v1/audit/to_label.csv").read_text() == Path("before.csv").read_text()

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import keras_gibbs_core as core
-from keras_gibbs_core.provenance.audit import drawing, parts, rates
+from keras_gibbs_core.provenance.audit import drawing, judging, parts, rates
 
 ROWS, DELTA, TRIALS = 2000, 0.2, 100
 PLACES = np.arange(ROWS)
@@ -115,7 +115,7 @@ def test_no_more_than_delta_of_the_draws_give_a_false_statement(make):
 @pytest.mark.parametrize("make", [sorted_pool, adversarial_judge, three_classes_compared])
 def test_the_simulation_catches_bounds_that_allow_nothing_for_chance(make, monkeypatch):
     monkeypatch.setattr(parts, "most_events", lambda events, draws, rows, _: rows * events // draws)
-    monkeypatch.setattr(parts, "bounded_mean", lambda values, *_, **__: values.mean())
+    monkeypatch.setattr(judging, "bounded_mean", lambda values, *_, **__: values.mean())
     assert is_too_many(share_of_false(make))
 
 
@@ -150,6 +150,18 @@ def test_every_sequence_of_draws_is_equally_likely(is_mean):
     )
     assert set(seen) == set(orders)
     assert stats.chisquare(list(seen.values())).pvalue > 0.001
+
+
+@pytest.mark.parametrize("contradicted", [1, 10, 40])
+def test_the_estimate_with_a_judge_has_the_true_mean(contradicted):
+    losses = (np.arange(100) % 3 == 0).astype(int)
+    part = parts.Part("all", 0, np.arange(100), 5000, True, np.arange(contradicted))
+    rows = np.concatenate([drawing.drawn([part], 100, str(key))[0] for key in range(10)])
+    share = np.mean(rows < contradicted)
+    assert share / (1 - share) == pytest.approx((contradicted / (100 - contradicted)) ** 0.5, 0.07)
+    limit, mean = judging.mean_loss(losses[rows], rows < contradicted, part.judged, 0.05)
+    assert mean == pytest.approx(0.34, abs=0.009)  # four standard errors
+    assert mean < limit < mean + 0.005
 
 
 @pytest.mark.parametrize("flagged", [10, 400, 1990])
