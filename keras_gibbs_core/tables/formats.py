@@ -80,7 +80,8 @@ class TableFile:
         """Its lines. Unless it is read in parts, they are refused once they pass the limit."""
         with self.unpacked() as stream, io.TextIOWrapper(stream, encoding) as file:
             try:
-                yield _bounded(file, float("inf") if in_parts else MAX_TEXT_BYTES)
+                most = float("inf") if in_parts else MAX_TEXT_BYTES
+                yield itertools.chain.from_iterable(_bounded(file, most))
             except UnicodeDecodeError as error:
                 raise ValueError(
                     f"it is cut short, or its encoding is not {encoding}: {error}."
@@ -147,18 +148,18 @@ def _drained(path: Path) -> bytes:
     return content.getvalue()
 
 
-def _bounded(file: IO[str], most: float) -> Iterator[str]:
-    size = 0
-    for number in itertools.count(1):
-        line = file.readline(_MAX_LINE)
-        if not line:
-            return
-        size += len(line)
+def _bounded(file: IO[str], most: float) -> Iterator[list[str]]:
+    """Blocks of whole lines. Only the last line of a block can be too long."""
+    size = number = 0
+    while block := file.read(_MAX_LINE // 1024) + file.readline(_MAX_LINE):
+        lines = io.StringIO(block).readlines()
+        size += len(block)
+        number += len(lines)
         if size > most:
             raise _too_long()
-        if len(line) == _MAX_LINE:
+        if len(lines[-1]) >= _MAX_LINE:
             raise ValueError(f"line {number} is above the limit of {_MAX_LINE:,} characters.")
-        yield line
+        yield lines
 
 
 def _too_long() -> ValueError:
