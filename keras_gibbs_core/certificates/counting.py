@@ -31,7 +31,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
 from keras_gibbs_core.samples import batches, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.premises import labelling, unseen
+from keras_gibbs_core.samples.premises import labelling, traits, unseen
 from keras_gibbs_core.samples.sample import Sample
 
 _SUBJECTS = ("The model", "The model in `against`")
@@ -196,7 +196,8 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
             said["old model's errors"] = outcomes.old.own.wrong
     keys = []
     if outcomes is not None and sample.is_recorded:
-        keys = outcomes.predictions.sort_keys(outcomes.labels)
+        checked = slice(int(traits.rows_to_check(sample).max()) + 1)
+        keys = outcomes.predictions.take(checked).sort_keys(outcomes.labels[checked])
     premises.check_counted(sample, assumed, said, keys)
 
 

@@ -8,12 +8,11 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
-from scipy import special
 
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.predictors.predictions import ABSTAINS, Predictions
 from keras_gibbs_core.predictors.rules import Abstain
-from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.predictors.scores import Scores, logit_doubt
 from keras_gibbs_core.records import Strict
 
 LEAST_ROWS = 100
@@ -72,7 +71,9 @@ def fits(baseline: Baseline, exact: Outcomes, doubtful: Outcomes) -> bool:
     tails = baseline.tails
     if tails is None or not has_score(exact.predictions, tails.score):
         return True
-    inner, outer = (score_ends(each.predictions, tails.score) for each in (exact, doubtful))
+    inner = score_ends(exact.predictions, tails.score)
+    is_same = doubtful.predictions.tolerance == exact.predictions.tolerance
+    outer = inner if is_same else score_ends(doubtful.predictions, tails.score)
     return all(
         cut % _STEPS[-1] == 0 and _cell(lower)[0] - _STEPS[-1] <= cut <= _cell(upper)[1]
         for cut, lower, upper in (
@@ -91,8 +92,8 @@ def sure_answers(outcomes: Outcomes) -> np.ndarray:
     """How many rows get each answer however doubts go, in the order of `Baseline.answers`."""
     first = outcomes.possible[0]
     sure = first[np.all([each == first for each in outcomes.possible], axis=0)]
-    places = np.where(sure == ABSTAINS, outcomes.classes, sure.astype(np.int64))
-    return np.bincount(places, minlength=outcomes.classes + isinstance(outcomes.rule, Abstain))
+    counts = np.roll(np.bincount(sure - ABSTAINS, minlength=outcomes.classes + 1), -1)
+    return counts[: outcomes.classes + isinstance(outcomes.rule, Abstain)]
 
 
 def has_score(predictions: Predictions, score: Score) -> bool:
@@ -106,25 +107,29 @@ def has_score(predictions: Predictions, score: Score) -> bool:
 def score_ends(predictions: Predictions, score: Score) -> Ends:
     scores, tolerance = predictions.scores, predictions.tolerance
     assert scores is not None
-    if score == "confidence":
-        p = scores.map(lambda rows: scores.probabilities(rows).max(axis=1))
+    # Without a doubt, both ends are one array.
+    signs = (-1, 1) if tolerance or scores.are_rounded else (0,)
+
+    def confidences(rows: slice) -> np.ndarray:
+        p = scores.probabilities(rows).max(axis=1)
         room = scores.room(p, tolerance)
-        return _bounded(*(special.logit(np.clip(end, 0, 1)) for end in (p - room, p + room)))
+        ends = np.clip([p + sign * room for sign in signs], 0, 1)
+        with np.errstate(divide="ignore"):
+            return _bounded(np.log(ends / (1 - ends))).T
 
-    def value_and_size(rows: slice) -> np.ndarray:
+    def log_partitions(rows: slice) -> np.ndarray:
         matrix = scores.matrix(rows)
-        size = np.abs(np.where(np.isfinite(matrix), matrix, 0)).max(axis=1)
-        return np.stack([_log_partition(matrix), size], axis=1)
+        values, room = _log_partition(matrix), logit_doubt(matrix, tolerance) + _rounding(scores)
+        return _bounded(np.array([values + sign * room for sign in signs])).T
 
-    values, sizes = scores.map(value_and_size).T
-    room = tolerance * np.maximum(1, sizes) + _rounding(scores)
-    return _bounded(values - room, values + room)
+    ends = scores.map(confidences if score == "confidence" else log_partitions)
+    return ends[:, 0], ends[:, -1]
 
 
 def logged_ends(log_partition: np.ndarray) -> Ends:
     """The same, from the values that a server has logged."""
     room = _rounding(Scores(log_partition, (1,), 2, are_logits=True, is_saved=True))
-    return _bounded(log_partition - room, log_partition + room)
+    return _bounded(log_partition - room), _bounded(log_partition + room)
 
 
 def _rounding(logits: Scores) -> float:
@@ -138,10 +143,9 @@ def _log_partition(logits: np.ndarray) -> np.ndarray:
         return highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))
 
 
-def _bounded(least: np.ndarray, most: np.ndarray) -> Ends:
+def _bounded(values: np.ndarray) -> np.ndarray:
     """A row without a score counts as the lowest of all."""
-    least, most = (np.nan_to_num(end, nan=-_FARTHEST) for end in (least, most))
-    return np.clip(least, -_FARTHEST, _FARTHEST), np.clip(most, -_FARTHEST, _FARTHEST)
+    return np.minimum(np.fmax(values, -_FARTHEST), _FARTHEST)
 
 
 def _score_of(predictions: Predictions) -> Score | None:
@@ -159,8 +163,8 @@ def _cell(values: np.ndarray) -> tuple[float, float]:
     """The values at about the 9th percentile and at the 10th."""
     last = tail_rows(len(values))
     first = last - max(_ROWS_IN_A_CELL, len(values) // 100)
-    lowest, highest = np.partition(values, (first, last))[[first, last]]
-    return float(lowest), float(highest)
+    ordered = np.partition(values, last)  # NumPy is far slower at two places at once
+    return float(np.partition(ordered[:last], first)[first]), float(ordered[last])
 
 
 def _cut(values: np.ndarray) -> float:

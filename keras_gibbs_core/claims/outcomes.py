@@ -54,6 +54,8 @@ class Outcomes:
 
     def with_doubt(self, factor: float) -> "Outcomes":
         """The same outcomes, with the allowance for rounding on another machine scaled."""
+        if not self.predictions.tolerance and self.old is None:
+            return self
         tolerance = factor * self.predictions.tolerance
         predictions = dataclasses.replace(self.predictions, tolerance=tolerance)
         old = self.old and dataclasses.replace(self.old, own=self.old.own.with_doubt(factor))

@@ -25,7 +25,7 @@ class Predictions:
     scores: Scores | None = None
     tolerance: float = 0.0
 
-    def take(self, rows: np.ndarray) -> "Predictions":
+    def take(self, rows: np.ndarray | slice) -> "Predictions":
         given = None if self.given is None else self.given[rows]
         return Predictions(given, self.scores and self.scores.take(rows), self.tolerance)
 
@@ -53,8 +53,10 @@ class Predictions:
             best = matrix.argmax(axis=1)
             is_tied = self._ties(matrix)
             is_tied[np.arange(len(best)), best] = False
-            rival = np.where(is_tied.any(axis=1), is_tied.argmax(axis=1), best)
-            return np.stack([best, rival], axis=1).astype(kind)
+            unsure = np.flatnonzero(is_tied.any(axis=1))
+            found = np.stack([best.astype(kind)] * 2).T
+            found[unsure, 1] = is_tied[unsure].argmax(axis=1)
+            return found
 
         return scores.map(best_and_rival)
 
@@ -116,6 +118,8 @@ class Predictions:
         """The positions of the rows without a highest score. A log-probability may be −∞."""
         scores = self.scores
         if scores is None:
+            return np.zeros(0, int)
+        if np.isfinite([scores.values.min(initial=0), scores.values.max(initial=0)]).all():
             return np.zeros(0, int)
         highest = scores.values if scores.values.ndim == 1 else scores.values.max(axis=1)
         return np.flatnonzero(~np.isfinite(highest))

@@ -13,7 +13,9 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.labels import plain
 from keras_gibbs_core.samples.premises.unseen import History
 
-_BYTES_AT_ONCE = 1 << 26
+# A model gets a sixteenth of the rows at a time, within these sizes in bytes.
+_PARTS = 16
+_SMALLEST_PART, _LARGEST_PART = 1 << 22, 1 << 26
 
 
 class Predictor:
@@ -54,7 +56,8 @@ class Predictor:
     def outputs(self, x: Any, rows: int, from_logits: bool | None, expects_scores: bool) -> Outputs:
         """The outputs for all rows. The model gets copies, a part at a time, so `x` stays as it is."""
         size = sum(getattr(part, "nbytes", 0) for part in containers.inputs_of(x, rows))
-        parts = np.array_split(np.arange(rows), min(rows, 1 + size // _BYTES_AT_ONCE))
+        at_once = min(max(size // _PARTS, _SMALLEST_PART), _LARGEST_PART)
+        parts = np.array_split(np.arange(rows), min(rows, 1 + size // at_once))
         found = Outputs.joined(
             [
                 self.call(containers.take(x, part, rows), from_logits, expects_scores)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16
+# NumPy reduces short rows many times as fast if each column is contiguous.
+_FEW_CLASSES = 32
 _FLOAT32_STEPS = 4e-3  # times a tolerance, this is a few steps of a float32 probability
 _HALF_STEPS = 0.2  # the same for float16 and bfloat16, whose tolerances are above the next value
 _HALF_PRECISION = 1e-3
@@ -24,6 +26,13 @@ def doubt(probability: Any, tolerance: float) -> Any:
     slope = inner * (1 - inner) * np.maximum(1, np.abs(special.logit(inner)))
     steps = _FLOAT32_STEPS if tolerance < _HALF_PRECISION else _HALF_STEPS
     return tolerance * (slope + steps * inner)
+
+
+def logit_doubt(matrix: np.ndarray, tolerance: float) -> Any:
+    """The same for each row's logits."""
+    if not tolerance:
+        return 0.0
+    return tolerance * np.maximum(1, np.abs(np.where(np.isfinite(matrix), matrix, 0)).max(axis=1))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +52,7 @@ class Scores:
     are_logits: bool
     is_saved: bool = False
 
-    def take(self, rows: np.ndarray) -> "Scores":
+    def take(self, rows: np.ndarray | slice) -> "Scores":
         taken = dataclasses.replace(self, values=self.values[rows])
         vars(taken).update(are_probabilities=self.are_probabilities, _rounding=self._rounding)
         return taken
@@ -60,15 +69,19 @@ class Scores:
     def map(self, function: Callable[[slice], np.ndarray]) -> np.ndarray:
         """Join what `function` gives for each run of rows."""
         step = max(1, _CELLS_AT_ONCE // self.classes)
-        starts = range(0, max(1, len(self.values)), step)
-        return np.concatenate([function(slice(start, start + step)) for start in starts])
+        first = function(slice(0, step))
+        joined = np.empty((len(self.values), *first.shape[1:]), first.dtype, order="F")
+        joined[:step] = first
+        for start in range(step, len(joined), step):
+            joined[start : start + step] = function(slice(start, start + step))
+        return joined
 
     def matrix(self, rows: Any) -> np.ndarray:
         """Some rows in float64, with a column a class."""
-        values = self.values[rows].astype(np.float64)
+        values = self.values[rows].astype(np.float64, "F" if self.classes <= _FEW_CLASSES else "C")
         if values.ndim == 1:
             pair = (-values / 2, values / 2) if self.are_logits else (1 - values, values)
-            return np.stack(pair if self.positions == (1,) else pair[::-1], axis=1)
+            return np.stack(pair if self.positions == (1,) else pair[::-1]).T
         if self._is_in_order:
             return values
         placed = np.full((len(values), self.classes), 0.0 if self.are_probabilities else -np.inf)
@@ -90,8 +103,7 @@ class Scores:
         """For one score of each row, the least that another may be and still come out above it."""
         if self.are_probabilities:
             return scores * (1 - tolerance)
-        size = np.abs(np.where(np.isfinite(matrix), matrix, 0)).max(axis=1)
-        return scores - tolerance * np.maximum(1, size)
+        return scores - logit_doubt(matrix, tolerance)
 
     def room(self, probability: np.ndarray, tolerance: float) -> Any:
         """How far the model's true probabilities may be from these."""
@@ -101,6 +113,10 @@ class Scores:
         elif is_relative:
             step = step * 10 ** np.ceil(np.log10(np.maximum(probability, 1e-300)))
         return doubt(probability, tolerance) + step / 2
+
+    @property
+    def are_rounded(self) -> bool:
+        return bool(self._rounding[0])
 
     @functools.cached_property
     def _rounding(self) -> tuple[float, bool]:

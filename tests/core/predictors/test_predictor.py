@@ -48,7 +48,7 @@ def test_every_form_of_output_gives_the_same_count_and_the_labels_own_terms(name
 
 @pytest.mark.parametrize("name", ["logits", "names"])
 def test_large_inputs_go_to_the_model_in_parts(name, monkeypatch):
-    monkeypatch.setattr(predictor, "_BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(predictor, "_LARGEST_PART", 1000)
     function, y, _ = FUNCTIONS[name]
     sizes = []
     assert certify(lambda x: sizes.append(len(x)) or function(x), X, y).empirical_error == ERROR
