@@ -7,8 +7,9 @@ with the maximum among the values záµ¢. That chance is "the tail" below, and záµ
 import math
 
 import numpy as np
+import scipy  # which loads a slow subpackage only once it is used
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
 from keras_gibbs_core.bounds import checks
 
@@ -65,7 +66,7 @@ def bounded_mean(
 
     low, high = _bracket(points, weights, delta)
     resolution = 1e-14 * delta * (high - low) + 1e-300
-    root = optimize.brentq(excess, low, high, xtol=resolution, rtol=1e-15, maxiter=2000)
+    root = scipy.optimize.brentq(excess, low, high, xtol=resolution, rtol=1e-15, maxiter=2000)
     return min(maximum, root + 2 * (resolution + 1e-15 * abs(root)))
 
 
@@ -167,7 +168,7 @@ def _saddle_point(terms: np.ndarray, weights: np.ndarray) -> float:
         return math.asinh(np.sum(weighted / (1 / special.expit(logit) - terms)) - 1)
 
     limit = math.log(weights.sum() + 2)
-    return special.expit(optimize.brentq(slope, -limit, limit, xtol=0.01))
+    return special.expit(scipy.optimize.brentq(slope, -limit, limit, xtol=0.01))
 
 
 def _frequencies(tilted: np.ndarray, weights: np.ndarray, s: float, delta: float) -> np.ndarray:

@@ -12,8 +12,9 @@ the choice of method depend on K alone, so worse counts never give a better limi
 import math
 
 import numpy as np
+import scipy  # which loads a slow subpackage only once it is used
 from numpy.typing import ArrayLike
-from scipy import optimize, special, stats
+from scipy import special
 
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.bounds.binomial import clopper_pearson
@@ -109,7 +110,9 @@ def macro_f1(
         limit = _least_mean(_log_evidence(hits, misses / 2), delta)
     else:
         log_evidence = _log_evidence(misses, hits, kept=0.5)
-        limit = 1 - _least_mean(log_evidence, delta * stats.poisson.pmf(rows, rows), power=0.5)
+        limit = 1 - _least_mean(
+            log_evidence, delta * scipy.stats.poisson.pmf(rows, rows), power=0.5
+        )
     return _round_outward(limit, side)
 
 
@@ -171,7 +174,7 @@ def _least_mean(log_evidence: np.ndarray, delta: float, power: float = 1.0) -> f
         summands = power * (log_evidence - _BETS * mean) + np.log(_BET_WEIGHTS)
         return np.logaddexp.reduce(summands) + math.log(delta)
 
-    return optimize.brentq(excess, 0, 1, xtol=1e-15) if excess(0) > 0 else 0.0
+    return scipy.optimize.brentq(excess, 0, 1, xtol=1e-15) if excess(0) > 0 else 0.0
 
 
 def _round_outward(limit: float, side: str) -> float:

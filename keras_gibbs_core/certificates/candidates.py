@@ -4,7 +4,7 @@ import dataclasses
 import os
 from typing import Any
 
-from scipy import stats
+import scipy  # which loads a slow subpackage only once it is used
 
 from keras_gibbs_core.certificates.certificate import Certificate, read_certificate
 from keras_gibbs_core.certificates.framework import Framework
@@ -53,7 +53,9 @@ class Candidate:
         as_before = dataclasses.replace(counted, rule=plan.rule, positive=plan.positive_position)
         errors = int(as_before.wrong.sum())
         total = errors + (before.events or 0)
-        chance = stats.hypergeom.cdf(errors, rows + before.trials, total, rows)  # Fisher's test
+        chance = scipy.stats.hypergeom.cdf(
+            errors, rows + before.trials, total, rows
+        )  # Fisher's test
         if errors / rows < (before.observed or 0) / 2 and chance < _FALSE_ALARM:
             raise refusal(
                 "unseen",

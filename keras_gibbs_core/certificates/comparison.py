@@ -8,7 +8,7 @@ import dataclasses
 import math
 
 import numpy as np
-from scipy import optimize
+import scipy  # which loads a slow subpackage only once it is used
 
 from keras_gibbs_core.claims.outcomes import OldOutcomes, Outcomes
 from keras_gibbs_core.errors import LabelError
@@ -104,7 +104,7 @@ def check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -
         return
     pairs = np.bincount(answers.astype(np.int64) * count + labels, minlength=count * count)
     pairs = pairs.reshape(count, count)
-    rows, columns = optimize.linear_sum_assignment(pairs, maximize=True)
+    rows, columns = scipy.optimize.linear_sum_assignment(pairs, maximize=True)
     is_moved = rows != columns
     gained = int(pairs[rows, columns][is_moved].sum())
     lost = int(pairs.diagonal()[is_moved].sum())
