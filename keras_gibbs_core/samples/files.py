@@ -143,14 +143,23 @@ def sample_of(table: Table, x: object, used: Sequence[str], by: Sequence[str]) -
     left_out = int(np.count_nonzero(~table.has_label))
     groups = table.groups()
     others = table.others(used)
+    is_compared = others.shape[1] and left_out >= _LEAST_UNLABELLED
     return Sample(
         x,
         Labels.of_cells(table.labels).take(table.has_label),
         None if groups is None else Groups.of(groups.to_series()),
-        Subgroups.of(table.frame(by)) if by else None,
+        _subgroups(table, by) if by else None,
         others if others.shape[1] else None,
         Unlabelled(left_out, len(table.has_label), table.missing_labels) if left_out else None,
+        unlabelled_others=table.others(used, ~table.has_label) if is_compared else None,
     )
+
+
+def _subgroups(table: Table, names: Sequence[str]) -> Subgroups:
+    """A file lists no values beforehand, so a subgroup without rows gets no statement."""
+    columns = [table.column(name, table.has_label) for name in names]
+    found = Subgroups.of({each.name: each.to_categorical() for each in columns})
+    return dataclasses.replace(found, is_listed=(False,) * len(found.names))
 
 
 def features_in(table: Table, reading: Reading) -> Sample:

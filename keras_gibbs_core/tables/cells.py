@@ -74,9 +74,8 @@ class Cells:
             and len(pd.unique(column.take(range(min(_SAMPLE, len(column)))))) > 0.9 * _SAMPLE
         ):
             numbers = pd.Series(column).to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)
-            cells = cls(
-                name, rows, np.arange(len(numbers)), pa.array(numbers), numbers.astype(float)
-            )
+            stored = numbers.astype(float, copy=False)
+            cells = cls(name, rows, np.arange(len(numbers)), pa.array(numbers), stored)
             return cells.without(np.isnan(numbers))
         codes, distinct = pd.factorize(column)
         if distinct.dtype.kind in "iuf":
@@ -124,6 +123,8 @@ class Cells:
         if self.is_text and not np.isnan(self.stored).all():
             return self  # `of` has merged them
         encoded = self.values.dictionary_encode()
+        if len(encoded.dictionary) == len(self.values):
+            return self
         codes = self.by_row(encoded.indices.to_numpy(), -1)
         stored = self.stored[: len(encoded.dictionary)]
         if not self.is_text:
@@ -136,7 +137,7 @@ class Cells:
         return cells.without(cells.counts == 0)
 
     def by_row(self, by_value: np.ndarray, empty: object) -> np.ndarray:
-        return np.append(by_value, np.array([empty], by_value.dtype))[self.codes]
+        return np.append(by_value, np.array([empty], by_value.dtype)).take(self.codes)
 
     def text_by_row(self) -> np.ndarray:
         return self.by_row(self.texts.to_numpy(zero_copy_only=False), None)
@@ -145,6 +146,10 @@ class Cells:
         """The cells as the file holds them, without a Python object for each."""
         values = self.values.take(pa.array(self.codes, mask=self.codes < 0))
         return pd.Series(pd.arrays.ArrowExtensionArray(values), self.rows, name=self.name)
+
+    def to_categorical(self) -> pd.Categorical:
+        cells = self.distinct()
+        return pd.Categorical.from_codes(cells.codes, pd.Index(cells.values.to_pylist(), object))
 
     def matches(self, pattern: str) -> np.ndarray:
         return matches(self.texts, pattern)

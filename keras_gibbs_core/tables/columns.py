@@ -151,8 +151,9 @@ def _values(
                 f"is ambiguous: {cells.example(differs)}. Name the decimal mark, with "
                 f"{option('decimal', '.')} or ','."
             )
-    values = np.where(stands_for_missing(values, meaning), np.nan, values)
-    if (too_large := np.abs(values) > LARGEST).any():
+    if (is_missing := stands_for_missing(values, meaning)).any():
+        values = np.where(is_missing, np.nan, values)
+    if (too_large := (values > LARGEST) | (values < -LARGEST)).any():
         raise ValueError(f"must be finite and below 1e30, but {cells.example(too_large)}.")
     if cells.holds("%").any():
         check_units(numbers.units(meaning))

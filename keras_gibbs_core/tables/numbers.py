@@ -41,8 +41,9 @@ class Numbers:
         if mark not in self._readings:
             stored = self.cells.stored
             is_text = np.isnan(stored)
-            spelt = _parse(self.cells.texts, mark) if is_text.any() else stored
-            self._readings[mark] = np.where(is_text, spelt, stored)
+            if is_text.any():
+                stored = np.where(is_text, _parse(self.cells.texts, mark), stored)
+            self._readings[mark] = stored
         return self._readings[mark]
 
     def units(self, meaning: Meaning) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A table file's columns by their roles: the label, the group, the features and the others."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,7 @@ class Table:
         _leave_out_padding(grid, options, notes)
         return cls(grid, options, Cells.of("", grid.rows, np.zeros(len(grid.rows))), (), notes)
 
-    @property
+    @functools.cached_property
     def has_label(self) -> np.ndarray:
         return self.labels.codes >= 0
 
@@ -99,16 +100,16 @@ class Table:
             raise ValueError(f"the group {cells.name!r} is missing in row {row}.")
         return cells
 
-    def others(self, used: Sequence[str]) -> pd.DataFrame:
+    def others(self, used: Sequence[str], chosen: np.ndarray | None = None) -> pd.DataFrame:
         """The readable columns that are neither `used`, the label nor the group."""
         taken = {key(name) for name in (*used, self.options.label, self.options.group) if name}
         names = [n for n in self.grid.names if key(n) not in taken and self.grid.readable(n)]
-        return self.frame(names)
+        return self.frame(names, chosen)
 
-    def frame(self, names: Sequence[str]) -> pd.DataFrame:
-        """Columns of the labelled rows, as the file holds them."""
-        cells = [self.column(name, self.has_label) for name in names]
-        return pd.DataFrame({each.name: each.to_series() for each in cells})
+    def frame(self, names: Sequence[str], chosen: np.ndarray | None = None) -> pd.DataFrame:
+        """Columns of the flagged rows, or else of the labelled ones, as the file holds them."""
+        cells = [self.column(name, self.has_label if chosen is None else chosen) for name in names]
+        return pd.DataFrame({each.name: each.to_series() for each in cells}, copy=False)
 
     def feature_names(self) -> list[str]:
         grid, options = self.grid, self.options
