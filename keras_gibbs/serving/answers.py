@@ -12,43 +12,50 @@ from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList
 
 
-def answers(classifier: Classifier, x: Any, decision: Decision) -> dict[str, Any]:
-    """The outputs of `serving_default`."""
-    rule = decision.rule
-    logits = classifier.logits(x)
-    if isinstance(rule, CutOff):
-        p = _own_probabilities(classifier, x, decision)
-        chosen = tf.cast(decision.answers(p), tf.int64)
-    else:
-        p, chosen = tf.nn.softmax(logits), tf.argmax(logits, 1)
-    outputs = {"logits": logits, "probabilities": p, "class_id": chosen}
-    outputs["log_partition"] = tf.reduce_logsumexp(logits, 1)
-    if isinstance(rule, Abstain):
-        outputs["abstained"] = chosen == ABSTAINS
-    if isinstance(rule, ShortList):
-        outputs["class_ids"] = _short_lists(rule.listed(chosen, p, keras.ops), p)
-    encoder = encoder_of(classifier.model)
-    names = list(encoder.class_names if encoder else decision.classes)
-    if encoder or names != [str(number) for number in range(len(names))]:
-        for ids, named in (("class_id", "class_name"), ("class_ids", "class_names")):
-            if ids in outputs:
-                outputs[named] = tf.gather(["", *names], outputs[ids] - ABSTAINS)
-    return outputs
+class Answers:
+    """The model is traced once, and every signature calls that trace."""
 
+    def __init__(self, classifier: Classifier, decision: Decision) -> None:
+        self._classifier = classifier
+        self._decision = decision
+        self.logits = tf.function(classifier.logits, autograph=False)
+        self._probabilities = tf.function(self._own_probabilities, autograph=False)
 
-def scores(classifier: Classifier, x: Any, decision: Decision) -> Any:
-    """The output of `serve`: logits, of which the highest is the answer."""
-    if not isinstance(decision.rule, CutOff):
-        return classifier.logits(x)
-    return decision.scores(_own_probabilities(classifier, x, decision), as_logits=True)
+    def outputs(self, x: Any) -> dict[str, Any]:
+        """The outputs of `serving_default`."""
+        rule = self._decision.rule
+        logits = self.logits(x)
+        if isinstance(rule, CutOff):
+            p = self._probabilities(x)
+            chosen = tf.cast(self._decision.answers(p), tf.int64)
+        else:
+            p, chosen = tf.nn.softmax(logits), tf.argmax(logits, 1)
+        outputs = {"logits": logits, "probabilities": p, "class_id": chosen}
+        outputs["log_partition"] = tf.reduce_logsumexp(logits, 1)
+        if isinstance(rule, Abstain):
+            outputs["abstained"] = chosen == ABSTAINS
+        if isinstance(rule, ShortList):
+            outputs["class_ids"] = _short_lists(rule.listed(chosen, p, keras.ops), p)
+        encoder = encoder_of(self._classifier.model)
+        names = list(encoder.class_names if encoder else self._decision.classes)
+        if encoder or names != [str(number) for number in range(len(names))]:
+            for ids, named in (("class_id", "class_name"), ("class_ids", "class_names")):
+                if ids in outputs:
+                    outputs[named] = tf.gather(["", *names], outputs[ids] - ABSTAINS)
+        return outputs
 
+    def scores(self, x: Any) -> Any:
+        """The output of `serve`: logits, of which the highest is the answer."""
+        if not isinstance(self._decision.rule, CutOff):
+            return self.logits(x)
+        return self._decision.scores(self._probabilities(x), as_logits=True)
 
-def _own_probabilities(classifier: Classifier, x: Any, decision: Decision) -> Any:
-    """A cut-off is on the model's own outputs, which for two sigmoids are not a softmax."""
-    model, x = classifier.model, classifier.arranged(x)
-    if isinstance(model, keras.Function):
-        x = keras.tree.pack_sequence_as(model.input, keras.tree.flatten(x))
-    return decision.probabilities(only_output(model, model(x, training=False)))
+    def _own_probabilities(self, x: Any) -> Any:
+        """A cut-off is on the model's own outputs, which for two sigmoids are not a softmax."""
+        model, x = self._classifier.model, self._classifier.arranged(x)
+        if isinstance(model, keras.Function):
+            x = keras.tree.pack_sequence_as(model.input, keras.tree.flatten(x))
+        return self._decision.probabilities(only_output(model, model(x, training=False)))
 
 
 def _short_lists(is_listed: Any, p: Any) -> Any:

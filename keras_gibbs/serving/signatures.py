@@ -15,7 +15,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import declared_inputs, input_keys
-from keras_gibbs.serving.answers import answers, scores
+from keras_gibbs.serving.answers import Answers
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.portable import make_portable, without_cudnn
 from keras_gibbs.serving.saved_model import REFUSED, NotPortableError, Options
@@ -49,13 +49,15 @@ def _write(model: keras.Model, folder: Path, options: Options) -> None:
         specs, features = table_inputs(encoder, module)
     else:
         specs, features = _plain_inputs(model, options.pixels)
+    features = tf.function(features, autograph=False)  # traced once, for every signature
+    answers = Answers(classifier, options.decision)
     distributions = Distributions.of(model)
 
-    def serving_default(*inputs: Any) -> dict[str, Any]:
-        return answers(classifier, features(*inputs), options.decision)
+    def traced(function: Callable[..., Any], *more: Any) -> Any:
+        return tf.function(function, input_signature=[*specs, *more], autograph=False)
 
-    def serve(*inputs: Any) -> Any:
-        return scores(classifier, features(*inputs), options.decision)
+    def serving_default(*inputs: Any) -> dict[str, Any]:
+        return answers.outputs(features(*inputs))
 
     def gibbs(*inputs: Any) -> dict[str, Any]:
         layers = distributions(classifier, features(*inputs))
@@ -66,25 +68,28 @@ def _write(model: keras.Model, folder: Path, options: Options) -> None:
         }
 
     def bound(*inputs: Any) -> dict[str, Any]:
-        return _bound(classifier.logits(features(*inputs[:-1])), inputs[-1])
+        return _bound(answers.logits(features(*inputs[:-1])), inputs[-1])
 
     def energies(*inputs: Any) -> dict[str, Any]:
-        outputs = bound(*inputs)
+        outputs = signatures["bound"](*inputs)
         return {name: outputs[name] for name in ("energy", "log_partition")}
 
-    def traced(function: Callable[..., Any], *more: Any) -> Any:
-        return tf.function(function, input_signature=[*specs, *more], autograph=False)
-
+    # `save` is given finished traces, since it would trace a `tf.function` again, model and all.
     labels = tf.TensorSpec((None,), tf.int64, name="y")
     signatures = {
-        "serving_default": traced(serving_default),
-        "bound": traced(bound, labels),
-        "energies": traced(energies, labels),
+        "serving_default": traced(serving_default).get_concrete_function(),
+        "bound": traced(bound, labels).get_concrete_function(),
     }
-    if (layer_outputs := traced(gibbs)).get_concrete_function().structured_outputs:
+    signatures["energies"] = traced(energies, labels).get_concrete_function()
+    if (layer_outputs := traced(gibbs).get_concrete_function()).structured_outputs:
         signatures["gibbs"] = layer_outputs
+    scores = traced(lambda *inputs: answers.scores(features(*inputs))).get_concrete_function()
+
+    def serve(*inputs: Any) -> Any:
+        return scores(*inputs)
+
     module.serve = traced(serve)
-    _track_resources(module, model, signatures["serving_default"].get_concrete_function())
+    _track_resources(module, model, signatures["serving_default"])
     tf.saved_model.save(module, str(folder), signatures=signatures)
 
 
