@@ -15,13 +15,13 @@ from keras_gibbs_core.monitoring.monitor import Monitor
 
 _PANELS = {
     "train_error": "Training error",
-    "val_error": "Test error (validation data)",
+    "val_error": "Validation error",
     "energy_bound": "Energy bound",
 }
 
 
 def plot(history: Any) -> Figure:
-    """Draw training error, test error and the paper's bound side by side, or a monitor's evidence.
+    """Draw training error, validation error and the paper's bound, or a monitor's evidence.
 
     Args:
         history: what `fit` returned, the path of a `CSVLogger` file, `{name: either}`, or a
@@ -56,7 +56,7 @@ def plot(history: Any) -> Figure:
                     title += "" if column == key or "running" in title else ", running average"
                 if key == "val_error" and "val_error_bound" in table:
                     _line(axis, table, "val_error_bound", colour, linestyle="--")
-                    title = "Test error; dashed: its guarantee"
+                    title = "Validation error; dashed: its guarantee"
             axis.set(title=title, xlabel="epoch", ylabel=f"{key} (indicator)")
             axis.xaxis.set_major_locator(MaxNLocator(integer=True))
             if not any(len(line.get_xdata()) for line in axis.lines):

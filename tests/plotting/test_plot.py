@@ -10,6 +10,7 @@ def test_panels_hold_the_historys_values(trained):
     for axis, key in zip(figure.axes, ("train_error", "val_error", "energy_bound"), strict=True):
         assert list(axis.lines[0].get_ydata()) == trained.history.history[key]
         assert "indicator" in axis.get_ylabel()
+    assert figure.axes[1].get_title() == "Validation error"
 
 
 def test_named_files_with_skipped_epochs_and_awkward_names(tmp_path):
