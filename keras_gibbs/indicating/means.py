@@ -112,7 +112,8 @@ def _by_example(classifier: Classifier, terms: Callable[..., Any], data: Example
 def _on_windows(terms: Callable[..., Any], size: int) -> Callable[..., Any]:
     def on_windows(classifier: Classifier, x: Tensor, y: Tensor, starts: Tensor) -> Tensor:
         def stacked_terms(x: Tensor, y: Tensor) -> Tensor:
-            return ops.stack([ops.cast(column, "float32") for column in terms(classifier, x, y)])
+            columns = terms(classifier, ops.cast(x, classifier.dtype), y)
+            return ops.stack([ops.cast(column, "float32") for column in columns])
 
         return backend.map_windows(stacked_terms, (x, y), starts, size)
 

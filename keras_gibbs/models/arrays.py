@@ -37,7 +37,7 @@ def checked(
     classifier: Classifier, x: Any, y: Any, weights: Any = None, prefix: str = ""
 ) -> Arrays:
     model = classifier.model
-    x = classifier.cast(inputs.model_inputs(model, x, f"{prefix}x"))
+    x = rows.compact(inputs.model_inputs(model, x, f"{prefix}x"), classifier.dtype)
     classes = classifier.num_classes(x)
     y = columns.in_class_order(model, y)
     given = None if y is None else inputs.to_numpy(y, f"{prefix}y")

@@ -110,8 +110,7 @@ class GibbsMLP(keras.Model):
         """Return the logits, after checking the features."""
         self._gibbs.drop_stale_traces(self)
         if is_array(x) or isinstance(x, dict):
-            x = model_inputs(self, x)
-            x = rows.for_keras(x) if rows.is_text(x) else x.astype(self.inputs[0].dtype, copy=False)
+            x = rows.for_keras(rows.compact(model_inputs(self, x), self.inputs[0].dtype))
         return super().predict(x, *args, **kwargs)
 
     def indicators(

@@ -29,6 +29,13 @@ def is_text(array: np.ndarray) -> bool:
     return array.dtype.kind == "O"
 
 
+def compact(array: np.ndarray, dtype: str) -> np.ndarray:
+    """The array for a `keras.Input` of this type. Bytes stay, since the model casts each batch."""
+    if is_text(array) or (array.itemsize == 1 and np.can_cast(array.dtype, dtype)):
+        return array
+    return array.astype(dtype, copy=False)
+
+
 def for_keras(array: np.ndarray) -> Any:
     """The array as Keras's `fit` and `predict` take it. They need text as a tensor."""
     if not is_text(array):

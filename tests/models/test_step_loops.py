@@ -11,6 +11,7 @@ import keras_gibbs as kg
 from helpers import assert_same_weights, blobs
 from keras_gibbs.models import passes
 from keras_gibbs.models.arrays import Arrays
+from keras_gibbs.networks.exposure import exposure_of, input_hashes
 from keras_gibbs_ops.backends import backend
 
 pytestmark = pytest.mark.core
@@ -80,6 +81,19 @@ def test_fitting_many_models_prints_no_warning_of_retracing(caplog):
     assert "retracing" not in caplog.text
 
 
+def test_bytes_reach_the_device_as_bytes_and_train_as_their_floats_do(monkeypatch):
+    images = np.random.default_rng(0).integers(0, 256, (60, 6), np.uint8)
+    expected, model = (kg.build_mlp(6, (), 3, seed=0, optimizer="sgd") for _ in range(2))
+    logs = expected.fit(images.astype("float32"), Y, **OPTIONS).history
+    sent = []
+    to_device = backend.to_device
+    monkeypatch.setattr(backend, "to_device", lambda part: sent.append(part) or to_device(part))
+    assert model.fit(images, Y, **OPTIONS).history == logs
+    assert sent[0] is images
+    assert_same_weights(model, expected, 0)
+    assert exposure_of(model).fitted.overlaps(input_hashes(images.astype("float32")))
+
+
 def test_adam_with_amsgrad_keeps_its_own_update():
     assert_same_weights(*fitted_pair(0, amsgrad=True, beta_2=0.5), 1e-5)
 
@@ -135,8 +149,9 @@ def test_full_precision_never_runs_a_program_that_was_compiled_for_tf32():
         assert float(traced_with_tf32(tf.constant(1.0))) == 0
 
 
-def test_a_large_array_reaches_the_device_as_a_copy():
-    array = np.arange(5_000_000, dtype=np.float32).reshape(1000, -1)[:, 1:]
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 5_000_000), ("uint8", 20_000_000)])
+def test_a_large_array_reaches_the_device_as_a_copy(dtype, size):
+    array = np.resize(np.arange(251, dtype=dtype), (1000, size // 1000))[:, 1:]
     expected = array.copy()
     on_device = backend.to_device(array)
     array[:] = 0

@@ -142,7 +142,7 @@ def accelerator() -> str | None:
 def to_device(array: Any) -> Any:
     """Copy an array to the default device. Raises MemoryError when it does not fit."""
     is_large = isinstance(array, np.ndarray) and array.nbytes >= _LARGE_BYTES
-    if is_large and array.dtype == np.float32 and accelerator() is None:
+    if is_large and array.dtype in (np.float32, np.uint8, np.int8) and accelerator() is None:
         return _copy_by_numpy(array)
     try:
         return tf.identity(array)
@@ -152,7 +152,7 @@ def to_device(array: Any) -> Any:
 
 
 def _copy_by_numpy(array: np.ndarray) -> Any:
-    """NumPy asks Linux for huge pages, so it fills a large new array several times as fast."""
+    """TensorFlow would hold two copies for a moment, and without huge pages it is slower."""
     memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
