@@ -18,6 +18,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 import keras_gibbs_core as core
@@ -154,21 +156,25 @@ def timing_rows(rows):
     source = Source(Options(id="id"), "all", score="p")
     with tempfile.TemporaryDirectory() as name:
         file, out = Path(name) / "pool.csv", Path(name) / "audit"
-        table.to_csv(file, index=False)
+        pyarrow.csv.write_csv(pa.table(table), file)
         terms = Terms(rates=["precision", "recall"])
-        steps = (
-            lambda: pd.read_csv(file),
-            lambda: grids.read(formats.files_of(file), source.options, []),
-            lambda: core.plan_audit(table["p"], budget=600, rates=terms.rates).draw(),
-            lambda: repr(auditing.plan(file, out, terms, source, budget=600)),
-            lambda: auditing.draw(out, file, None),
-        )
+        steps = {
+            "`pandas.read_csv`": lambda: pd.read_csv(file),
+            "this package's reader": lambda: grids.read(formats.files_of(file), source.options, []),
+            "`plan_audit` and `draw`, in memory": lambda: core.plan_audit(
+                table["p"], budget=600, rates=terms.rates
+            ).draw(),
+            "`audit plan`, with reading": lambda: repr(
+                auditing.plan(file, out, terms, source, budget=600)
+            ),
+            "`audit draw`, with reading": lambda: auditing.draw(out, file, None),
+        }
         seconds = []
-        for step in steps:
-            start = time.perf_counter()
+        for words, step in steps.items():
+            start = time.process_time()
             step()
-            seconds.append(time.perf_counter() - start)
-    yield f"{rows:,}", *(f"{each:.1f} s" for each in seconds)
+            seconds.append(time.process_time() - start)
+            yield words, f"{seconds[-1]:.1f}", f"{seconds[-1] / seconds[0]:.1f}"
 
 
 def main():
@@ -178,8 +184,7 @@ def main():
     parser.add_argument("--timing", type=int, nargs="?", const=10_000_000, metavar="ROWS")
     arguments = parser.parse_args()
     if arguments.timing:
-        header = ["rows", "`pandas.read_csv`", "our reader", "`plan_audit` and `draw`, in memory"]
-        header += ["`audit plan`", "`audit draw`"]
+        header = [f"on {arguments.timing:,} rows", "CPU seconds", "times `pandas.read_csv`"]
         print_table(header, timing_rows(arguments.timing))
     elif arguments.folder is None:
         parser.error("Give FOLDER or --timing.")
