@@ -254,8 +254,8 @@ class BoundLogger(keras.callbacks.Callback):
         if logs is None:
             return
         model, stock_keys = self.model, list(logs)
-        is_last = epoch + 1 == (self.params or {}).get("epochs") or model.stop_training
-        if self._is_first or is_last or (epoch + 1) % self._every == 0:
+        is_last = epoch + 1 == (self.params or {}).get("epochs")
+        if self._is_first or is_last or model.stop_training or (epoch + 1) % self._every == 0:
             logs.update(self._training_logs())
         validated = any(key.startswith("val_") for key in stock_keys)
         # The last bound must be about the last weights, which `validation_freq` may skip.
@@ -267,7 +267,7 @@ class BoundLogger(keras.callbacks.Callback):
             self._effects.end_epoch(logs)
         elif self._fit and (validated or "val_error" in logs):
             exposure_of(model).steered |= any(map(watching.steers, self._fit.callbacks))
-        self._is_first = False
+        self._is_first, self._last_epoch = False, epoch
         # A History keeps no epoch beside each value; `plot` needs them when keys are left out.
         for key in logs:
             self._epochs.setdefault(key, []).append(epoch)
@@ -281,17 +281,28 @@ class BoundLogger(keras.callbacks.Callback):
     def _finish(self) -> None:
         """Make the last bound in the History hold for the weights that `fit` returns."""
         self.on_train_end()
-        logged = self._history.history.get(looks.KEY) if self._history else None
-        if self._looks is None or not logged:
+        if self._looks is None or self._history is None or self._is_first:
             return
-        bound = self._bound_of_weights()
+        if not self._has_just_looked and math.isnan(self._bound_of_weights()):
+            for key, value in self._look_after_a_stop(self._looks).items():
+                self._history.history.setdefault(key, []).append(value)
+                self._epochs.setdefault(key, []).append(self._last_epoch)
+        logged, bound = self._history.history.get(looks.KEY), self._bound_of_weights()
+        if not logged:
+            return
         if self._looks.is_void:
             logged[:] = [math.nan] * len(logged)
-        elif self._has_just_looked or not math.isnan(bound):
+        else:
             logged[-1] = float(np.maximum(logged[-1], bound))
         if (self.params or {}).get("verbose"):
             found = "none" if math.isnan(bound) else f"an error of at most {percent(bound)}"
             print(f"Guarantee for the weights that the model has now: {found}.")
+
+    def _look_after_a_stop(self, found: looks.Looks) -> dict[str, float]:
+        """The shares of δ do not pay for a look between two validations whose time they chose."""
+        if self._fit is None or any(map(watching.may_watch_validation, self._fit.callbacks)):
+            return {looks.KEY: math.nan}
+        return found.look()
 
     def _training_logs(self) -> dict[str, float]:
         if self._train is None and self._fit and self._fit.tally:

@@ -288,3 +288,16 @@ def test_the_loggers_validation_rows_count_as_seen_once_a_callback_acts_on_them(
     for seen in (VALIDATION, (X, Y)):
         with pytest.raises(ValueError, match="these rows"):
             kg.certify_holdout(model, *seen)
+
+
+@pytest.mark.parametrize("may_have_watched", [False, True])
+def test_a_stop_between_two_validations_leaves_no_earlier_bound_last(may_have_watched):
+    model = kg.build_mlp(6, (), 2, seed=0)
+    stop = callbacks.EarlyStopping("loss", min_delta=1e9, patience=2)
+    own = [callbacks.LambdaCallback()] if may_have_watched else []
+    listed = [kg.BoundLogger(val_delta=0.05), stop, *own]
+    options = {"validation_data": VALIDATION, "validation_freq": 2, "verbose": 0}
+    history = model.fit(X, Y, epochs=9, callbacks=listed, **options)
+    assert history.logged_epochs["val_error_bound"] == [1, 2]
+    expected = np.nan if may_have_watched else bound(wrong_rows(model), look=2)
+    assert history.history["val_error_bound"][-1] == pytest.approx(expected, nan_ok=True)
