@@ -27,6 +27,10 @@ from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.evidence import Findings
 
 EXPORT = "saved_model"
+# A file may hold an optimizer's state, wider integers and a config beside the certified weights.
+_TIMES_THE_MODEL, _SPARE_BYTES = 4, 64 << 20
+# Nothing tells the size of a model that is not here, so an export's variables are read up to this.
+_WITHOUT_THE_MODEL = 256 << 20
 
 
 def check(
@@ -41,15 +45,21 @@ def check(
     folders = {storage.locate(path), path, *(each / storage.ASSETS for each in exports)}
     models = sorted(each / storage.MODEL for each in folders if (each / storage.MODEL).exists())
     certified = predictor if isinstance(predictor, KerasPredictor) else None
+    limit = _WITHOUT_THE_MODEL if certified is None else _size_limit(path, certified.model)
     try:
         known = {file for each in exports for file in _check_assets(each, record)}
         # Without TensorFlow, an export is left among the files that were not checked.
         for each in exports if importlib.util.find_spec("tensorflow") else ():
+            if (size := saved_model.variable_bytes(each)) > limit and certified is None:
+                findings.doubts_a_file = True
+                findings.depth.append("the export is too large to check without the model")
+                continue
+            _refuse_over(limit, size, each / "variables")
             known |= _check_export(each, record, certified, findings)
         if certified is None:
             return known
         has_rule: dict[Path, bool] = {}
-        for copies in _by_content(models):
+        for copies in _by_content(models, limit):
             has_rule |= dict.fromkeys(copies, check_model(copies[0], record, certified, x))
     except (ValueError, FileNotFoundError) as error:
         raise VerificationError(str(error)) from None
@@ -60,11 +70,26 @@ def check(
     return known | set(models)
 
 
-def _by_content(paths: list[Path]) -> list[list[Path]]:
+def _size_limit(path: Path, model: keras.Model) -> int:
+    """The most bytes that a file of the certified model can have."""
+    own = storage.locate(path) / storage.MODEL
+    size = own.stat().st_size if own.exists() else sum(w.nbytes for w in model.get_weights())
+    return _TIMES_THE_MODEL * size + _SPARE_BYTES
+
+
+def _refuse_over(limit: int, size: int, path: Path) -> None:
+    if size > limit:
+        raise VerificationError(
+            f"{path} has {size:,} bytes, and the limit for this model is {limit:,}."
+        )
+
+
+def _by_content(paths: list[Path], limit: int) -> list[list[Path]]:
     copies: dict[str, list[Path]] = {}
     for path in paths:
         if not path.is_file():  # a pipe or a device may never end
             raise VerificationError(f"{path} is not a regular file.")
+        _refuse_over(limit, path.stat().st_size, path)
         copies.setdefault(storage.file_hash(path), []).append(path)
     return list(copies.values())
 
@@ -135,6 +160,7 @@ def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -
             )
         except RuntimeError:  # under JAX, the model has custom code
             return False
+        saved_model.refuse_far_larger(folder, own)
         if comparing.are_the_same(folder, own):
             return True
         if comparing.have_the_same_writer(folder, own):

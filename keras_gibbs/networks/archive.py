@@ -27,6 +27,7 @@ _MEMBER = re.compile(r"config\.json|metadata\.json|model\.weights\.h5|assets(/\w
 _MAX_EXPANSION = 4
 _SPARE_BYTES = 16 << 20
 _SPARE_WEIGHTS = 1 << 20
+_CONFIG_LIMITS = files.JsonLimits(depth=200)  # each model inside another adds three levels
 # Arguments that Keras 3.13 does not know, with the value at which they change nothing.
 _NEWER_ARGUMENTS = {
     "calibration_batch_size": 8,
@@ -61,6 +62,7 @@ class Archive:
             if archive.getinfo(_CONFIG).file_size > files.MAX_JSON_BYTES:
                 raise ValueError(f"its {_CONFIG} has more than {files.MAX_JSON_BYTES:,} bytes")
             members = {name: archive.read(name) for name in archive.namelist()}
+        files.check_json(members[_CONFIG], f"its {_CONFIG}", _CONFIG_LIMITS)
         config = json.loads(members.pop(_CONFIG))
         for entry in allowed.dicts_in(config):
             if "class_name" in entry:

@@ -164,7 +164,9 @@ def own_files(folder: Path) -> set[Path]:
 
 
 def _about(folder: Path) -> dict[str, Any]:
-    return files.read_json(folder / ASSETS / _ABOUT, newest=FORMAT_VERSION)
+    return files.read_json(
+        folder / ASSETS / _ABOUT, newest=FORMAT_VERSION, limits=files.RECORD_LIMITS
+    )
 
 
 def _tools() -> dict[str, Any]:
@@ -181,6 +183,24 @@ def _tools() -> dict[str, Any]:
 
 def _rule(rule: Rule, pixels: Scale | None) -> dict[str, Any]:
     return {**msgspec.to_builtins(rule), "pixels": pixels}
+
+
+def variable_bytes(folder: Path) -> int:
+    return _bytes_of(folder, _VALUES)
+
+
+def refuse_far_larger(folder: Path, own: Path) -> None:
+    """Raise if the graph or the assets are larger than other tools than those of `own` can explain."""
+    for part in (GRAPH, "assets/*"):
+        size, limit = _bytes_of(folder, part), 4 * _bytes_of(own, part) + (1 << 20)
+        if size > limit:
+            raise ValueError(
+                f"{folder / part} has {size:,} bytes, and the limit for this model is {limit:,}."
+            )
+
+
+def _bytes_of(folder: Path, pattern: str) -> int:
+    return sum(path.stat().st_size for path in folder.glob(pattern) if path.is_file())
 
 
 def read_weights(folder: Path) -> list[np.ndarray]:

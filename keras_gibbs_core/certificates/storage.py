@@ -43,7 +43,12 @@ class Stored:
 def pack(record: Record, arrays: Mapping[str, np.ndarray], model: bytes | None) -> dict[str, bytes]:
     """The content of each file."""
     fields = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(record)}
-    return pack_fields(fields, arrays, model)
+    contents = pack_fields(fields, arrays, model)
+    try:
+        files.check_json(contents[RECORD], RECORD, files.RECORD_LIMITS)
+    except ValueError as error:
+        raise ValueError(f"{error} Nobody could open it, so ask for fewer statements.") from None
+    return contents
 
 
 def pack_fields(
@@ -84,7 +89,9 @@ def locate(path: files.PathLike) -> Path:
 def unpack(folder: Path) -> Stored:
     """The hashes catch damage and careless edits. Only `verify` catches a forger, who can redo them."""
     try:
-        fields = files.read_json(_member(folder, RECORD), newest=FORMAT_VERSION)
+        fields = files.read_json(
+            _member(folder, RECORD), newest=FORMAT_VERSION, limits=files.RECORD_LIMITS
+        )
         if fields.pop("sha256", None) != json_hash(fields):
             raise VerificationError(
                 f"{RECORD} has been changed: it does not match its own `sha256`."
@@ -140,7 +147,7 @@ def _model_file(folder: Path, expected: str | None) -> Path | None:
         _refuse_unlisted(folder, MODEL)
         return None
     path = _member(folder, MODEL)
-    if file_hash(path) != expected:
+    if path.stat().st_size > files.MAX_UNPACKED_BYTES or file_hash(path) != expected:
         raise VerificationError(f"{MODEL} differs from the one that {RECORD} lists.")
     return path
 

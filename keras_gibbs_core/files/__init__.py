@@ -13,7 +13,10 @@ from keras_gibbs_core.files.outputs import atomic, entries, refuse_existing, wor
 from keras_gibbs_core.files.reading import (
     MAX_JSON_BYTES,
     MAX_UNPACKED_BYTES,
+    RECORD_LIMITS,
+    JsonLimits,
     check_archive,
+    check_json,
     check_version,
     read_arrays,
     read_json,
@@ -24,9 +27,12 @@ PathLike = str | os.PathLike[str]
 __all__ = [
     "MAX_JSON_BYTES",
     "MAX_UNPACKED_BYTES",
+    "RECORD_LIMITS",
+    "JsonLimits",
     "PathLike",
     "atomic",
     "check_archive",
+    "check_json",
     "check_version",
     "csv_text",
     "entries",

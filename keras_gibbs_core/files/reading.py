@@ -1,5 +1,6 @@
 """Reading JSON, arrays and archives that may be a stranger's. Limits come before any allocation."""
 
+import dataclasses
 import io
 import itertools
 import json
@@ -16,22 +17,32 @@ from numpy.lib import format as npy
 
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_JSON_BYTES = 64 << 20
-# Size alone does not bound memory: two bytes of brackets become a list of 56.
-MAX_JSON_ITEMS = 4_000_000
 MAX_JSON_KEYS = 1_000_000
-MAX_JSON_DEPTH = 32
 MAX_ARRAYS = 5000
 _MAX_INDEX_BYTES = 4 << 20
 _MAX_HEADER_BYTES = 512
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},:'))
 
 
-def read_json(path: Path, *, newest: int) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class JsonLimits:
+    """Size alone does not bound memory: two bytes of brackets become a list of 56."""
+
+    size: int = MAX_JSON_BYTES
+    items: int = 4_000_000
+    depth: int = 32
+
+
+# Room for 30,000 statements. The slowest content of this size is parsed and hashed in seconds.
+RECORD_LIMITS = JsonLimits(size=16 << 20, items=600_000)
+_DEFAULT_LIMITS = JsonLimits()
+
+
+def read_json(path: Path, *, newest: int, limits: JsonLimits = _DEFAULT_LIMITS) -> dict[str, Any]:
     """Read one of this package's JSON files, whose `format_version` is at most `newest`."""
-    if (size := _file_size(path)) > MAX_JSON_BYTES:
-        raise ValueError(f"{path} has {size:,} bytes, and the limit is {MAX_JSON_BYTES:,}.")
+    _check_size(_file_size(path), path, limits)
     content = path.read_bytes()
-    _check_structure(content, path)
+    check_json(content, path, limits)
     try:
         value = json.loads(
             content.decode("utf-8-sig"),
@@ -124,19 +135,25 @@ def _file_size(path: Path) -> int:
     return status.st_size
 
 
-def _check_structure(content: bytes, path: Path) -> None:
+def _check_size(size: int, source: object, limits: JsonLimits) -> None:
+    if size > limits.size:
+        raise ValueError(f"{source} has {size:,} bytes, and the limit is {limits.size:,}.")
+
+
+def check_json(content: bytes, source: object, limits: JsonLimits) -> None:
     """Count the brackets, commas and colons outside strings, without parsing anything."""
+    _check_size(len(content), source, limits)
     unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
     marks = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
-    if len(marks) > MAX_JSON_ITEMS:
-        raise ValueError(f"{path} has more than {MAX_JSON_ITEMS:,} keys, values and brackets.")
+    if len(marks) > limits.items:
+        raise ValueError(f"{source} has more than {limits.items:,} keys, values and brackets.")
     if np.count_nonzero(marks == ord(":")) > MAX_JSON_KEYS:
-        raise ValueError(f"{path} has more than {MAX_JSON_KEYS:,} keys.")
+        raise ValueError(f"{source} has more than {MAX_JSON_KEYS:,} keys.")
     steps = np.isin(marks, list(b"[{")).astype(int) - np.isin(marks, list(b"]}"))
-    if steps.cumsum().max(initial=0) > MAX_JSON_DEPTH:
-        raise ValueError(f"{path} is damaged: it is nested more than {MAX_JSON_DEPTH} deep.")
+    if steps.cumsum().max(initial=0) > limits.depth:
+        raise ValueError(f"{source} is damaged: it is nested more than {limits.depth} deep.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

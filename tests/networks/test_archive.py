@@ -172,7 +172,7 @@ def test_weights_that_are_not_in_the_file_are_refused(members, cause, tmp_path):
     [
         ({"assets/words.txt": bytes(20 << 20)}, "unpacks to"),
         ({"assets/../words.txt": b""}, "holds the file"),
-        ({"config.json": b"[" * 100_000}, "recursion"),
+        ({"config.json": b"[" * 100_000}, "nested more than 200"),
         ({WEIGHTS: b"not HDF5"}, "cannot be loaded safely"),
     ],
     ids=["packed", "outside", "deep", "damaged"],

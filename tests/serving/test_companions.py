@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import keras
@@ -122,6 +123,31 @@ def test_a_graph_without_the_threshold_fails_or_is_not_vouched_for(certificate, 
     assert GRAPH_IS_CERTIFIED not in result.checked
     assert "nothing shows that it gives the certified answers" in result.cautions[0]
     assert "the export's graph is not vouched for" in result.headline
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("variables/variables.data-00000-of-00001", 1 << 30), ("saved_model.pb", 8 << 20)],
+)
+def test_an_export_far_larger_than_the_model_is_not_parsed(run, name, size):
+    os.truncate(run / "saved_model" / name, size)
+    change_about(run / "saved_model")
+    with pytest.raises(kg.VerificationError, match="the limit for this model"):
+        kg.verify(run, X, Y)
+
+
+def test_a_model_file_far_larger_than_the_model_is_not_read(without_export):
+    os.truncate(without_export / "model.keras", 1 << 30)
+    with pytest.raises(kg.VerificationError, match="the limit for this model"):
+        kg.verify(without_export, X, Y)
+
+
+def test_large_variables_are_not_read_or_vouched_for_without_the_model(certificate, run):
+    os.truncate(run / "saved_model/variables/variables.data-00000-of-00001", 1 << 30)
+    findings = Findings([])
+    known = companions.check(run, certificate.record, None, None, findings)
+    assert findings.doubts_a_file
+    assert run / "saved_model/saved_model.pb" not in known
 
 
 def released_runs():
