@@ -237,8 +237,10 @@ def check_weighting(
 def indicators(sample: Sample, outcomes: Outcomes, count: Count) -> Indicators:
     found = outcomes.take(count.rows)
     by_row = None if sample.groups is None else outcomes.take(count.untrained).wrong
+    commonest = int(np.bincount(found.labels).max())
     return Indicators(
-        majority_error=1 - int(np.bincount(found.labels).max()) / len(found),
+        majority_error=1 - commonest / len(found),
+        only_class=int(found.labels[0]) if commonest == len(found) else None,
         row_error=float(by_row.mean()) if by_row is not None and len(by_row) else None,
         old_error=float(found.old.own.wrong.mean()) if found.old else None,
         not_finite=len(found.predictions.not_finite()),

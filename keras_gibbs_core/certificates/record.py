@@ -107,12 +107,14 @@ class Indicators(Strict, frozen=True, kw_only=True):
     Attributes:
         majority_error: that of always answering the commonest class of the counted rows.
             The counted rows of a pool are no uniform sample, so it has none.
+        only_class: the position of the class that every counted row has, if there is one.
         row_error: with groups, the error on all rows that the model did not learn from.
         old_error: that of the old model on the counted rows.
         not_finite: the counted rows whose scores were NaN or infinite, which count as errors.
     """
 
     majority_error: Probability | None
+    only_class: Count | None = None
     row_error: Probability | None = None
     old_error: Probability | None = None
     not_finite: Count = 0
@@ -153,6 +155,11 @@ class Record(Strict, frozen=True, kw_only=True):
             raise ValueError("a method that trains has no recorded predictions, and no old model")
         if self.baseline and (self.provenance.TRAINS or not self.indicators.majority_error):
             raise ValueError("`baseline` needs held-out rows of every class")
+        only = self.indicators.only_class
+        if only is not None and (
+            self.indicators.majority_error != 0 or only >= len(self.plan.classes)
+        ):
+            raise ValueError("`only_class` needs counted rows that all have one of the classes")
         groups = self.rows.groups
         if self.provenance.TRAINS and groups is not None and groups.only_new:
             raise ValueError("a method that trains counts every group that it did not reserve")

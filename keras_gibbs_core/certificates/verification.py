@@ -1,7 +1,7 @@
 """Checking a certificate against its data, trusting as little as can be."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,11 @@ from keras_gibbs_core.certificates import candidates, counting, pool_recount, re
 from keras_gibbs_core.certificates.certificate import (
     Certificate,
     as_certified,
-    read_certificate,
+    load_certificate,
     stated_classes,
 )
 from keras_gibbs_core.certificates.conventions import Hashed
 from keras_gibbs_core.certificates.counting import Examined
-from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import Grouping, Record
 from keras_gibbs_core.certificates.verdict import Verification, verification_of
 from keras_gibbs_core.claims.outcomes import Outcomes
@@ -40,126 +39,112 @@ from keras_gibbs_core.samples.sample import Sample
 _FILES_MATCH = "The files match their SHA-256 hashes."
 
 
-def verify(
-    path: files.PathLike,
-    x: Any,
-    y: Any = None,
-    *,
-    groups: Any = None,
-    model: Any = None,
-    by: Any = None,
-    against: Any = None,
-    losses: Sequence[Loss] = (),
-    model_file: files.PathLike | None = None,
-    judge: Any = None,
-    ids: Any = None,
-    sampled_by: Any = None,
-    nonce: str | None = None,
-    digest: str | None = None,
-) -> Verification:
-    """Check a certificate as `keras_gibbs.verify` does, but load and run no Keras model.
+@dataclasses.dataclass(frozen=True)
+class Verifier:
+    """Each package's `verify` is this one method, with its own way to `load` a certificate."""
 
-    A trained certificate is recounted in NumPy float64. A held-out one is recounted with `model`, or
-    from the recorded predictions. Without either, only its rows and its arithmetic are checked.
+    load: Callable[[files.PathLike], Certificate]
 
-    Args:
-        path: the folder from `cert.save`, `cert.export` or a command.
-        x: all the rows that the issuer passed, in order. For recorded predictions, those, or None.
-        y: their labels.
-        groups: the issuer's groups, if it passed any.
-        model: a function or an object with `predict`, to count a held-out certificate's errors with.
-        by: the issuer's subgroups, to recount the statements about them.
-        against: the old model of a comparison, or its answers, to recount the differences.
-        losses: the issuer's own losses, to recount the statements about them.
-        model_file: if given, it must be the file whose hash the certificate records.
-        judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed. An
-            audit's `y` holds the labels by position, as `audit.certify` took them.
-        nonce, digest: for an audit, the nonce that you sent, and the digest that you had been sent
-            before. The certificate fails unless it has just these.
+    def verify(
+        self,
+        path: files.PathLike,
+        x: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        model: Any = None,
+        by: Any = None,
+        against: Any = None,
+        losses: Sequence[Loss] = (),
+        model_file: files.PathLike | None = None,
+        judge: Any = None,
+        ids: Any = None,
+        sampled_by: Any = None,
+        nonce: str | None = None,
+        digest: str | None = None,
+    ) -> Verification:
+        """Check a saved or exported certificate against the data that it was made from.
 
-    Returns:
-        A `Verification`, whose first line says how much was checked.
+        `keras_gibbs_core.verify` loads and runs no Keras model. It recounts a trained certificate in
+        NumPy float64, and a held-out one with `model` or from the recorded predictions. Without
+        either, only the rows and the arithmetic are checked.
 
-    Raises:
-        VerificationError: naming what differs, or the premise that the rows contradict.
+        Args:
+            path: the folder from `cert.save`, `cert.export` or a command.
+            x: all the rows that the issuer passed, in order. For recorded predictions, those or
+                None.
+            y: their labels, or None if `x` is a dataset, or a loaded file's `data.train` or
+                `data.test`.
+            groups: the issuer's groups, if it passed any.
+            model: for a held-out certificate that stores no model, the one to count errors with.
+            by: the issuer's subgroups, to recount the statements about them.
+            against: the old model of a comparison, or its answers, to recount the differences.
+            losses: the issuer's own losses, to recount the statements about them.
+            model_file: if given, it must be the file whose hash the certificate records.
+            judge, ids, sampled_by: for a certificate about a pool, those that the issuer passed.
+                An audit's `y` holds the labels by position, as `audit.certify` took them.
+            nonce, digest: for an audit, the nonce that you sent, and the digest that you had been
+                sent before. The certificate fails unless it has just these.
 
-    Examples:
-        >>> import tempfile, keras_gibbs_core as core
-        >>> folder, labels = tempfile.mkdtemp(), [0, 1] * 50
-        >>> core.certify_predictions(labels, labels).save(folder)
-        >>> core.verify(folder, labels, labels).recounted
-        False
-    """
-    certificate = read_certificate(Framework(), path)
-    return check(
-        certificate,
-        Path(path),
-        x,
-        y,
-        groups=groups,
-        model=model,
-        by=by,
-        against=against,
-        losses=losses,
-        model_file=model_file,
-        judge=judge,
-        ids=ids,
-        sampled_by=sampled_by,
-        nonce=nonce,
-        digest=digest,
-    )
+        Returns:
+            A `Verification`, whose first line says how much was checked.
 
+        Raises:
+            VerificationError: naming what differs, or the premise that the rows contradict.
 
-def check(
-    certificate: Certificate,
-    path: Path,
-    x: Any,
-    y: Any = None,
-    *,
-    groups: Any = None,
-    model: Any = None,
-    by: Any = None,
-    against: Any = None,
-    losses: Sequence[Loss] = (),
-    model_file: files.PathLike | None = None,
-    judge: Any = None,
-    ids: Any = None,
-    sampled_by: Any = None,
-    nonce: str | None = None,
-    digest: str | None = None,
-) -> Verification:
-    """`verify`, for a certificate that has been read from `path`. `x` may be a `Sample`."""
-    record = certificate.record
-    if isinstance(record.provenance, OfPool):
-        if not (groups is None and model is None and not losses):
-            raise ValueError("A certificate about a pool takes no `groups`, `model` or `losses`.")
-        given = Columns(x, against, judge, by, ids, sampled_by)
-        return check_pool(certificate, path, given, y, model_file, nonce, digest)
-    if not (judge is None and ids is None and sampled_by is None):
-        raise ValueError("`judge`, `ids` and `sampled_by` are for a certificate about a pool.")
-    findings = Findings([_FILES_MATCH])
-    pool_recount.check_commitment(record, nonce, digest, findings)
-    recount.check_arithmetic(record)
-    _check_model_file(record, model_file, findings)
-    containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
-    source = counting.source_of(x, y, groups, by)
-    if isinstance(source, Sample):
-        _check_size(record, len(source))
-        source = (
-            dataclasses.replace(source, is_recorded=True) if record.model.is_recorded else source
+        Examples:
+            >>> import tempfile, keras_gibbs_core as core
+            >>> folder, labels = tempfile.mkdtemp(), [0, 1] * 50
+            >>> core.certify_predictions(labels, labels).save(folder)
+            >>> core.verify(folder, labels, labels).recounted
+            False
+        """
+        certificate, path = self.load(path), Path(path)
+        record = certificate.record
+        if isinstance(record.provenance, OfPool):
+            if not (groups is None and model is None and not losses):
+                raise ValueError(
+                    "A certificate about a pool takes no `groups`, `model` or `losses`."
+                )
+            given = Columns(x, against, judge, by, ids, sampled_by)
+            return check_pool(certificate, path, given, y, model_file, nonce, digest)
+        if not (judge is None and ids is None and sampled_by is None):
+            raise ValueError("`judge`, `ids` and `sampled_by` are for a certificate about a pool.")
+        findings = Findings([_FILES_MATCH])
+        pool_recount.check_commitment(record, nonce, digest, findings)
+        recount.check_arithmetic(record)
+        _check_model_file(record, model_file, findings)
+        containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
+        source = counting.source_of(x, y, groups, by)
+        if isinstance(source, Sample):
+            _check_size(record, len(source))
+            source = (
+                dataclasses.replace(source, is_recorded=True)
+                if record.model.is_recorded
+                else source
+            )
+            source = certificate.conventions.as_read(record, source)
+        new = _new_model(certificate, model, source, findings)
+        old = _old_model(certificate, against)
+        try:
+            examined = _examined(certificate, new, old, source, findings)
+            covered = _recount(certificate, examined, losses, findings)
+        except PremiseError as error:
+            raise VerificationError(f"The certificate is void. {error}") from None
+        _check_files(certificate, path, examined, findings)
+        was_run = new is not None and not record.model.is_recorded
+        found = _as_found(record, examined)
+        return verification_of(
+            found, findings, covered, was_run=was_run, has_answers=new is not None
         )
-        source = certificate.conventions.as_read(record, source)
-    new = _new_model(certificate, model, source, findings)
-    old = _old_model(certificate, against)
-    try:
-        examined = _examined(certificate, new, old, source, findings)
-        covered = _recount(certificate, examined, losses, findings)
-    except PremiseError as error:
-        raise VerificationError(f"The certificate is void. {error}") from None
-    _check_files(certificate, path, examined, findings)
-    was_run = new is not None and not record.model.is_recorded
-    found = _as_found(record, examined)
-    return verification_of(found, findings, covered, was_run=was_run, has_answers=new is not None)
+
+
+verify = Verifier(load_certificate).verify
+
+
+def check(certificate: Certificate, path: Path, *rows: Any, **options: Any) -> Verification:
+    """`verify`, for a certificate that has been read from `path`. The rows may be a `Sample`."""
+    return Verifier(lambda _: certificate).verify(path, *rows, **options)
 
 
 def check_pool(
@@ -339,6 +324,9 @@ def _recount(
     findings.checked.append("The rows show nothing against the premises that were not overruled.")
     if count is None:
         return set()
+    only = record.indicators.only_class
+    if only is not None and (examined.labels[count.rows] != only).any():
+        raise VerificationError(f"Not every counted row has the class {plan.classes[only]!r}.")
     if count.rows.size < len(sample):
         findings.trusted.append("The rows were not put in an order that steers which are counted.")
     if record.rows.groups and record.rows.groups.only_new:
