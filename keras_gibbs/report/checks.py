@@ -1,8 +1,8 @@
 """How a guarantee was reached, what was checked, and what rests on the issuer's word."""
 
-from keras_gibbs.report import choices, opening
+from keras_gibbs.report import opening
 from keras_gibbs.report.blocks import Block, Bullets, Paragraph, Section, Table, titled
-from keras_gibbs_core.certificates import wording
+from keras_gibbs_core.certificates import choices, wording
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.verdict import Verification
 from keras_gibbs_core.migrations.certificates import first_format
@@ -26,11 +26,10 @@ def method(record: Record) -> Section:
 
 def review(record: Record, verification: Verification | None) -> Section:
     trusted = verification.trusted if verification else wording.assumptions(record)
-    chosen = [f"{name}: {text}." for name, text in choices.in_words(record)]
     blocks = [
         *titled("Checked", verification.checked if verification else ()),
         *titled("Taken on trust, as the issuer's declarations", trusted),
-        *titled("The issuer's choices, which are yours to judge", chosen),
+        *titled("The issuer's choices, which are yours to judge", choices.in_words(record)),
     ]
     return Section("What to check before signing", blocks)
 

@@ -14,7 +14,6 @@ from keras_gibbs_core.claims.plan import CLASS_ERROR
 from keras_gibbs_core.claims.risks.kinds import Risk, other_side
 from keras_gibbs_core.claims.statements import Statement
 
-_NAMES = {"f1": "F1", "auc": "AUC", "macro_f1": "macro-F1"}
 _UNITS = {"percent": "percent", "points": "points above the old model", "number": ""}
 _LEGEND = "Each bar is a guarantee, and each dot is what was observed (indicator)."
 
@@ -74,7 +73,7 @@ def by_scope(
     for rate, found in by_rate.items():
         lines = _weakest_first(found)
         scope, overall_rate = ("class", "error") if rate == CLASS_ERROR else ("subgroup", rate)
-        name = rate_name(record, overall_rate)
+        name = wording.rate_name(record, overall_rate)
         table = _table(record, scope.capitalize(), lines)
         if rate == CLASS_ERROR and confused:
             rows = [[*row, confused.get(row[0], "–")] for row in table.rows]
@@ -89,20 +88,13 @@ def by_scope(
     return sections
 
 
-def rate_name(record: Record, rate: str) -> str:
-    """A loss of the user's own keeps its spelling."""
-    if any(each.name == rate for each in record.plan.losses):
-        return rate
-    return _NAMES.get(rate, rate.replace("top_", "top-").replace("_", " "))
-
-
 def _lines(record: Record) -> list[_Line]:
     stated = {(each.rate, each.subgroup, each.side): each for each in record.statements}
     lines = []
     for each in record.statements:
         risk = wording.risk_of(record, each)
         if each.side == risk.side:
-            name = rate_name(record, each.rate) if each.subgroup is None else each.subgroup
+            name = wording.rate_name(record, each.rate) if each.subgroup is None else each.subgroup
             other = stated.get((each.rate, each.subgroup, other_side(each.side)))
             lines.append(_Line(name, risk, each, other))
     return lines

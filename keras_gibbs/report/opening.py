@@ -10,8 +10,6 @@ from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
-_PARTS = {"train": "the training split of the data", "test": "the test split of the data"}
-
 
 def certified(record: Record, verification: Verification | None, about: str | None) -> Section:
     if verification is None:
@@ -40,12 +38,6 @@ def first_notes(record: Record) -> list[str]:
     return [line for line in (wording.baseline(record), *record.provenance.notes()) if line]
 
 
-def part(record: Record) -> str | None:
-    """Which split of a file the rows are, if it was split."""
-    source = record.rows.source
-    return _PARTS.get(source.part) if source and source.options.test_size else None
-
-
 def _head(about: str | None, data: str) -> list[Block]:
     today = datetime.datetime.now(datetime.UTC).date()
     return [
@@ -63,7 +55,7 @@ def _data(record: Record) -> str:
     )
     if isinstance(record.provenance, OfPool):
         what = "rows of recorded predictions"
-    sentences = [", ".join(filter(None, [f"{rows:,} {what}", part(record)]))]
+    sentences = [", ".join(filter(None, [f"{rows:,} {what}", wording.part(record)]))]
     if counted < rows:
         sentences.append(f"The guarantees count {counted:,} of them")
     if record.rows.groups:

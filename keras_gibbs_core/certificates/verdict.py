@@ -1,12 +1,9 @@
 """What `verify` returns: how much was checked, and what rests on the issuer's word."""
 
 import dataclasses
-from collections.abc import Iterator, Set
-from typing import Any
+from collections.abc import Set
 
-import msgspec
-
-from keras_gibbs_core.certificates import recount, wording
+from keras_gibbs_core.certificates import choices, recount, wording
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.printing import bullets, for_stdout, printable
 from keras_gibbs_core.provenance.evidence import Findings
@@ -29,7 +26,7 @@ class Verification:
         headline: the first line, which says how much was checked.
         statements: the other guarantees, as sentences.
         about: the label, the classes and the rows that were counted.
-        choices: each of the issuer's choices, by name and value. Judge whether they are fair.
+        choices: each of the issuer's choices, in words. Judge whether they are fair.
         cautions: choices that could make the guarantee misleading.
         unchecked: the rates of which some statement was not counted again from the verifier's input.
         recounted_statements: how many statements were counted again, from a model or its answers.
@@ -119,7 +116,7 @@ def verification_of(
         headline=f"{start} ({record.provenance.method}; {'; '.join(clauses)})",
         statements=tuple(sentences),
         about=tuple(about(record)),
-        choices=tuple(choices(record)),
+        choices=tuple(choices.in_words(record)),
         cautions=(*findings.cautions, *cautions(record)),
         unchecked=tuple(dict.fromkeys(each.rate for each in unchecked)),
         recounted_statements=len(covered),
@@ -153,31 +150,3 @@ def cautions(record: Record) -> list[str]:
             "counts every group equally."
         )
     return lines
-
-
-def choices(record: Record) -> list[str]:
-    """Each of the issuer's choices by name and value. Nothing is shortened, so nothing can hide."""
-    plan = msgspec.to_builtins(record.plan)
-    if record.plan.require:
-        del plan["rule"]
-    chosen = {
-        **plan,
-        "assumed": record.assumed,
-        "model": record.model,
-        "old": record.old,
-        "groups": record.rows.groups and record.rows.groups.by,
-        "source": record.rows.source,
-        **record.provenance.choices(),
-    }
-    return list(_spelt_out("", msgspec.to_builtins(chosen)))
-
-
-def _spelt_out(name: str, value: Any) -> Iterator[str]:
-    is_list = isinstance(value, list | tuple)
-    if is_list and any(isinstance(each, dict) for each in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _spelt_out(f"{name}.{key}".lstrip("."), each)
-    elif value is not None and (value or not is_list):
-        yield f"{name} = {', '.join(map(repr, value if is_list else [value]))}"

@@ -20,6 +20,8 @@ OTHERS = "Guarantees that hold together with it (what was observed is an indicat
 _MOST_PRINTED = 12
 # Of more than that, it lists those on all rows and this many of the rest.
 _WEAKEST = 6
+_NAMES = {"f1": "F1", "auc": "AUC", "macro_f1": "macro-F1"}
+_PARTS = {"train": "the training split of the data", "test": "the test split of the data"}
 _OTHER_PREDICTORS = {
     "stochastic_error": "the stochastic network, a different predictor",
     "prior_error": "the prior's own network, on held-out data",
@@ -50,6 +52,19 @@ def _risks(plan: Plan) -> dict[str, Risk]:
 
 def risk_of(record: Record, statement: Statement) -> Risk:
     return _risks(record.plan).get(statement.rate, RATES["error"])
+
+
+def rate_name(record: Record, rate: str) -> str:
+    """A loss of the user's own keeps its spelling."""
+    if any(each.name == rate for each in record.plan.losses):
+        return rate
+    return _NAMES.get(rate, rate.replace("top_", "top-").replace("_", " "))
+
+
+def part(record: Record) -> str | None:
+    """Which split of a file the rows are, if it was split."""
+    source = record.rows.source
+    return _PARTS.get(source.part) if source and source.options.test_size else None
 
 
 def figure(record: Record, statement: Statement) -> str:
@@ -128,7 +143,9 @@ def claim(record: Record) -> str:
         named = f" (by {groups.by})" if groups.by else ""
         clauses.append(f"where each new group{named} counts equally, whatever its size")
     if record.indicators.majority_error == 0:
-        clauses.append("among those of the one class that every counted row has")
+        only = record.indicators.only_class
+        name = "" if only is None else f"{_class_name(record.plan.classes[only])}, "
+        clauses.append(f"among those of {name}the one class that every counted row has")
     if left_out := record.rows.unlabelled:
         words = ", ".join(repr(word) if word else "blank" for word in left_out.words)
         clauses.append(

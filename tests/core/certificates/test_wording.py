@@ -1,6 +1,8 @@
+import dataclasses
 import io
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -55,7 +57,29 @@ def test_a_file_of_positives_alone_promises_nothing_about_other_rows(rows):
     is_positive = rows.labels == "leave"
     labels, scores = rows.labels[is_positive], rows.score[is_positive]
     cert = core.certify_predictions(labels, scores, positive="leave", require={"recall": 0.7})
-    assert "among those of the one class" in repr(cert).splitlines()[0]
+    assert "among those of 'leave', the one class" in repr(cert).splitlines()[0]
     assert list(cert.statements["rate"]) == ["error", "recall"]
     with pytest.raises(core.PremiseError, match="every row has the same label"):
         core.certify_predictions(labels, scores, positive="leave", rates=["precision"])
+
+
+def test_the_one_class_of_all_rows_is_named_and_checked(tmp_path):
+    labels, answers = ["leave"] * 40, ["leave", "stay"] * 20
+    cert = core.certify_predictions(labels, answers, assume=["independent"])
+    cert.save(tmp_path / "honest")
+    claim = core.verify(tmp_path / "honest", answers, labels).claim
+    assert "among those of 'leave', the one class that every counted row has" in claim
+    indicators = msgspec.structs.replace(cert.record.indicators, only_class=1)
+    forged = msgspec.structs.replace(cert.record, indicators=indicators)
+    dataclasses.replace(cert, record=forged).save(tmp_path / "forged")
+    with pytest.raises(core.VerificationError, match="has the class 'stay'"):
+        core.verify(tmp_path / "forged", None, labels)
+
+
+def test_verify_puts_the_issuers_choices_in_words(rows, tmp_path):
+    core.certify_predictions(rows.labels, rows.score, positive="leave", threshold=0.7).save(
+        tmp_path
+    )
+    choices = core.verify(tmp_path, rows.score, rows.labels).choices
+    assert "Cut-off: answering 'leave' above probability 0.7." in choices
+    assert not [line for line in choices if " = " in line]

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from keras_gibbs.report import guarantees, opening
+from keras_gibbs_core.certificates import wording
 from keras_gibbs_core.certificates.record import Model, Record
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
@@ -23,6 +23,7 @@ _PHRASES = {
     "per_class": "Each class has a guarantee",
     "sides": "Sides on which each rate is bounded",
     "is_recorded": "Predictions were recorded beforehand",
+    "weights_sha256": "Weights, by their SHA-256",
     "from_logits": "Scores are logits",
     "has_listed_classes": "The issuer listed the classes",
     "has_one_score": "One score a row decides the answer",
@@ -47,11 +48,12 @@ _PHRASES = {
     "meaning": "How cells were read",
     "hidden": "Units in each hidden layer",
     "use_bias": "Layers have biases",
+    "prevalence": "Share of the positive class where the model is used",
     "draws": "Networks drawn to estimate the error",
 }
 
 
-def in_words(record: Record) -> list[Choice]:
+def in_words(record: Record) -> list[str]:
     choices = [*_of_plan(record), *_of_model(record.model), *_of_source(record)]
     if record.assumed:
         assumed = "; ".join(PREMISES[name] for name in record.assumed)
@@ -60,13 +62,14 @@ def in_words(record: Record) -> list[Choice]:
         own = [*_of_model(old.model), *_listed(_chosen(old, "model", "rule"))]
         own.append(("Answers", old.rule.phrase(repr(old.positive)) or "its own"))
         choices += [(f"Old model: {name[0].lower()}{name[1:]}", text) for name, text in own]
-    return list(dict.fromkeys([*choices, *_listed(record.provenance.choices())]))
+    choices += _listed(record.provenance.choices())
+    return [f"{name}: {text}." for name, text in dict.fromkeys(choices)]
 
 
 def _of_plan(record: Record) -> Iterator[Choice]:
     plan = record.plan
     yield from _listed(_chosen(plan, "rates", "rule", "require", "by", "losses", "costs"))
-    yield "Rates", ", ".join(guarantees.rate_name(record, rate) for rate in plan.rates)
+    yield "Rates", ", ".join(wording.rate_name(record, rate) for rate in plan.rates)
     if rule := plan.rule.phrase(repr(plan.positive)):
         yield "Cut-off", rule
     if plan.require:
@@ -81,16 +84,16 @@ def _of_plan(record: Record) -> Iterator[Choice]:
 
 
 def _of_model(model: Model) -> Iterator[Choice]:
-    yield from _listed(_chosen(model, "weights_sha256", "file"))
-    if model.file:
-        yield "File that made the predictions", repr(model.file.name)
+    yield from _listed(_chosen(model, "file"))
+    if file := model.file:
+        yield "File that made the predictions", f"{file.name!r}, with the SHA-256 {file.sha256!r}"
 
 
 def _of_source(record: Record) -> Iterator[Choice]:
     source = record.rows.source
     if source is None:
         return
-    options, part = source.options, opening.part(record)
+    options, part = source.options, wording.part(record)
     split = f"{part}; {100 * options.test_size:g}% is held out, with seed {options.seed}"
     yield "Rows", split if part else "all that have a label"
     yield from _listed(_chosen(options, "test_size", "seed") | _chosen(source, "options", "part"))
