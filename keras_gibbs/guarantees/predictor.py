@@ -10,12 +10,15 @@ import keras
 import numpy as np
 
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks import archive, exposure
 from keras_gibbs.networks.classifier import only_output
 from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.heads import find_head, outputs_logits
 from keras_gibbs.networks.inputs import model_inputs
+from keras_gibbs.networks.rows import row_count, take
+from keras_gibbs.serving.model_file import own_predict
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictor import Predictor
@@ -58,8 +61,8 @@ class KerasPredictor(Predictor):
 
     def _predict(self, features: Any, batch_size: int, from_logits: bool | None) -> Outputs:
         with self._own_trace(), backend.full_precision():
-            values = self.model.predict(features, batch_size=batch_size, verbose=0)
-        outputs = self._read(np.asarray(only_output(self.model, values)), from_logits)
+            values = _predicted(self.model, features, batch_size)
+        outputs = self._read(values, from_logits)
         tolerance = max(outputs.tolerance, archive.tolerance_of(self.model))
         return dataclasses.replace(outputs, tolerance=tolerance)
 
@@ -108,13 +111,16 @@ class KerasPredictor(Predictor):
     def _own_trace(self) -> Iterator[None]:
         logger = logging.getLogger("tensorflow")
         logger.addFilter(_is_not_about_retracing)
-        users_trace = self.model.predict_function
+        users_trace, uses_xla = self.model.predict_function, self.model.jit_compile
         self.model.predict_function = self._trace
+        # XLA is a GibbsMLP's default for training. Here it would compile each probe's shape anew.
+        if isinstance(self.model, GibbsMLP) and backend.prefers_plain_graphs():
+            self.model.jit_compile = False
         try:
             yield
             self._trace = self.model.predict_function
         finally:
-            self.model.predict_function = users_trace
+            self.model.predict_function, self.model.jit_compile = users_trace, uses_xla
             logger.removeFilter(_is_not_about_retracing)
 
     def _read(self, values: np.ndarray, from_logits: bool | None) -> Outputs:
@@ -136,6 +142,37 @@ class KerasPredictor(Predictor):
                 "function such as `lambda x: model.predict(x)[:, 0] > 0.5`."
             )
         return outputs
+
+
+def _predicted(model: keras.Model, features: Any, batch_size: int) -> np.ndarray:
+    """What `model.predict` gives.
+
+    Keras's own `predict` copies its arrays into an input pipeline, which takes a tenth of a second
+    to start. So its step is fed here, with the batches that it would get from there.
+    """
+    is_stock = not (own_predict(model) or backend.is_distributed(model))
+    if is_stock and isinstance(model, GibbsMLP) and not containers.is_sparse(features):
+        features = model_inputs(model, features)
+    if not (is_stock and all(map(_holds_numbers, keras.tree.flatten(features)))):
+        values = model.predict(features, batch_size=batch_size, verbose=0)
+        return np.asarray(only_output(model, values))
+
+    def predicted_from(start: int) -> np.ndarray:
+        batch = keras.tree.map_structure(
+            _in_floatx, take(features, slice(start, start + batch_size))
+        )
+        values = keras.Model.predict_on_batch(model, keras.tree.lists_to_tuples(batch))
+        return only_output(model, values)
+
+    return np.concatenate(list(map(predicted_from, range(0, row_count(features), batch_size))))
+
+
+def _holds_numbers(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype.kind in "fiub"
+
+
+def _in_floatx(array: np.ndarray) -> np.ndarray:
+    return array.astype(keras.config.floatx(), copy=False) if array.dtype.kind == "f" else array
 
 
 def _is_not_about_retracing(entry: logging.LogRecord) -> bool:

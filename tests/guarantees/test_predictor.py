@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 import keras_gibbs as kg
 from helpers import blobs, quickly_certified
+from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs_core.provenance.pac_bayes.accounting import split
 
 X, Y = blobs(240, classes=2, distance=1.5)
@@ -349,3 +350,14 @@ def test_a_layer_that_is_changed_after_certifying_stops_the_save(tmp_path):
     model.layers[1].factor = -1.0
     with pytest.raises(kg.VerificationError, match="have changed"):
         cert.export(tmp_path / "served")
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int64"])
+def test_the_counted_outputs_are_those_of_predict_in_any_type_and_batch(dtype):
+    inputs = keras.Input((2,), dtype="float64" if dtype == "float64" else "float32")
+    # `predict` rounds float64 to float32 first, and this difference shows whether that was done.
+    model = keras.Model(inputs, keras.ops.cast(inputs - 1, "float32"))
+    x = (1 + np.arange(2100).reshape(-1, 2) * (1e-9 if dtype == "float64" else 1)).astype(dtype)
+    counted = KerasPredictor(model).call(x, from_logits=True, expects_scores=True)
+    np.testing.assert_array_equal(counted.scores, model.predict(x, 1024, verbose=0))
