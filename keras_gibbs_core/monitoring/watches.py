@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
-from scipy import optimize
 
 from keras_gibbs_core.bounds.binomial import clopper_pearson
 from keras_gibbs_core.certificates.record import Record
@@ -52,14 +51,12 @@ class Watch:
 
     def limit(self) -> float:
         """The bound on the test's scale. It is at least 1 if no rows could break it."""
-        sign = 1 if self.side == "at most" else -1
-
-        def excess(loss: float) -> float:
-            return sign * (self.shown(loss) - self.bound)
-
-        if excess(1) <= 0:
-            return 1.0
-        return _ROOM + (0.0 if excess(0) >= 0 else optimize.brentq(excess, 0, 1))
+        sign, low, high = 1 if self.side == "at most" else -1, 0.0, 1.0
+        while high - low > _ROOM:
+            middle = (low + high) / 2
+            is_beyond = sign * (self.shown(middle) - self.bound) > 0
+            low, high = (low, middle) if is_beyond else (middle, high)
+        return high + _ROOM
 
 
 def why_unwatched(record: Record, statement: Statement, risk: Risk | None) -> str | None:
