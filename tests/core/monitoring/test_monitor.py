@@ -621,3 +621,12 @@ def test_zeros_and_ones_are_not_taken_for_scores_of_the_class_0(rng):
         monitor.update(labels, labels)
     monitor.update({"probabilities": 1.0 - labels}, labels)
     assert monitor.status == "no sign"
+
+
+def test_a_new_class_is_an_error_under_a_certificate_that_lists_no_classes(rng):
+    monitor = Monitor(core.load_certificate(STORED.parent / "runs_v1" / "function"))
+    assert not monitor.state.record.plan.classes
+    logits, labels = scored(rng, distance=20)
+    labels[rng.random(1000) < 0.3] = 3
+    monitor.update({"logits": logits}, labels, groups=np.arange(1000), whole_groups=True)
+    assert monitor.history["observed"].iloc[0] == np.mean(labels == 3)
