@@ -137,8 +137,9 @@ class Audit:
             ValueError: if a row was not drawn or has two labels, or a label is none of the classes.
         """
         design, rows = self.design, self.rows
-        listed = other_classes if pd.api.types.is_list_like(other_classes) else [other_classes]
-        found = positions.labels_by_row(self.pool, rows, labels, listed)
+        if not pd.api.types.is_list_like(other_classes):
+            other_classes = [] if other_classes is None else [other_classes]
+        found = positions.labels_by_row(self.pool, rows, labels, other_classes)
         provenance = Audited(
             pool=design.pool,
             counted=len(rows),

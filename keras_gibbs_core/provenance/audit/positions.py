@@ -52,11 +52,12 @@ def _as_series(labels: Any) -> pd.Series:
             "Expected the labels as a Series or dict from each drawn position to its label, as "
             f"in dict(zip(rows, labels)). Received: {type(labels).__name__}."
         )
-    pairs = [(row, label) for row, label in labels.items() if label is not np.ma.masked]
+    pairs = [(row, label) for row, label in labels.items() if not np.ma.is_masked(label)]
     for row, label in pairs:
         if pd.api.types.is_list_like(label):
             raise ValueError(f"The label of row {row} must be one class. Received: {label!r:.60}.")
-    return pd.Series([label for _, label in pairs], [row for row, _ in pairs], object).dropna()
+    values = [label.item() if hasattr(label, "item") else label for _, label in pairs]
+    return pd.Series(values, [row for row, _ in pairs], object).dropna()
 
 
 def refuse_other_numbers(given: Columns) -> None:

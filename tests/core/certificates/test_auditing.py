@@ -222,7 +222,7 @@ def test_only_the_user_makes_a_word_the_negative_class(word, tmp_path):
     audit = planned(classes=None)
     labels = {row: label.replace("ok", word) for row, label in labels_of(audit).items()}
     with pytest.raises(ValueError, match="`other_classes=`.*labels stay valid"):
-        audit.certify(labels)
+        audit.certify(labels, other_classes=None)
     cert = audit.certify(labels, other_classes=[word, "unused"])
     spelt_out = {row: label.replace(word, "not fraud") for row, label in labels.items()}
     assert cert.record.statements == audit.certify(spelt_out).record.statements
@@ -254,7 +254,8 @@ def test_a_masked_label_is_no_label():
     audit = planned()
     rows = audit.draw()
     truth = np.ma.array(TRUTH, mask=np.isin(np.arange(3000), rows[::40]))
-    assert audit.certify({row: truth[row] for row in rows}).record.provenance.unlabelled == 5
+    labels = {row: truth[row] for row in rows} | {rows[1]: np.array("ok")}
+    assert audit.certify(labels).record.provenance.unlabelled == 5
 
 
 def test_examples_cannot_be_swapped_behind_their_ids(tmp_path):
