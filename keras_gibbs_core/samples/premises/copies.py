@@ -31,7 +31,7 @@ _FEW_ANSWERS = 10
 _MOST_CHANGES = 4
 _COLUMNS_A_CHANGE = 10
 _MOST_TRIED = 64
-_VARIED = 0.8
+_USUALLY_LACKING = 0.08
 
 
 def find(sample: Sample) -> Dependence | None:
@@ -123,7 +123,7 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, codes: np.ndarray)
 
 
 def _have_variants(columns: list[Trait], rows: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether most of these rows, which come `sizes` times each, have slight variants too.
+    """Whether nearly all these rows, which come `sizes` times each, have slight variants too.
 
     Where coarse columns go together, the usual rows repeat, and the more often they do, the more
     variants they have. Copying makes none.
@@ -131,7 +131,10 @@ def _have_variants(columns: list[Trait], rows: np.ndarray, sizes: np.ndarray) ->
     finest_first = sorted(columns, key=lambda each: -each.distinct)
     variants = {row: _count_variants(finest_first, row) for row in set(rows.tolist())}
     found = np.array([variants[row] for row in rows.tolist()])
-    return np.count_nonzero(found >= np.log(sizes)) > _VARIED * len(rows)
+    # Alone, the commonest row would be all the evidence, so one variant suffices for it.
+    needed = np.where(sizes == sizes.max(initial=0), 1, np.log(sizes))
+    lacking = np.count_nonzero(found < needed)
+    return bool(special.bdtrc(lacking - 1, len(rows), _USUALLY_LACKING) > _FALSE_ALARM)
 
 
 def _count_variants(columns: list[Trait], row: int) -> int:

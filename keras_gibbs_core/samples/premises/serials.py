@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.traits import Trait, Traits
@@ -55,8 +55,10 @@ def is_related(trait: Trait, classes: Trait, false_alarm: float = _FALSE_ALARM) 
     if min(table.shape) < 2:
         return False
     # Unlike Pearson's statistic, the likelihood ratio does not grow large on nearly empty cells.
-    test = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood")
-    return bool(test.pvalue < false_alarm)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    statistic = 2 * special.rel_entr(table, expected).sum()
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    return bool(special.chdtrc(freedom, statistic) < false_alarm)
 
 
 def _common(codes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.sample import Sample
@@ -191,8 +191,6 @@ class Pairs:
         ratios = [a.sum() / b.sum() for a, b in zip(near, far, strict=True) if b.any()]
         gains = np.sum(far, axis=0) - np.sum(near, axis=0)
         closer, farther = np.count_nonzero(gains > 0), np.count_nonzero(gains < 0)
-        if not ratios or stats.binom.sf(closer - 1, closer + farther, 0.5) > stats.norm.sf(
-            _LEAST_Z
-        ):
+        if not ratios or special.bdtrc(closer - 1, closer + farther, 0.5) > special.ndtr(-_LEAST_Z):
             return 1.0
         return float(np.sum(near) / np.sum(far) if pooled else np.median(ratios))
