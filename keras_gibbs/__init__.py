@@ -12,6 +12,7 @@ from keras_gibbs.guarantees.checking import load_certificate, verify
 from keras_gibbs.guarantees.compression import train_compressed
 from keras_gibbs.guarantees.holdout import certify_holdout
 from keras_gibbs.guarantees.pac_bayes import train_certified
+from keras_gibbs.guarantees.replay import train_replayable
 from keras_gibbs.indicating.distributions import gibbs
 from keras_gibbs.indicating.logger import BoundLogger
 from keras_gibbs.indicating.means import indicators
@@ -78,5 +79,6 @@ __all__ = [
     "sweep",
     "train_certified",
     "train_compressed",
+    "train_replayable",
     "verify",
 ]

@@ -31,10 +31,13 @@ def normals(shape: tuple[int, ...], *name: object) -> np.ndarray:
     return special.ndtri(uniforms(math.prod(shape), *name)).reshape(shape)
 
 
+def generator(*name: object) -> np.random.Philox:
+    """A faster source of v: Philox4x64-10, whose key is the stream's first 16 bytes."""
+    return np.random.Philox(key=int.from_bytes(_stream(16, *name), "little"))
+
+
 def bulk_normals(shape: tuple[int, ...], *name: object) -> np.ndarray:
-    """Faster: each v comes from Philox4x64-10, whose key is the stream's first 16 bytes."""
-    generator = np.random.Philox(key=int.from_bytes(_stream(16, *name), "little"))
-    return special.ndtri(_unit(generator.random_raw(math.prod(shape)))).reshape(shape)
+    return special.ndtri(_unit(generator(*name).random_raw(math.prod(shape)))).reshape(shape)
 
 
 def permutation(count: int, *name: object) -> np.ndarray:

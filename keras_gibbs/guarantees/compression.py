@@ -6,19 +6,12 @@ from typing import Any
 import pandas as pd
 from tqdm.auto import tqdm
 
-from keras_gibbs.guarantees.training_set import TrainingSet, named_classes
+from keras_gibbs.guarantees.training_set import TrainingSet, found_classes, table_columns
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.wording import percent
 from keras_gibbs_core.claims.request import Request
-from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.compression import training
-from keras_gibbs_core.provenance.compression.settings import MAX_CLASSES
-from keras_gibbs_core.samples import containers
-from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.tables.rules import CellRules, column_kinds
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
@@ -90,8 +83,8 @@ def compress(
     progress: bool = True,
 ) -> tuple[Certificate, pd.DataFrame]:
     """`train_compressed`, which also returns the picks, errors and bound by round."""
-    classes = _classes(sample.labels, class_names)
-    columns = _columns(sample, classes)
+    classes = found_classes(sample.labels, class_names)
+    columns = table_columns(sample, classes)
     training.check_inputs(sample.x, columns, features)
     rows = TrainingSet.of(sample, classes, columns, request)
     with tqdm(total=1.0, desc="compressing", bar_format=_BAR, disable=not progress) as bar:
@@ -108,29 +101,3 @@ def compress(
             rows.sample, rows.labels, rows.plan, columns, features, report
         )
     return rows.certified(best), rounds
-
-
-def _classes(labels: Labels, names: Sequence[Any] | None) -> Classes:
-    """The model's outputs. They have no say in any pick or answer."""
-    if names is None:
-        names = Classes.of_labels(labels).values
-        are_numbers = all(type(name) is int for name in names)
-        if are_numbers and names[0] == 0 and names[-1] < 2 * len(names):
-            names = range(names[-1] + 1)  # so that output i is class i, even with gaps
-    if not isinstance(names, str) and not 2 <= len(names) <= MAX_CLASSES:
-        raise ValueError(
-            f"Compression takes 2 to {MAX_CLASSES:,} classes. Received {len(names):,}: "
-            f"{quoted(names)}."
-        )
-    return named_classes(names, labels)
-
-
-def _columns(sample: Sample, classes: Classes) -> TableEncoding | None:
-    """A table's columns and their kinds. The statistics come later, from the picked rows."""
-    table = containers.as_plain(sample.x)
-    if isinstance(table, dict):
-        table = pd.DataFrame(table)
-    if not isinstance(table, pd.DataFrame):
-        return None
-    rules = CellRules(sample.meaning)
-    return TableEncoding.fit(table.iloc[:1], column_kinds(table), classes.names, rules)

@@ -11,22 +11,17 @@ from keras_gibbs.guarantees.architecture import architecture_of
 from keras_gibbs.guarantees.training import draws as drawing
 from keras_gibbs.guarantees.training import routes
 from keras_gibbs.guarantees.training.posterior import Problem
-from keras_gibbs.guarantees.training_set import TrainingSet, named_classes
+from keras_gibbs.guarantees.training_set import TrainingSet, output_classes
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import class_weights
 from keras_gibbs_core.bounds import checks, pac_bayes
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.claims.request import Request
-from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.observing import refuse_other_meaning
-from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.pac_bayes import accounting, training
 from keras_gibbs_core.provenance.pac_bayes.accounting import MAX_DRAWS, MAX_SEED
-from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
 from keras_gibbs_core.provenance.trained import Training
 from keras_gibbs_core.samples import containers
-from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
 
 DRAWS = {"data_free": 512, "learned": 1}
@@ -116,7 +111,7 @@ def train_certified(
     else:
         refuse_other_meaning(shape.encoder, sample)
     inputs = shape.inputs(sample.x)
-    classes = _classes(shape, sample.labels, class_names)
+    classes = output_classes(shape.num_classes, shape.encoder, sample.labels, class_names)
     rows = TrainingSet.of(sample, classes, shape.encoder, request)
     raw = rows.sample.x if shape.encoder else inputs
     learned_share = prior_fraction if prior == "learned" else None
@@ -145,24 +140,6 @@ def _train(
         return drawing.best_draw(network, problem, key, draws, progress=options.progress)
 
     return training.drawn(split, network, draws, rows.fingerprint(), choose)
-
-
-def _classes(shape: Architecture, labels: Labels, names: Sequence[Any] | None) -> Classes:
-    """The new network's outputs."""
-    own = shape.encoder.class_names if shape.encoder else None
-    if names is None and own is None:
-        numbered = Classes.numbered(shape.num_classes)
-        if unknown := numbered.lacks(labels.present):
-            raise LabelError(
-                f"{labels.name} holds {quoted(unknown)}, and the model's classes are the numbers 0 "
-                f"to {len(numbered) - 1}. List them in the order of its outputs, with `class_names=`."
-            )
-        return numbered
-    classes = named_classes((own or ()) if names is None else names, labels)
-    if len(classes) != shape.num_classes or own not in (None, classes.names):
-        has = f"{shape.num_classes} classes" if own is None else f"the classes {quoted(own)}"
-        raise LabelError(f"The model has {has}, and `class_names` lists {quoted(classes.values)}.")
-    return classes
 
 
 def _warn_if_trained(model: keras.Model) -> None:

@@ -14,7 +14,7 @@ from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.provenance import OfPool
-from keras_gibbs_core.provenance.evidence import Evidence, Findings
+from keras_gibbs_core.provenance.evidence import Evidence
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.sample import Sample
 
@@ -103,7 +103,7 @@ def on_counted_rows(certificate: Certificate, sample: Sample) -> Answers | None:
     if record.rows.groups and sample.groups is None:
         return None
     evidence = Evidence(record.plan, certificate.arrays, sample, examined.labels, fingerprint)
-    count = record.provenance.recount(evidence, Findings())
+    count = record.provenance.counted_rows(evidence)
     if record.rows.groups and record.rows.groups.only_new:
         count = counting.restricted(count, counting.unseen_rows(examined, record.assumed))
     if len(count.rows) != record.error.trials:  # an old model that is not here ruled groups out

@@ -47,7 +47,7 @@ def _how_counted(answers: Answers, record: Record | None) -> list[str]:
             f"The issuer counted {record.error.events:,}, and the guarantees rest on that count. "
             "Another machine or version may draw the line around near ties differently."
         )
-    if record is None or record.provenance.TRAINS:
+    if record is None or not record.provenance.HOLDS_OUT:
         sentences.append("The model was made from these data, so the figures may flatter it.")
     return sentences
 

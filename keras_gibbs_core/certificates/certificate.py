@@ -34,8 +34,8 @@ from keras_gibbs_core.samples.files import Source
 class Certificate:
     """Guarantees about one model. Printing it gives them as sentences, with their assumptions.
 
-    `certify_holdout`, `certify_predictions`, `train_compressed`, `train_certified` and
-    `load_certificate` return one.
+    `certify_holdout`, `certify_predictions`, `train_replayable`, `train_compressed`,
+    `train_certified` and `load_certificate` return one.
 
     Attributes:
         record: what `certificate.json` holds.
@@ -44,6 +44,7 @@ class Certificate:
         framework: what stores and exports the model.
         conventions: how the rows were hashed.
         probe: rows by which a change to the model shows. They are never saved.
+        history: from `train_replayable`, a row for each epoch. It is not saved either.
     """
 
     record: Record
@@ -52,6 +53,7 @@ class Certificate:
     framework: Framework
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
     probe: Probe | None = None
+    history: pd.DataFrame | None = None
 
     @property
     def model(self) -> Any:
@@ -73,7 +75,7 @@ class Certificate:
 
     @property
     def method(self) -> str:
-        """Such as "holdout", "audit", "compression", "data_free" or "learned"."""
+        """Such as "holdout", "replay", "audit", "compression", "data_free" or "learned"."""
         return self.record.provenance.method
 
     @property

@@ -32,6 +32,7 @@ from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
 from keras_gibbs_core.samples import batches, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.premises import labelling, traits, unseen
+from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 
 _SUBJECTS = ("The model", "The model in `against`")
@@ -59,6 +60,16 @@ class Examined:
     def with_rule(self, plan: Plan) -> "Examined":
         model = dataclasses.replace(self.models[0], rule=plan.rule, positive=plan.positive)
         return dataclasses.replace(self, models=(model, *self.models[1:]))
+
+    def held_out(self, rows: np.ndarray) -> "Examined":
+        """These rows alone, which this package has held out with every group whole."""
+        sample = self.sample.take(rows)
+        return dataclasses.replace(
+            self,
+            sample=sample.regrouped(sample.groups, is_own_split=True),
+            labels=self.labels[rows],
+            replies=tuple(reply.take(rows) for reply in self.replies),
+        )
 
     def outcomes(self, plan: Plan, losses: Sequence[Loss] = ()) -> Outcomes:
         """Those of all rows."""
@@ -151,12 +162,16 @@ def check_classes(plan: Plan, examined: Examined) -> None:
         )
 
 
-def unseen_rows(examined: Examined, assumed: Sequence[str]) -> np.ndarray | None:
-    """Raise if a model has met these rows. If it has met some of their groups, flag the other rows."""
+def unseen_rows(examined: Examined, assumed: Sequence[str], first: int = 0) -> np.ndarray | None:
+    """Raise if a model has met these rows. If it has met some of their groups, flag the other rows.
+
+    The models before the `first` are not asked.
+    """
     if "unseen" in assumed:
         return None
     flags = []
-    for model, reply, subject in zip(examined.models, examined.replies, _SUBJECTS, strict=False):
+    asked = list(zip(examined.models, examined.replies, _SUBJECTS, strict=False))[first:]
+    for model, reply, subject in asked:
         history = model.predictor.history()
         if reply.guard_hashes is not None:
             unseen.check_rows(history, reply.guard_hashes, subject)
@@ -199,6 +214,21 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
         checked = slice(int(traits.rows_to_check(sample).max()) + 1)
         keys = outcomes.predictions.take(checked).sort_keys(outcomes.labels[checked])
     premises.check_counted(sample, assumed, said, keys)
+
+
+def check_own_split(
+    examined: Examined, outcomes: Outcomes, count: Count, assumed: Sequence[str]
+) -> None:
+    """The checks that need the answers, on the rows that a method held out from its own model."""
+    held = examined.held_out(count.untrained)
+    if unseen_rows(held, assumed, first=1) is not None:
+        raise refusal(
+            "unseen",
+            f"{_SUBJECTS[1]} was trained on other rows of these same groups.",
+            "Compare the two on new groups, with `certify_holdout`",
+        )
+    check_labelling(held, assumed)
+    check_independence(held.sample, assumed, outcomes.take(count.untrained))
 
 
 def counted(outcomes: Outcomes, count: Count, slack: float = 1.0) -> Outcomes:

@@ -136,6 +136,7 @@ def certify_trained(
     sample: Sample,
     training: Training,
     assumed: tuple[str, ...],
+    old: Candidate | None = None,
 ) -> Certificate:
     """Certify what a method has trained on `sample`, as `premises.before_training` returned it."""
     provenance: Any = training.provenance
@@ -143,9 +144,17 @@ def certify_trained(
     arrays = training.arrays | guard_of(sample, network)
     predictor = framework.network_predictor(network, arrays)
     columns = None if predictor.encoding else containers.column_names(sample.x)
-    examined = counting.examine(Shipped(predictor, classes, columns), sample)
-    outcomes = examined.outcomes(plan)
-    record = _record(plan, provenance, examined, outcomes, training.count, assumed, only_new=False)
+    model = Shipped(predictor, classes, columns, rule=plan.rule, positive=plan.positive)
+    examined = counting.examine(model, sample, old.shipped if old else None)
+    outcomes, count = examined.outcomes(plan), training.count
+    if old and outcomes.old and "unseen" not in assumed:
+        old.refuse_rows_that_chose_its_cutoff(sample, outcomes.old.own, "The model in `against`")
+    if provenance.HOLDS_OUT:
+        plan = with_chosen_rule(plan, outcomes.take(count.rows), provenance.delta(plan))
+        examined = examined.with_rule(plan)
+        outcomes = dataclasses.replace(outcomes, rule=plan.rule)
+        counting.check_own_split(examined, outcomes, count, assumed)
+    record = _record(plan, provenance, examined, outcomes, count, assumed, only_new=False)
     return _certificate(framework, record, arrays, examined)
 
 
@@ -165,7 +174,7 @@ def _record(
     model = _described(examined.models[0], examined.replies[0].outputs)
     indicators = counting.indicators(sample, outcomes, count)
     # Rows that trained the model, or are all of one class, are not like those that it will meet.
-    are_typical = not provenance.TRAINS and bool(indicators.majority_error)
+    are_typical = provenance.HOLDS_OUT and bool(indicators.majority_error)
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,

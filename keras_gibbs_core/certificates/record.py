@@ -151,9 +151,11 @@ class Record(Strict, frozen=True, kw_only=True):
             raise ValueError("a comparison needs both `old` and a statement about it")
         if self.plan.require and self.plan.require.rate not in {s.rate for s in self.statements}:
             raise ValueError("`require` has no statement")
-        if self.provenance.TRAINS and (self.model.is_recorded or self.old):
-            raise ValueError("a method that trains has no recorded predictions, and no old model")
-        if self.baseline and (self.provenance.TRAINS or not self.indicators.majority_error):
+        if self.provenance.TRAINS and self.model.is_recorded:
+            raise ValueError("a method that trains has no recorded predictions")
+        if self.provenance.TRAINS and self.plan.losses:
+            raise ValueError("a method that trains has no loss of the issuer's own")
+        if self.baseline and not (self.provenance.HOLDS_OUT and self.indicators.majority_error):
             raise ValueError("`baseline` needs held-out rows of every class")
         only = self.indicators.only_class
         if only is not None and (

@@ -65,7 +65,7 @@ def check_statements(
         )
     best = counting.evaluate(plan, provenance, lenient, risks)
     stored = {key(each): each for each in record.statements}
-    if provenance.TRAINS:
+    if not provenance.HOLDS_OUT:
         same("statements", [key(each) for each in record.statements], [key(each) for each in best])
     if any(stored[key(each)] != each for each in best):
         harsh = counting.counted(outcomes.with_doubt(_MUCH_DOUBT), count, SURELY_RIGHT)

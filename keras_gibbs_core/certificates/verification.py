@@ -321,13 +321,15 @@ def _recount(
     if examined.models and not provenance.TRAINS:
         counting.check_classes(plan, examined)
         counting.check_labelling(examined, assumed)
+    if provenance.TRAINS and provenance.HOLDS_OUT and outcomes is not None and count is not None:
+        counting.check_own_split(examined, outcomes, count, assumed)
     findings.checked.append("The rows show nothing against the premises that were not overruled.")
     if count is None:
         return set()
     only = record.indicators.only_class
     if only is not None and (examined.labels[count.rows] != only).any():
         raise VerificationError(f"Not every counted row has the class {plan.classes[only]!r}.")
-    if count.rows.size < len(sample):
+    if count.rows.size < len(sample) and (record.old or not provenance.IGNORES_ORDER):
         findings.trusted.append("The rows were not put in an order that steers which are counted.")
     if record.rows.groups and record.rows.groups.only_new:
         findings.depth.append("the model's own record of the groups that it met chose the rows")

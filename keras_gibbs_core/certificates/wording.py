@@ -195,7 +195,7 @@ def sentence(record: Record, statement: Statement) -> str:
         abstains = " or not at all" if isinstance(record.plan.rule, Abstain) else ""
         wrong = f"{bound} of its examples are answered wrongly{abstains}"
         return f"class {statement.subgroup!r}: {wrong} ({counts(record, statement)})"
-    if statement.rate in _OTHER_PREDICTORS and record.provenance.TRAINS:
+    if statement.rate in _OTHER_PREDICTORS and not record.provenance.HOLDS_OUT:
         is_tighter = statement.rate == "prior_error" and statement.bound < record.error.bound
         ending = ", which is tighter" if is_tighter else ""
         return f"{_OTHER_PREDICTORS[statement.rate]}: errs on {bound}{ending}"
@@ -236,14 +236,11 @@ def assumptions(record: Record) -> list[str]:
     if isinstance(record.provenance, OfPool):
         return record.provenance.assumptions(plan)
     unit = "groups" if record.rows.groups else "examples"
-    tried = "No other model or setting was"
-    if plan.compared > 1:
-        tried = f"At most {plan.compared:,} models or settings, listed beforehand, were"
     lines = [
         *record.provenance.sampling(unit),
         "The labels are right: an error is an answer that differs from a label like these.",
         *record.provenance.assumptions(plan),
-        f"{tried} compared on these rows, and δ was fixed beforehand.",
+        f"{record.provenance.tried(plan)} compared on these rows, and δ was fixed beforehand.",
         "The model is used as it is: not fine-tuned, pruned, quantized or given another threshold.",
     ]
     if plan.require:

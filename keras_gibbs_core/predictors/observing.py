@@ -34,6 +34,10 @@ class Reply:
     probe: probes.Probe | None = None
     unlabelled: Outputs | None = None
 
+    def take(self, rows: np.ndarray) -> "Reply":
+        hashes = None if self.guard_hashes is None else self.guard_hashes[rows]
+        return dataclasses.replace(self, outputs=self.outputs.take(rows), guard_hashes=hashes)
+
 
 @dataclasses.dataclass(frozen=True)
 class Observed:

@@ -45,6 +45,10 @@ class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
     TITLE: ClassVar[str]
     # Whether the method trains its own model on the sample, and so makes its own split.
     TRAINS: ClassVar[bool] = False
+    # Whether the counted rows had no part in the model, so that any statement can be made of them.
+    HOLDS_OUT: ClassVar[bool] = True
+    # Whether the rows' values alone choose which of them are counted.
+    IGNORES_ORDER: ClassVar[bool] = False
 
     @property
     def method(self) -> str:
@@ -69,9 +73,19 @@ class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
         """What the method assumes about the model's dependence on the counted rows."""
         raise NotImplementedError
 
+    def tried(self, plan: Plan) -> str:
+        """What the issuer may have compared on the counted rows."""
+        if plan.compared == 1:
+            return "No other model or setting was"
+        return f"At most {plan.compared:,} models or settings, listed beforehand, were"
+
     def recount(self, evidence: Evidence, findings: Findings) -> Count:
         """Check the fields and arrays against the verifier's rows. Raises VerificationError."""
         raise NotImplementedError
+
+    def counted_rows(self, evidence: Evidence) -> Count:
+        """What `recount` returns, with as little of its work as will do."""
+        return self.recount(evidence, Findings())
 
     def delta(self, plan: Plan) -> float:
         """What is left of δ for the statements."""

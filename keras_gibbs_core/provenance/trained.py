@@ -35,6 +35,8 @@ class Trained(Provenance, frozen=True, kw_only=True):
 class ErrorOnly(Trained, frozen=True, kw_only=True):
     """A method with a bound of its own, on the error of the model's own answers."""
 
+    HOLDS_OUT: ClassVar[bool] = False
+
     def restated(self, plan: Plan, stored: Sequence[Statement]) -> None:
         if plan != Plan(delta=plan.delta, compared=plan.compared, classes=plan.classes):
             raise VerificationError(f"A {self.method} certificate states only the error.")
