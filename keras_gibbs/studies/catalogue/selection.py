@@ -4,16 +4,17 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from keras_gibbs.studies.catalogue import convolutional, measure_studies, paper, slides
+from keras_gibbs.studies.catalogue import convolutional, measure_studies, paper, replay, slides
 from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_core.bounds import checks
 
 _COUNTS = ("examples", "confusion")
 # Each has `NAMES`, which gives the data sets on which each study runs by default, and `study`.
-_SOURCES = (paper, convolutional, slides, measure_studies)
+_SOURCES = (paper, replay, convolutional, slides, measure_studies)
 NAMES = tuple(name for source in _SOURCES for name in source.NAMES)
 _SETS: dict[str, Iterable[str]] = {
     "paper": paper.NAMES,
+    "replay": replay.NAMES,
     "convolutional": convolutional.NAMES,
     "slides": slides.NAMES,
 }

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from keras_gibbs.studies.catalogue import paper_claims, selection, slide_claims
+from keras_gibbs.studies.catalogue import paper_claims, replay, selection, slide_claims
 from keras_gibbs.studies.engine.tables import StudyTables
 
 VERDICTS = ("reproduced", "contradicted", "inconclusive")
 NOT_RUN, NO_VERDICT = "not finished", "no verdict"
-_CLAIMS = paper_claims.CLAIMS | slide_claims.CLAIMS
+_CLAIMS = paper_claims.CLAIMS | replay.CLAIMS | slide_claims.CLAIMS
 
 
 def judge(tables: StudyTables) -> pd.DataFrame:

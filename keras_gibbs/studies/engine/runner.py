@@ -9,7 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from keras_gibbs.datasets import Dataset
-from keras_gibbs.studies.engine import measurer, worker
+from keras_gibbs.studies.engine import measurer, replaying, worker
 from keras_gibbs.studies.engine.models import architecture
 from keras_gibbs.studies.engine.settings import Settings
 from keras_gibbs.studies.engine.spec import Study
@@ -63,6 +63,8 @@ def _next_task(store: Store, job: Job) -> tuple[Any, ...] | None:
             return None
         if weights := store.arrays("weights", job.key):
             return measurer.measure_run, weights, record, missing
+    if job.settings.replay:
+        return (replaying.train_run,)
     return worker.train_leg, store.arrays("checkpoints", job.key)
 
 

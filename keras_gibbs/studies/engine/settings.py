@@ -15,6 +15,10 @@ LEARNING_RATES = {"sgd": 0.1, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001,
 # These two may stand among a study's measures.
 CURVE = "sharpness_curve"
 UNSEEN = "unseen_error"
+_NOT_REPLAYED = (
+    *("convolutions", "confusion", "rescale", "keep_filters"),
+    *("stop_at_error", "stop_at_loss", "log_every"),
+)
 
 Activation = Literal["relu", "tanh", "sigmoid", "elu", "gelu", "leaky_relu", "linear"]
 Optimizer = Literal["sgd", "momentum", "adam", "rmsprop", "path_sgd"]
@@ -41,6 +45,7 @@ class Settings:
             cross-entropy, is at most this. `epochs` is then a cap.
         log_every: log the first, every k-th and the last epoch.
         keep_filters: record the first layer's filters, and its response to one image a class.
+        replay: train as `train_replayable` does, on four fifths of the rows, and log its bound.
     """
 
     hidden: Widths = (64, 32)
@@ -61,6 +66,7 @@ class Settings:
     keep_filters: bool = False
     seed: Whole = 0
     convolutions: Widths = ()
+    replay: bool = False
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
@@ -73,8 +79,17 @@ class Settings:
                 "`rescale`, `keep_filters` and Path-SGD are for dense networks, "
                 "so they cannot go with `convolutions`."
             )
+        if settings.replay:
+            settings._check_replay()
         rate = settings.learning_rate or LEARNING_RATES[settings.optimizer]
         return dataclasses.replace(settings, learning_rate=rate)
+
+    def _check_replay(self) -> None:
+        unused = [name for name in _NOT_REPLAYED if getattr(self, name) != getattr(Settings, name)]
+        if self.optimizer not in ("sgd", "momentum", "adam"):
+            unused.append("optimizer")
+        if unused:
+            raise ValueError(f"`replay` cannot go with this `{unused[0]}`.")
 
     def key(self, data_fingerprint: str) -> str:
         changed = {k: v for k, v in dataclasses.asdict(self).items() if v != getattr(Settings, k)}

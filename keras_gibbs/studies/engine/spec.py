@@ -140,7 +140,9 @@ def _study(table: Table) -> Study:
         size *= len(values)
     if size > MAX_RUNS:
         raise ValueError(f"The study has {size:,} runs, and the limit is {MAX_RUNS:,}.")
-    study.runs()  # which checks each run's settings
+    runs = study.runs()  # which checks each run's settings
+    if study.measures and any(settings.replay for _, settings in runs):
+        raise ValueError("`measures` cannot go with `replay`.")
     return study
 
 

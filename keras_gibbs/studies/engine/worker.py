@@ -94,7 +94,7 @@ def train_leg(
     if watch.status is None:
         return Leg(epochs, checkpoint=checkpoints.pack(model, rows))
     history = [{k: v if math.isfinite(v) else None for k, v in row.items()} for row in rows]
-    record = {"status": watch.status, "environment": _environment(), "history": history}
+    record = {"status": watch.status, "environment": environment(), "history": history}
     if settings.keep_filters and watch.status != "diverged":
         record["filters"] = _filters(model, data)
     weights = io.BytesIO()
@@ -177,7 +177,7 @@ def _filters(model: GibbsMLP, data: Dataset) -> dict[str, Any]:
     return {key: np.round(value.astype(float), 5).tolist() for key, value in arrays.items()}
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     name = keras.backend.backend()
     return {
         "keras_gibbs": version("keras-gibbs"),
