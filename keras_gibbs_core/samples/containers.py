@@ -104,6 +104,8 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
     is_typed = hasattr(value, "dtype")
     column = pd.Series(value, copy=False) if is_typed else pd.Series(list(value), dtype=object)
     if column.dtype.kind == "O" and len(column):
+        if any(issubclass(kind, np.ndarray) for kind in set(map(type, column.to_numpy()))):
+            column = pd.Series([*map(_single, column)], column.index, object, column.name)
         cell = column.iloc[0]
         first = as_plain(cell)
         if isinstance(first, Mapping | pd.Series) and len(first) > 1:  # it names its columns
@@ -117,6 +119,13 @@ def as_table(value: Any, name: str) -> pd.DataFrame:
         if not column.hasnans:
             column = column.infer_objects()
     return column.to_frame(0 if column.name is None else column.name)
+
+
+def _single(cell: Any) -> Any:
+    """An array without axes as its value. A masked one has none."""
+    if not isinstance(cell, np.ndarray) or cell.ndim:
+        return cell
+    return None if np.ma.is_masked(cell) else cell.item()
 
 
 def _stacked(column: pd.Series, name: str) -> np.ndarray:

@@ -139,3 +139,11 @@ def test_a_shuffled_series_in_a_dict_of_subgroups_is_refused():
 def test_bad_input_gets_a_message_that_names_the_cause(given, message):
     with pytest.raises(ValueError, match=message):
         _ = Sample.of(X, **given).hashes
+
+
+@pytest.mark.parametrize("row", [0, 2])
+def test_a_masked_label_in_a_list_is_no_class(row):
+    labels = list(np.ma.array([1, 0, 1], mask=np.arange(3) == row))
+    with pytest.raises(ValueError, match=f"no value in row {row}"):
+        Sample.of(np.zeros((3, 2)), labels)
+    assert Sample.of(np.zeros((3, 2)), [1, np.array(0), np.array(1)]).labels.values == (1, 0)
