@@ -160,7 +160,10 @@ def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -
             )
         except RuntimeError:  # under JAX, the model has custom code
             return False
-        saved_model.refuse_far_larger(folder, own)
+        if saved_model.is_far_larger(folder, own):
+            if saved_model.written_by(folder) == saved_model.written_by(own):
+                raise VerificationError(f"The graph of {folder} is over the limit for this model.")
+            return False
         if comparing.are_the_same(folder, own):
             return True
         if comparing.have_the_same_writer(folder, own):

@@ -189,14 +189,10 @@ def variable_bytes(folder: Path) -> int:
     return _bytes_of(folder, _VALUES)
 
 
-def refuse_far_larger(folder: Path, own: Path) -> None:
-    """Raise if the graph or the assets are larger than other tools than those of `own` can explain."""
-    for part in (GRAPH, "assets/*"):
-        size, limit = _bytes_of(folder, part), 4 * _bytes_of(own, part) + (1 << 20)
-        if size > limit:
-            raise ValueError(
-                f"{folder / part} has {size:,} bytes, and the limit for this model is {limit:,}."
-            )
+def is_far_larger(folder: Path, own: Path) -> bool:
+    """Whether the graph or the assets are too large to be worth reading and comparing with `own`."""
+    parts = (GRAPH, "assets/*")
+    return any(_bytes_of(folder, part) > 4 * _bytes_of(own, part) + (1 << 20) for part in parts)
 
 
 def _bytes_of(folder: Path, pattern: str) -> int:
