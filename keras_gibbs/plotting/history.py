@@ -18,14 +18,19 @@ _PANELS = {
     "val_error": "Validation error",
     "energy_bound": "Energy bound",
 }
+# The guarantees that are drawn over `val_error`, with the title that each gives its panel.
+_GUARANTEES = {
+    "val_error_bound": "Validation error; dashed: its guarantee",
+    "error_bound": "Held-out error; dashed: its guarantee",
+}
 
 
 def plot(history: Any) -> Figure:
     """Draw training error, validation error and the paper's bound, or a monitor's evidence.
 
     Args:
-        history: what `fit` returned, the path of a `CSVLogger` file, `{name: either}`, or a
-            `Monitor`.
+        history: what `fit` returned, the path of a `CSVLogger` file, a DataFrame with a column
+            `epoch` such as a certificate's `history`, `{name: any of these}`, or a `Monitor`.
 
     Returns:
         A matplotlib Figure of three panels, with a line in each for each history. For a monitor,
@@ -54,9 +59,10 @@ def plot(history: Any) -> Figure:
                 if column in table:
                     _line(axis, table, column, colour)
                     title += "" if column == key or "running" in title else ", running average"
-                if key == "val_error" and "val_error_bound" in table:
-                    _line(axis, table, "val_error_bound", colour, linestyle="--")
-                    title = "Validation error; dashed: its guarantee"
+                for guarantee in _GUARANTEES:
+                    if key == "val_error" and guarantee in table:
+                        _line(axis, table, guarantee, colour, linestyle="--")
+                        title = _GUARANTEES[guarantee]
             axis.set(title=title, xlabel="epoch", ylabel=f"{key} (indicator)")
             axis.xaxis.set_major_locator(MaxNLocator(integer=True))
             if not any(len(line.get_xdata()) for line in axis.lines):
@@ -83,6 +89,10 @@ def _table(history: Any) -> pd.DataFrame:
     """The logs with one row an epoch, counted from 0."""
     if isinstance(history, str | os.PathLike):
         table = _read_csv(history)
+    elif isinstance(history, pd.DataFrame):
+        if "epoch" not in history:
+            raise ValueError(f"This history has no `epoch`, only {list(history.columns)}.")
+        table = history.set_index(history["epoch"] - 1)
     elif hasattr(history, "history") or (isinstance(history, Mapping) and _is_logs(history)):
         logs = getattr(history, "history", history)
         every = getattr(history, "epoch", None) or range(max(map(len, logs.values()), default=0))
@@ -98,7 +108,7 @@ def _table(history: Any) -> pd.DataFrame:
         table = pd.DataFrame(columns)
     else:
         raise TypeError(
-            "Expected a History, the path of a CSVLogger file, or a dict of them. "
+            "Expected a History, the path of a CSVLogger file, a DataFrame, or a dict of them. "
             f"Received: {type(history).__name__}."
         )
     if "energy_bound" not in table and "running_energy_bound" not in table:
@@ -113,9 +123,7 @@ def _read_csv(path: Any) -> pd.DataFrame:
     try:
         table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
         table = table.rename(columns=str.strip).dropna(how="all").set_index("epoch")
-        table = table[
-            [c for c in table if c.removeprefix("running_") in (*_PANELS, "val_error_bound")]
-        ]
+        table = table[[c for c in table if c.removeprefix("running_") in (*_PANELS, *_GUARANTEES)]]
         return table.astype(float).set_axis(table.index.astype(int))
     except OSError:
         raise
