@@ -6,7 +6,9 @@ import keras
 import numpy as np
 
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier, only_output
+from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs_ops.backends import Tensor
 
 
@@ -14,7 +16,10 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
     """The model's own `predict` on checked rows, as a score a class whose largest is the answer."""
     model = classifier.model
     options = {"batch_size": batch_size or classifier.chunk_rows(x), "verbose": 0}
-    features = classifier.arranged(classifier.tensors(x))
+    if len(declared_inputs(model)) == 1:
+        features = classifier.arranged(rows.for_keras(rows.compact(x, classifier.dtype)))
+    else:
+        features = classifier.arranged(classifier.tensors(x))
     if encoder_of(model):  # its `predict` only encodes raw cells, and these rows are encoded
         outputs = keras.Model.predict(model, features, **options)
     else:
