@@ -10,13 +10,15 @@ import pandas as pd
 from keras_gibbs_core import bounds
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.features.images import ImageTransform
-from keras_gibbs_core.features.table import TableEncoding
+from keras_gibbs_core.features.table import FIRST_WORD, MAX_WORDS, TableEncoding
 from keras_gibbs_core.provenance.compression import search, settings
 from keras_gibbs_core.provenance.compression.inputs import Rows
 from keras_gibbs_core.provenance.compression.provenance import training_of
 from keras_gibbs_core.provenance.network import MAX_IMAGE_SIDE, finite_numbers
 from keras_gibbs_core.provenance.trained import Training
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.rules import select_columns
 
 Features = str | Sequence[str] | None
 # The picks are held several times over in float64, so this many of their values take about 2 GB.
@@ -25,10 +27,19 @@ MAX_PICKED_VALUES = 1 << 26
 
 def check_inputs(x: Any, columns: TableEncoding | None, features: Features) -> None:
     """Raise a ValueError unless `train` can take these rows."""
-    if columns is None:
-        _check_width(finite_numbers(x).shape, _kinds(features))
-    elif features is not None:
-        raise ValueError("`features` is for images, and `x` is a table.")
+    x = containers.as_plain(x)
+    if columns is not None:
+        if features is not None:
+            raise ValueError("`features` is for images, and `x` is a table.")
+        table = pd.DataFrame(x)
+        _check_memory(len(table), _table_width(table, columns), "Pass fewer columns")
+        return
+    # One row gives the shape, so that a refusal costs no copy of the rest in floats.
+    shape = finite_numbers(x[:1] if isinstance(x, np.ndarray) and x.ndim else x).shape[1:]
+    way_on = "features='gradients' or 'dct', smaller images" if len(shape) > 1 else "fewer columns"
+    width = _array_width(shape, _kinds(features))
+    _check_memory(len(x), width, f"Pass {way_on} or an encoder's embeddings")
+    finite_numbers(x)
 
 
 def _kinds(features: Features) -> Sequence[str]:
@@ -68,22 +79,32 @@ def train(
     return training_of(rows, run.best.model, run.setting, shape, len(sample)), rounds
 
 
-def _check_width(shape: tuple[int, ...], kinds: Sequence[str]) -> None:
-    width = math.prod(shape[1:])
-    if kinds:
-        if (
-            len(shape) not in (3, 4)
-            or not 2 <= min(shape[1:3]) <= max(shape[1:3]) <= MAX_IMAGE_SIDE
-        ):
-            raise ValueError(
-                "`features` needs images of shape (height, width) or (height, width, channels). "
-                f"Received: examples of shape {shape[1:]}."
-            )
-        width = ImageTransform(kinds).transform(np.zeros((1, *shape[1:])), np).shape[1]
-    picks = min(shape[0], settings.MAX_PICKS) if shape else 0
+def _array_width(shape: tuple[int, ...], kinds: Sequence[str]) -> int:
+    """How many values an example of this shape has in the kernel."""
+    if not kinds:
+        return math.prod(shape)
+    if len(shape) not in (2, 3) or not 2 <= min(shape[:2]) <= max(shape[:2]) <= MAX_IMAGE_SIDE:
+        raise ValueError(
+            "`features` needs images of shape (height, width) or (height, width, channels). "
+            f"Received: examples of shape {shape}."
+        )
+    return ImageTransform(kinds).transform(np.zeros((1, *shape)), np).shape[1]
+
+
+def _table_width(table: pd.DataFrame, columns: TableEncoding) -> int:
+    """The most values that a row has once its categories are one-hot. A number has two."""
+    pairs = zip(select_columns(table, columns.names), columns.is_category.values(), strict=True)
+    return sum(
+        FIRST_WORD + min(column.nunique(), MAX_WORDS) if is_category else 2
+        for column, is_category in pairs
+    )
+
+
+def _check_memory(rows: int, width: int, way_on: str) -> None:
+    picks = min(rows, settings.MAX_PICKS)
     if width * picks > MAX_PICKED_VALUES:
         raise ValueError(
-            f"An example has {width:,} values, and compression may pick {picks:,} of them, which "
-            f"would take about {32e-9 * width * picks:.0f} GB. Pass features='gradients' or 'dct', "
-            "smaller images, or an encoder's embeddings."
+            f"An example has {width:,} values, and compression may pick {picks:,} examples, which "
+            f"would take about {32e-9 * width * picks:.0f} GB. {way_on}, or hold rows out for "
+            "`certify_holdout`."
         )

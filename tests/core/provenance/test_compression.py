@@ -6,7 +6,7 @@ import pytest
 
 from keras_gibbs_core import bounds
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.provenance.compression import counting, exemplars, order, settings
+from keras_gibbs_core.provenance.compression import counting, exemplars, order, settings, training
 from keras_gibbs_core.provenance.compression.inputs import Rows
 from keras_gibbs_core.provenance.compression.picking import Picker
 from keras_gibbs_core.provenance.compression.search import search
@@ -240,3 +240,23 @@ def test_coin_flips_never_certify_below_one_half(seed):
     rows = Rows.of_array(rng.normal(size=(200, 1 + 20 * seed)), rng.integers(0, 2, 200), 2)
     delta = 0.05 / settings.list_length("numbers", 200)
     assert bounds.compression(search(rows).best.size, 200, delta=delta) > 0.5
+
+
+def test_images_that_are_too_wide_are_refused_before_they_are_copied():
+    images = np.broadcast_to(np.uint8(0), (10**6, 224, 224, 3))  # 600 GB as floats
+    with pytest.raises(ValueError, match=r"150,528 values.* 29 GB. Pass features='gradients'"):
+        training.check_inputs(images, None, None)
+    training.check_inputs(images[:10], None, None)
+
+
+def test_a_table_is_as_wide_as_its_one_hot_categories():
+    table = pd.DataFrame({f"c{column}": np.arange(6000) % 500 for column in range(30)})
+
+    def check(is_category):
+        kinds = dict.fromkeys(table, is_category)
+        columns = TableEncoding.fit(table[:1], kinds, ["a", "b"], CellRules(Meaning()))
+        training.check_inputs(table, columns, None)
+
+    check(is_category=False)
+    with pytest.raises(ValueError, match=r"15,060 values.* Pass fewer columns"):
+        check(is_category=True)
