@@ -57,7 +57,7 @@ def baseline_of(outcomes: Outcomes) -> Baseline | None:
     tails = None
     if score := _score_of(outcomes.predictions):
         least, most = score_ends(outcomes.predictions, score)
-        tails = Tails(score, _cut(least), 0.0 - _cut(-most))
+        tails = Tails(score, _cut(least, 1), 0.0 - _cut(most, -1))
     return Baseline(len(outcomes), tails, tuple(_percentages(outcomes)[1].tolist()))
 
 
@@ -75,10 +75,10 @@ def fits(baseline: Baseline, exact: Outcomes, doubtful: Outcomes) -> bool:
     is_same = doubtful.predictions.tolerance == exact.predictions.tolerance
     outer = inner if is_same else score_ends(doubtful.predictions, tails.score)
     return all(
-        cut % _STEPS[-1] == 0 and _cell(lower)[0] - _STEPS[-1] <= cut <= _cell(upper)[1]
-        for cut, lower, upper in (
-            (tails.low, outer[0], inner[1]),
-            (-tails.high, -outer[1], -inner[0]),
+        cut % _STEPS[-1] == 0 and _cell(lower, sign)[0] - _STEPS[-1] <= cut <= _cell(upper, sign)[1]
+        for cut, sign, lower, upper in (
+            (tails.low, 1, outer[0], inner[1]),
+            (-tails.high, -1, outer[1], inner[0]),
         )
     )
 
@@ -159,17 +159,18 @@ def _score_of(predictions: Predictions) -> Score | None:
     return None if (np.abs(head.sum(axis=1) - 1) > 0.1).any() else "confidence"
 
 
-def _cell(values: np.ndarray) -> tuple[float, float]:
-    """The values at about the 9th percentile and at the 10th."""
+def _cell(values: np.ndarray, sign: int) -> tuple[float, float]:
+    """Of the values times `sign`, those at about the 9th percentile and at the 10th."""
     last = tail_rows(len(values))
     first = last - max(_ROWS_IN_A_CELL, len(values) // 100)
-    ordered = np.partition(values, last)  # NumPy is far slower at two places at once
+    ordered = sign * values
+    ordered.partition(last)  # NumPy is far slower at two places at once
     return float(np.partition(ordered[:last], first)[first]), float(ordered[last])
 
 
-def _cut(values: np.ndarray) -> float:
+def _cut(values: np.ndarray, sign: int) -> float:
     """The roundest number in the cell, or just below it. It is no one row's value."""
-    lowest, highest = _cell(values)
+    lowest, highest = _cell(values, sign)
     cuts = [float(math.floor(highest / step) * step) for step in _STEPS]
     return next((cut for cut in cuts if cut >= lowest), cuts[-1])
 

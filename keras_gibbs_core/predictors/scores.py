@@ -77,7 +77,7 @@ class Scores:
         return joined
 
     def matrix(self, rows: Any) -> np.ndarray:
-        """Some rows in float64, with a column a class."""
+        """A copy of some rows in float64, with a column a class."""
         values = self.values[rows].astype(np.float64, "F" if self.classes <= _FEW_CLASSES else "C")
         if values.ndim == 1:
             pair = (-values / 2, values / 2) if self.are_logits else (1 - values, values)
@@ -94,10 +94,14 @@ class Scores:
 
     def probabilities(self, rows: Any) -> np.ndarray:
         """As `matrix`. A row whose scores are not finite is NaN."""
+        matrix = self.matrix(rows)
         if not self.are_logits:
-            return np.minimum(self.matrix(rows), 1)
-        with np.errstate(invalid="ignore"):
-            return special.softmax(self.matrix(rows), axis=1)
+            return np.minimum(matrix, 1, out=matrix)
+        with np.errstate(invalid="ignore"):  # in place, which is quicker than SciPy's softmax
+            matrix -= matrix.max(axis=1, keepdims=True)
+            np.exp(matrix, out=matrix)
+            matrix /= matrix.sum(axis=1, keepdims=True)
+        return matrix
 
     def floors(self, matrix: np.ndarray, scores: np.ndarray, tolerance: float) -> np.ndarray:
         """For one score of each row, the least that another may be and still come out above it."""

@@ -1,7 +1,6 @@
 """Risks of a model that offers several classes: its best few, or a short list."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
@@ -64,12 +63,16 @@ def _sizes(outcomes: Outcomes) -> list[np.ndarray]:
     predictions = outcomes.predictions
     scores = predictions.needed_scores("A short list")
 
-    def sizes(rows: slice, sign: int) -> np.ndarray:
+    def sizes(rows: slice) -> np.ndarray:
         p = scores.probabilities(rows)
-        moved = p + sign * scores.room(p, predictions.tolerance)
-        return rule.listed(predictions.answers[rows], moved, np).sum(axis=1)
+        room = scores.room(p, predictions.tolerance)
+        ends = (p - room, p + room) if is_in_doubt else (p,)
+        return np.transpose(
+            [rule.listed(predictions.answers[rows], end, np).sum(1) for end in ends]
+        )
 
-    return [scores.map(functools.partial(sizes, sign=sign)) for sign in (-1, 1)]
+    is_in_doubt = predictions.tolerance or scores.are_rounded
+    return list(scores.map(sizes).T)
 
 
 COVERAGE = Coverage(
