@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-import keras
 import numpy as np
 from PIL import Image, ImageMode, ImageOps
 
@@ -27,6 +26,8 @@ _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _TEST_FOLDERS = ("test", "validation", "valid", "val")
 _LARGEST_KEPT = 128
 _DEFAULT_SIZE = (64, 64)
+# A draft keeps at least this many times the wanted side, as Pillow's own thumbnails do.
+_DRAFT_MARGIN = 2
 _UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
@@ -48,7 +49,7 @@ def load_folder(folder: Path, reading: Reading, image_size: Size | None) -> Data
     codes = np.array([numbers[name] for _, name in labelled])
     labels = Labels("The folder", codes, typed(names), is_literal=True)
     notes = _left_out(roots, len(labelled))
-    x = _pixels([path for path, _ in labelled], image_size, notes)
+    x = _pixels([path for path, _ in labelled], image_size, reading.options.draft, notes)
     samples = [Sample(x, labels)]
     if len(roots) > 1:
         is_test = np.arange(len(x)) >= sum(map(len, listings[0].values()))
@@ -102,7 +103,9 @@ def _left_out(roots: Sequence[Path], images: int) -> list[str]:
     return [note] if others > 0 else []
 
 
-def _pixels(paths: Sequence[Path], image_size: Size | None, notes: list[str]) -> np.ndarray:
+def _pixels(
+    paths: Sequence[Path], image_size: Size | None, draft: bool, notes: list[str]
+) -> np.ndarray:
     sizes, greys = zip(*map(_header, paths), strict=True)
     if image_size is not None:
         sides = image_size if isinstance(image_size, Sequence) else (image_size, image_size)
@@ -122,9 +125,17 @@ def _pixels(paths: Sequence[Path], image_size: Size | None, notes: list[str]) ->
             "Choose a smaller `image_size`."
         )
     pixels = np.empty(shape, np.uint8)
+    least_side = _DRAFT_MARGIN * max(size) if draft else None
+    drafts = 0
     for row, path in enumerate(paths):
-        image = _upright_on_white(path).convert("L" if is_grey else "RGB")
+        image = _upright_on_white(path, least_side).convert("L" if is_grey else "RGB")
         pixels[row] = image.resize((size[1], size[0]), Image.Resampling.BILINEAR)
+        drafts += math.prod(image.size) < math.prod(sizes[row])
+    if drafts:
+        notes.append(
+            f"Decoded {drafts:,} large JPEG file(s) at a reduced size. Pass draft=False for a "
+            "model or a certificate of release 0.2, which knows each photo as it decodes in full."
+        )
     return unit_features(pixels)
 
 
@@ -141,10 +152,13 @@ def _header(path: Path) -> tuple[tuple[int, ...], bool]:
     return size, mode.basemode == "L"
 
 
-def _upright_on_white(path: Path) -> Image.Image:
-    """The image as a viewer shows it."""
+def _upright_on_white(path: Path, least_side: int | None) -> Image.Image:
+    """The image as a viewer shows it. A JPEG is decoded down to `least_side`, if that is given."""
     try:
-        image = ImageOps.exif_transpose(keras.utils.load_img(path, color_mode="rgba"))
+        with Image.open(path, formats=_FORMATS) as stored:
+            if least_side is not None:
+                stored.draft(None, (least_side, least_side))
+            image = ImageOps.exif_transpose(stored.convert("RGBA"))
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     except _UNREADABLE as error:
         raise ValueError(f"{path} is damaged: {error}") from None

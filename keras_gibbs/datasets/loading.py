@@ -21,6 +21,7 @@ def load(
     data_dir: str | os.PathLike[str] | None = None,
     seed: int = 0,
     image_size: images.Size | None = None,
+    draft: bool = True,
     assume: str | Sequence[str] | None = None,
     **options: Any,
 ) -> Dataset:
@@ -36,6 +37,8 @@ def load(
         image_size: a side or (height, width), to which a folder's images are resized. By default
             they keep a common size of up to 128 a side, and are otherwise 64 × 64. Such a folder
             also takes `test_size` and `class_names`.
+        draft: decode a folder's large JPEG files at a reduced size, which is many times as fast
+            and changes the pixels slightly. A model or a certificate of release 0.2 needs False.
         assume: premises to take on trust, such as "independent". Without it, a split keeps rows
             together that belong together, and refuses rows that depend on each other otherwise.
         options: these are for a file.
@@ -65,14 +68,18 @@ def load(
         (256, 32, 32)
     """
     name = os.fspath(name)
-    reading = files.Reading(Options.of(seed=seed, **options), assumed=premises.assumed(assume))
+    reading = files.Reading(
+        Options.of(seed=seed, draft=draft, **options), assumed=premises.assumed(assume)
+    )
     path = Path(name).expanduser()
     if name not in _BUILT_IN and not idx.holds_idx(path) and images.holds_images(path):
         if unknown := set(options) - {"test_size", "class_names"}:
             raise ValueError(f"{name} is a folder of images, so {sorted(unknown)} do not apply.")
         return images.load_folder(path, reading, image_size)
-    if image_size is not None:
-        raise ValueError(f"`image_size` is for a folder of images, and {name} is not one.")
+    if image_size is not None or not draft:
+        raise ValueError(
+            f"`image_size` and `draft` are for a folder of images, and {name} is none."
+        )
     if files.is_file(path):
         return files.load_file(path, reading)
     if path.is_file():

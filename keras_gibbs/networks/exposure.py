@@ -43,6 +43,7 @@ class Exposure:
         groups: the groups of either kind of rows, where it was told them.
         looks: how many times `val_error_bound` has been computed.
         steered: whether validation results have changed the sequence of weights.
+        knows_whole_photos: whether it comes from a release that decoded every photo in full.
         has_counted_looks: whether a logger has met this plain model before. It is not saved.
         shown: validation rows that count as `chosen_on` once the weights change. It is not saved.
     """
@@ -52,6 +53,7 @@ class Exposure:
     groups: Seen = dataclasses.field(default_factory=Seen)
     looks: int = 0
     steered: bool = False
+    knows_whole_photos: bool = False
     has_counted_looks: bool = False
     shown: Shown | None = None
 
@@ -71,10 +73,13 @@ class Exposure:
         self.groups.merge(other.groups)
         self.looks = max(self.looks, other.looks)
         self.steered |= other.steered
+        self.knows_whole_photos |= other.knows_whole_photos
 
     def save(self, store: Any) -> None:
         store["looks"] = np.asarray(self.looks)
         store["steered"] = np.asarray(self.steered)
+        if self.knows_whole_photos:
+            store["whole_photos"] = np.asarray(True)
         for part in _PARTS:
             for name, array in getattr(self, part).arrays(part).items():
                 store[name] = array
@@ -84,10 +89,18 @@ class Exposure:
         stored = {name: np.asarray(store[name]) for name in list(store.keys())}
         if "looks" not in stored:
             return
-        read = Seen.from_arrays if array_names("fitted")[0] in stored else sketches.seen_of
+        is_format_1 = array_names("fitted")[0] not in stored
+        read = sketches.seen_of if is_format_1 else Seen.from_arrays
         fitted, chosen_on, groups = (read(stored, part) for part in _PARTS)
         self.merge(
-            Exposure(fitted, chosen_on, groups, int(stored["looks"]), bool(stored["steered"]))
+            Exposure(
+                fitted,
+                chosen_on,
+                groups,
+                looks=int(stored["looks"]),
+                steered=bool(stored["steered"]),
+                knows_whole_photos=is_format_1 or "whole_photos" in stored,
+            )
         )
 
 

@@ -54,6 +54,8 @@ class NewRows:
         if not loading.has_own_split(name):
             drop = dict.fromkeys([*options.drop, *terms.losses])
             options = options.updated(test_size=0, drop=drop)
+        if loading.needs_whole_photos(name, models[0]):
+            options = options.updated(draft=False)
         assumed = premises.assumed(terms.assume)
         data = loading.load(
             name, Reading(options, terms.by, assumed, labels_file=labels_file), models

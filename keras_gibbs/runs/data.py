@@ -14,12 +14,13 @@ from keras_gibbs.datasets import images
 from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.layers.answers import PixelScale
 from keras_gibbs.layers.table import encoder_of
+from keras_gibbs.networks.exposure import exposures_of
 from keras_gibbs.networks.graph import all_layers, branches
 from keras_gibbs.networks.kinds import RESHAPES, is_identity
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands.sources import Note, path_of
-from keras_gibbs_core.migrations.runs import reading_as_issued
+from keras_gibbs_core.migrations.runs import drafts_photos, reading_as_issued
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples import files, pixels
 from keras_gibbs_core.samples.classes import Classes
@@ -49,10 +50,19 @@ def load(name: str | Path, reading: Reading, models: Sequence[Any] = ()) -> Data
     if reading.by or reading.labels_file:
         raise ValueError(f"{name} is not a table, so it has no columns to choose by name.")
     given = msgspec.to_builtins(reading.options)
-    if images.holds_images(path) and set(given) <= {"test_size", "seed"}:
+    if images.holds_images(path) and set(given) <= {"test_size", "seed", "draft"}:
+        if models and needs_whole_photos(name, models[0]):
+            reading = dataclasses.replace(reading, options=reading.options.updated(draft=False))
         inputs = getattr(_model(models[0]), "inputs", None) if models else None
         return images.load_folder(path, reading, tuple(inputs[0].shape[1:3]) if inputs else None)
     return datasets.load(name, **given)
+
+
+def needs_whole_photos(name: str | Path, model: Any) -> bool:
+    """Whether `name` is a folder of images, and the model or certificate knows them decoded in full."""
+    is_whole = isinstance(model, Certificate) and not drafts_photos(model.record)
+    is_whole = is_whole or any(each.knows_whole_photos for each in exposures_of(_model(model)))
+    return is_whole and images.holds_images(path_of(name))
 
 
 def _model(model: Any) -> Any:

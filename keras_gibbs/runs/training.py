@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_gibbs.datasets.images import holds_images
 from keras_gibbs.guarantees.compression import compress
 from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.guarantees.pac_bayes import train_certified
@@ -81,6 +82,8 @@ def train(
     start = {name: (run_folder.earlier_index(out) or fresh)[name] for name in fresh}
     seed = {"seed": settings.seed} if is_file(sources.path_of(data)) else {}
     options = Options.of(**{**(reading or {}), **seed})
+    if start["begun_in"] < FORMAT_VERSION and holds_images(sources.path_of(data)):
+        options = options.updated(draft=False)
     sources.check_join(options, labels_file)
     source = Source(options, "train" if settings.certified else "test", start["finds_groups"])
     assumed = loading.assumed_by_split(request.assumed, source.finds_groups)

@@ -152,7 +152,7 @@ def _run(
         files.work_folder(out, INDEX) as folder,
     ):
         store = Store(folder)
-        jobs = runner.plan(store, studies, sources.as_stored(data, store.fingerprints))
+        jobs = runner.plan(store, studies, sources.as_stored(studies, data, store.fingerprints))
         runner.train(store, jobs, executor, slots, progress=progress)
         return _render(store)
 

@@ -68,6 +68,11 @@ class _Released(Conventions):
                 "The data differ from the certificate's, or it knows its rows as its table model "
                 "encodes them. That takes `keras_gibbs.verify`, which loads the model."
             )
+        if model.pixels and found.unordered_sha256 != record.rows.fingerprint.unordered_sha256:
+            raise VerificationError(
+                "The data differ from the certificate's, in their values or labels. If they are a "
+                "folder of photos, load it with draft=False, as the issuer's release decoded it."
+            )
         return found
 
     def _fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:

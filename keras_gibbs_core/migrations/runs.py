@@ -88,6 +88,12 @@ def split_finds_groups(record: Record) -> bool:
     return record.issued_as is None and "independent" not in record.assumed
 
 
+def drafts_photos(record: Record) -> bool:
+    """Whether a certificate's photos were decoded at a reduced size, which no earlier format did."""
+    source = record.rows.source
+    return record.issued_as is None and (source is None or source.options.draft)
+
+
 def may_be_in_catalogue_order(record: Record) -> bool:
     """Release 0.1.0 kept the order of tensorflow-datasets if MNIST came from there, and did not say."""
     return record.issued_as == 1

@@ -39,6 +39,7 @@ class Options(Strict, frozen=True):
     keep_labels: tuple[str, ...] = ()
     known_missing: tuple[str, ...] = ()
     id: str | None = None
+    draft: bool = True
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

@@ -1,9 +1,14 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import keras_gibbs as kg
+from helpers import ROOT, cli
+from keras_gibbs.networks.archive import load_model
 
+RELEASED = ROOT / "saved_models" / "photos_v2"
 RAMP = np.arange(24, dtype="uint8").reshape(4, 6) * 10
 
 
@@ -64,6 +69,56 @@ def test_an_image_that_cannot_be_read_is_named(tmp_path, spoil, message):
     spoil(tmp_path / "b" / "b.png")
     with pytest.raises(ValueError, match=message):
         kg.datasets.load(tmp_path)
+
+
+def test_only_large_jpeg_files_are_drafted_and_they_hardly_change(tmp_path):
+    photo = np.asarray(Image.fromarray(RAMP).resize((600, 400)))
+    turned = Image.Exif()
+    turned[0x0112] = 6  # the camera was on its side
+    save(tmp_path / "a" / "large.jpg", photo, exif=turned)
+    save(tmp_path / "b" / "large.png", photo)
+    save(tmp_path / "b" / "small.jpg", photo[:60, :90])
+    drafted, whole = (
+        kg.datasets.load(tmp_path, test_size=0, image_size=16, draft=draft)
+        for draft in (True, False)
+    )
+    assert "Decoded 1 large JPEG" in repr(drafted)
+    assert "Decoded" not in repr(whole)
+    np.testing.assert_allclose(drafted.x_train[0], whole.x_train[0], atol=2.5 / 255)
+    np.testing.assert_array_equal(drafted.x_train[1:], whole.x_train[1:])
+
+
+def test_a_released_certificate_of_photos_verifies_on_them_decoded_in_full():
+    certificate, photos = RELEASED / "in_python", RELEASED / "photos"
+    cli("verify", certificate, photos)
+    whole = kg.datasets.load(photos, image_size=4, draft=False)
+    kg.verify(certificate, whole.x_test, whole.y_test)
+    drafted = kg.datasets.load(photos, image_size=4)
+    with pytest.raises(kg.VerificationError, match="draft=False"):
+        kg.verify(certificate, drafted.x_test, drafted.y_test)
+
+
+def test_a_released_model_knows_its_photos_and_a_new_certificate_says_how_it_read_them(tmp_path):
+    model = RELEASED / "in_python" / "model.keras"
+    command = ["certify", "--class", "dark", "--class", "light", "--out", tmp_path / "certificate"]
+    refused = cli(*command, model, RELEASED / "photos", status=2)
+    assert "fitted on" in refused.stderr
+
+    for number, path in enumerate(sorted((RELEASED / "photos").glob("*/*0.jpg"))):
+        turned = np.rot90(Image.open(path))
+        save(tmp_path / "new" / ("dark", "light")[number % 2] / path.name, turned)
+    load_model(model).save(tmp_path / "again.keras")
+    cli(*command, tmp_path / "again.keras", tmp_path / "new")
+    assert not kg.load_certificate(tmp_path / "certificate").record.rows.source.options.draft
+
+
+def test_a_released_run_and_sweep_on_photos_go_on_with_the_same_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "copy"))
+    cli("train", "photos", "--out", "run", "--hidden", "1", "--epochs", "1")
+    study = {"name": "photos", "dataset": "photos", "reading": {"image_size": 4}, "seeds": [0]}
+    settings = {"hidden": [2], "epochs": 1}
+    kg.sweep({"study": [study | {"settings": settings}]}, out="sweep", workers=1)
+    assert len(list((tmp_path / "copy" / "sweep" / "runs").iterdir())) == 1
 
 
 def test_a_convolutional_sweep_learns_from_a_folder(tmp_path):

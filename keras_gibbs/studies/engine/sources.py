@@ -3,12 +3,13 @@
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs import datasets
-from keras_gibbs.datasets import Dataset, mnist
+from keras_gibbs.datasets import Dataset, images, mnist
 from keras_gibbs.studies.engine import worker
 from keras_gibbs.studies.engine.spec import Study
 from keras_gibbs_core.features.table import TableEncoding
@@ -44,16 +45,25 @@ def check(study: Study, data: Dataset) -> None:
         )
 
 
-def as_stored(data: Mapping[str, Dataset], fingerprints: Mapping[str, str]) -> dict[str, Dataset]:
-    """The same data, in tensorflow-datasets' order if release 0.1 began the folder's runs in it."""
+def as_stored(
+    studies: Sequence[Study], data: Mapping[str, Dataset], fingerprints: Mapping[str, str]
+) -> dict[str, Dataset]:
+    """The same data, as an earlier release read them if it began the folder's runs."""
     in_use = dict(data)
     known = set(fingerprints.values())
-    for dataset in set(data.values()):
-        if known and dataset.name in mnist.NAMES and worker.fingerprint(dataset) not in known:
-            earlier = mnist.shuffled(dataset)
-            if worker.fingerprint(earlier) in known:
+    for dataset, study in {data[study.slug]: study for study in studies}.items():
+        if known and worker.fingerprint(dataset) not in known:
+            earlier = _as_released(study, dataset)
+            if earlier is not None and worker.fingerprint(earlier) in known:
                 in_use |= {slug: earlier for slug in data if data[slug] is dataset}
     return in_use
+
+
+def _as_released(study: Study, data: Dataset) -> Dataset | None:
+    """Release 0.1 kept tensorflow-datasets' order of MNIST, and 0.2 decoded photos in full."""
+    if images.holds_images(Path(study.dataset).expanduser()):
+        return datasets.load(study.dataset, **{**study.reading, "draft": False})
+    return mnist.shuffled(data) if data.name in mnist.NAMES else None
 
 
 def _as_arrays(data: Dataset) -> Dataset:
