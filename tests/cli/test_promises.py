@@ -148,7 +148,6 @@ def test_a_model_that_abstains_and_then_replaces_the_other(folder, recall_run, t
     assert "[not recounted]" not in cli(*verify, "--against", run).stdout
 
 
-@pytest.mark.slow
 def test_a_requirement_that_the_rows_cannot_support_can_be_lowered_in_the_same_folder(tmp_path):
     churn(400).to_csv(tmp_path / "few.csv", index=False)
     command = ("train", tmp_path / "few.csv", "--out", tmp_path / "run", *TRAINING, "--positive")

@@ -117,7 +117,6 @@ def test_certify_takes_new_rows_and_refuses_the_training_file(job, tmp_path):
 
 
 @pytest.mark.parametrize("prior", ["data_free", "learned"])
-@pytest.mark.slow
 def test_certified_training_encodes_on_uncounted_rows_and_admits_a_useless_model(prior, tmp_path):
     table = loans(2000).assign(defaulted=loans(2000, seed=5)["defaulted"])
     table.to_csv(tmp_path / "t.csv", index=False)

@@ -90,7 +90,6 @@ def test_the_layout_is_never_guessed():
         kg.from_weights(pairs)
 
 
-@pytest.mark.slow
 def test_train_certified_takes_the_layers_that_from_keras_takes():
     images = keras.Input((2, 3, 1))
     values = layers.Reshape((6,))(layers.RandomFlip()(images))

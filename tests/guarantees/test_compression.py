@@ -181,7 +181,6 @@ def test_bad_input_is_refused_with_its_cause(x, y, options, message):
         kg.train_compressed(x, y, progress=False, **options)
 
 
-@pytest.mark.slow
 def test_the_command_trains_draws_its_figure_and_verifies(tmp_path):
     loans(500).to_csv(tmp_path / "loans.csv", index=False)
     run = tmp_path / "run"

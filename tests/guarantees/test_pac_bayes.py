@@ -103,7 +103,6 @@ def test_a_learned_prior_and_its_scaling_never_see_a_counted_row(learned, rows):
     assert cert.n == 125
 
 
-@pytest.mark.slow
 def test_inputs_of_any_scale_are_standardized_on_rows_that_are_not_counted(rows, tmp_path):
     x = rows[0] * [1e-6, 1, 1e6, 1, 1, 1] + [0, 1e4, 0, 0, 0, 0]
     cert = quickly_certified(x, rows[1], "data_free")

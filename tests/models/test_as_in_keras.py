@@ -151,7 +151,6 @@ def test_a_dataframes_columns_are_matched_by_name(model, tmp_path):
             loaded.predict(table.set_axis(other, axis=1))
 
 
-@pytest.mark.slow
 def test_a_backend_that_cannot_be_used_says_what_to_set(tmp_path):
     (tmp_path / "keras.json").write_text('{"backend": "torch"}')
     code = """

@@ -214,7 +214,6 @@ def mirrored_fit():
     assert logs["val_error"] == [np.mean(numpy_logits(model.get_weights(), x).argmax(1) != y)]
 
 
-@pytest.mark.slow
 def test_bounds_are_exact_under_mirrored_strategy():
     # Logical devices can be set only before TensorFlow starts.
     code = "import runpy, sys; runpy.run_path(sys.argv[1])['mirrored_fit'](); print('exact')"

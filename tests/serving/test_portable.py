@@ -154,7 +154,6 @@ def test_what_a_cpu_cannot_run_is_refused(cause, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 def test_a_refusal_comes_through_from_the_process_that_exports_for_jax(tmp_path, monkeypatch):
     model = REFUSED["is dilated"]()
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")

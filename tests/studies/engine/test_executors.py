@@ -2,8 +2,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from keras_gibbs.studies.engine.executors import LocalProcesses
 
 
@@ -31,7 +29,6 @@ print(*results.runs["status"])
 """
 
 
-@pytest.mark.slow
 def test_workers_print_no_notice_of_tensorflow_and_leak_no_semaphore(tmp_path):
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}  # its notice, on any processor
     command = [sys.executable, "-c", SWEEP, tmp_path]

@@ -79,7 +79,6 @@ def test_a_full_disk_loses_only_the_leg_in_flight(unbroken, tmp_path, monkeypatc
     assert_same_results(tmp_path, unbroken[1])
 
 
-@pytest.mark.slow
 def test_a_real_kill_leaves_no_worker_and_the_same_command_goes_on(unbroken, tmp_path):
     command = ["sweep", str(unbroken[0]), "--out", str(tmp_path), "--workers"]
     process = subprocess.Popen([sys.executable, "-m", "keras_gibbs_cli", *command, "2"])
@@ -96,7 +95,6 @@ def test_a_real_kill_leaves_no_worker_and_the_same_command_goes_on(unbroken, tmp
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
 
 
-@pytest.mark.slow
 def test_a_dask_cluster_survives_a_killed_worker(unbroken, tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 

@@ -62,7 +62,6 @@ def test_verdicts_and_the_leaderboards_follow_the_records(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["paper", "convolutional", "measures"])
-@pytest.mark.slow
 def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name):
     source = ROOT / "experiments" / name
     shutil.copy(source / "sweep.json", tmp_path)
