@@ -14,7 +14,7 @@ from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.provenance import OfPool
-from keras_gibbs_core.provenance.evidence import Evidence
+from keras_gibbs_core.provenance.evidence import Evidence, Findings
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.sample import Sample
 
