@@ -28,6 +28,7 @@ OTHER_VALUES = {
     "baseline": [{"rows": 100, "tails": None, "answers": [51, 51]}],
     "issued_as": [2],
     "row_error": [0.0],
+    "only_class": [0],
     "old_error": [0.777],
     "old": [{"model": {}, "classes": ["0", "1"]}],
     "unlabelled": [{"rows": 77, "of": 777, "words": ["NA"]}],
