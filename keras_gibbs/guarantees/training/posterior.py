@@ -27,6 +27,8 @@ from keras_gibbs_ops.backends import Tensor, backend
 BATCH_SIZE = 250
 STEPS_A_CALL = 50
 LEARNING_RATE = 0.15
+# On a CPU, XLA takes seconds to compile the steps, which a run of fewer than these never wins back.
+_WORTH_COMPILING_STEPS = 500
 # Longer runs take smaller steps, and the scales slower ones still. Otherwise a scale shrinks to
 # hide the optimizer's own noise, and its layer stops learning.
 _LONG_RUN, _SCALE_RATE = 5000, 0.15
@@ -84,7 +86,8 @@ def train_posterior(
     moments = [np.zeros_like(value) for value in values]
     state = keras.tree.map_structure(ops.convert_to_tensor, (values, moments, moments))
     use_bias = len(means) > len(problem.activations) + 1
-    run = _compiled_steps(problem.activations, use_bias, problem.encoding)
+    xla = steps >= _WORTH_COMPILING_STEPS or not backend.prefers_plain_graphs()
+    run = _compiled_steps(problem.activations, use_bias, problem.encoding, xla)
     batches = _batches(n, batch_size, generator)
     kl_weight, error = 1.0, None
     for call in range(calls):
@@ -143,7 +146,7 @@ def _snapped(state: Any) -> Any:
 
 @functools.lru_cache(maxsize=8)
 def _compiled_steps(
-    activations: tuple[str, ...], use_bias: bool, encoding: TableEncoding | None
+    activations: tuple[str, ...], use_bias: bool, encoding: TableEncoding | None, xla: bool
 ) -> Callable[..., Any]:
     def run(
         state: Any,
@@ -178,7 +181,7 @@ def _compiled_steps(
         noises = backend.normal((*batches.shape, hidden_units + 1), seed)
         return backend.scan(step, tuple(state), [batches, noises, schedules])
 
-    return backend.compiled(run)
+    return backend.compiled(run, xla=xla)
 
 
 def _adam(value: Tensor, first: Tensor, second: Tensor, gradient: Tensor, rate: Tensor) -> Any:
