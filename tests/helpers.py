@@ -73,6 +73,13 @@ def python(code, *arguments, cwd=None, **environment):
     return done.stdout
 
 
+def with_tensorflow_alone(code, *arguments, **environment):
+    """As `python`, where neither Keras nor this package can be imported, as on a server."""
+    absent = ["keras", "keras_gibbs", "keras_gibbs_core", "keras_gibbs_ops"]
+    preamble = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    return python(preamble + code, *arguments, **environment)
+
+
 def cli(*arguments, status=0):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output

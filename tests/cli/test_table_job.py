@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
-from helpers import cli, loans, python
+from helpers import cli, loans, with_tensorflow_alone
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.exposure import exposure_of, input_hashes
 from keras_gibbs_core.samples.splits import held_out
@@ -53,7 +53,6 @@ def test_each_class_is_certified_on_a_test_split_that_nothing_else_used(job):
 def test_raw_rows_are_served_by_tensorflow_alone(job):
     code = """
 import json, sys
-sys.modules["keras_gibbs"] = sys.modules["keras_gibbs_ops"] = None
 import tensorflow as tf
 served = tf.saved_model.load(sys.argv[1])
 rows = {name: tf.constant(values) for name, values in json.loads(sys.argv[2]).items()}
@@ -66,7 +65,8 @@ print(json.dumps([answer["logits"].numpy().tolist(), [n.decode() for n in answer
         "amount": [9e4, 5e3, 1e3],
         "late_payments": [4.0, 0.0, 0.0],
     }
-    logits, names = json.loads(python(code, job[0] / "run/saved_model", json.dumps(rows)))
+    printed = with_tensorflow_alone(code, job[0] / "run/saved_model", json.dumps(rows))
+    logits, names = json.loads(printed)
     model = keras.saving.load_model(job[0] / "run/model.keras")
     np.testing.assert_allclose(logits, model.predict(pd.DataFrame(rows), verbose=0), atol=1e-4)
     assert names == ["yes", "no", "no"]

@@ -7,7 +7,6 @@ from keras import layers
 from numpy.linalg import norm
 
 import keras_gibbs as kg
-from helpers import python
 from keras_gibbs.measures import names
 
 RNG = np.random.default_rng(0)
@@ -92,14 +91,18 @@ def test_dropout_that_stays_on_at_inference_is_named():
         kg.from_keras(model)
 
 
-def test_sharpness_of_max_pooling_with_deterministic_ops():
-    code = """
-import keras, numpy as np, tensorflow as tf, keras_gibbs as kg
-tf.config.experimental.enable_op_determinism()
-L = keras.layers
-stack = [L.Conv2D(2, 1), L.MaxPooling2D(), L.Flatten(), L.Dense(2)]
-model = keras.Sequential([keras.Input((4, 4, 1)), *stack])
-x = np.random.default_rng(0).normal(size=(8, 4, 4, 1))
-print(kg.measure(model, x, np.arange(8) % 2, measures="sharpness", progress=False).iloc[0])
-"""
-    assert float(python(code, KERAS_BACKEND="tensorflow")) > 0
+@pytest.fixture
+def deterministic_ops():
+    from tensorflow.python.framework import config
+
+    config.enable_op_determinism()
+    yield
+    config.disable_op_determinism()
+
+
+def test_sharpness_of_max_pooling_with_deterministic_ops(deterministic_ops):
+    model = chain(
+        (4, 4, 1), layers.Conv2D(2, 1), layers.MaxPooling2D(), layers.Flatten(), layers.Dense(2)
+    )
+    x = np.random.default_rng(0).normal(size=(8, 4, 4, 1))
+    assert kg.measure(model, x, Y, measures="sharpness", progress=False).iloc[0] > 0

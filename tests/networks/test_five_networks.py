@@ -11,7 +11,7 @@ from keras import layers
 from scipy import special, stats
 
 import keras_gibbs as kg
-from helpers import python
+from helpers import with_tensorflow_alone
 from keras_gibbs.measures import names
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
@@ -205,7 +205,6 @@ def test_exports_answer_with_tensorflow_alone(cases, tmp_path):
         (tmp_path / network.__name__ / "request.json").write_text(json.dumps(request))
     code = """
 import json, pathlib, sys
-sys.modules["keras_gibbs"] = sys.modules["keras_gibbs_ops"] = None
 import tensorflow as tf
 answers = {}
 for folder in pathlib.Path(sys.argv[1]).iterdir():
@@ -221,7 +220,7 @@ for folder in pathlib.Path(sys.argv[1]).iterdir():
             answers.setdefault(folder.name, {}).update({k: v.tolist() for k, v in outputs.items()})
 print(json.dumps(answers))
 """
-    answers = json.loads(python(code, tmp_path))
+    answers = json.loads(with_tensorflow_alone(code, tmp_path))
     for network in chosen:
         case = cases[network]
         served = answers[network.__name__]

@@ -10,7 +10,7 @@ from keras import layers, ops
 from keras.src.applications.convnext import ConvNeXt
 
 import keras_gibbs as kg
-from helpers import python
+from helpers import with_tensorflow_alone
 
 tf = pytest.importorskip("tensorflow")
 pytestmark = pytest.mark.skipif(
@@ -105,7 +105,7 @@ def served(tmp_path_factory):
             kg.export(model, folder / name)
     grouped().export(folder / "by_keras", verbose=False)
     (folder / "by_keras.npy").write_bytes((folder / "grouped.npy").read_bytes())
-    return expected, json.loads(python(SERVER, folder, TF_ENABLE_ONEDNN_OPTS="0"))
+    return expected, json.loads(with_tensorflow_alone(SERVER, folder, TF_ENABLE_ONEDNN_OPTS="0"))
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
-from helpers import python
+from helpers import with_tensorflow_alone
 from keras_gibbs.serving.words import Words
 from keras_gibbs_core.tables.meaning import Meaning, word
 from keras_gibbs_core.tables.rules import CellRules
@@ -44,12 +44,19 @@ def test_mixtures_of_cases_accents_spaces_and_digits_are_spelt_as_word_does():
     assert_spelt_as_word_does(["".join(generator.choice(parts, n % 7)) for n in range(5000)])
 
 
-@pytest.mark.parametrize("locale", ["tr_TR.UTF-8", "lt_LT.UTF-8"])
-def test_an_export_answers_alike_where_the_locale_lowers_letters_otherwise(locale, tmp_path):
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
     model = kg.build_table_mlp(pd.DataFrame({"city": CITIES * 6}), (), ["no", "yes"], seed=0)
-    model.export(tmp_path)
+    folder = tmp_path_factory.mktemp("cities")
+    model.export(folder)
+    return model, folder
+
+
+@pytest.mark.parametrize("locale", ["tr_TR.UTF-8", "lt_LT.UTF-8"])
+def test_an_export_answers_alike_where_the_locale_lowers_letters_otherwise(locale, exported):
+    model, folder = exported
     cells = [*CITIES, "ISPANAK", "Vi\u00ea\u0323t", "7.0", "elsewhere"]
-    printed = python(SERVE, tmp_path, json.dumps(cells), LANG=locale, LC_ALL=locale)
+    printed = with_tensorflow_alone(SERVE, folder, json.dumps(cells), LANG=locale, LC_ALL=locale)
     lowered, logits = json.loads(printed)
     assert lowered != "iì"  # so the locale did reach TensorFlow
     expected = model.predict(pd.DataFrame({"city": cells}), verbose=0)

@@ -99,13 +99,13 @@ def test_a_dask_cluster_survives_a_killed_worker(unbroken, tmp_path, monkeypatch
     from distributed import Client, LocalCluster
 
     options = {
-        "n_workers": 2,
+        "n_workers": 1,
         "threads_per_worker": 1,
         "memory_limit": 0,
         "dashboard_address": None,
     }
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
-        victims, write = list(client.run(os.getpid).values())[:1], files.write_bytes
+        victims, write = list(client.run(os.getpid).values()), files.write_bytes
 
         def kill_at_first_checkpoint(path, *args, **kwargs):
             write(path, *args, **kwargs)
