@@ -10,7 +10,7 @@ demo: $(VENV)/.product
 	$(BIN)/keras-gibbs demo --out demo
 
 test: $(VENV)/.tests
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The tests again, with the lines that they miss. Open build/coverage/index.html afterwards.
 coverage: $(VENV)/.tests

@@ -11,9 +11,17 @@ for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
     os.environ[name] = "http://127.0.0.1:9"
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
+# Importing TensorFlow and tracing graphs make millions of objects, and little garbage.
+gc.set_threshold(50_000)
+
 import pytest  # noqa: E402
 
 # The fixtures import Keras themselves, so that the tests in `core/` run without a framework.
+
+
+def pytest_collection_modifyitems(config, items):
+    """The many quick files in `core/` come last, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.is_relative_to(config.rootpath / "tests" / "core"))
 
 
 @pytest.fixture(scope="module", autouse=True)
