@@ -92,7 +92,7 @@ def check_split(
     if "independent" in assumed:
         return
     sample = named_sample(model, x, examples)
-    premises.check_counted(sample, assumed)
+    premises.check_independent(sample, assumed)
     rows = np.arange(0, len(sample), -(-len(sample) // MOST_ROWS))
     traits = Traits.of(sample.take(rows), {})
     is_held_out = Trait("", rows >= cut, is_text=True)
