@@ -32,7 +32,9 @@ def test_the_notebook_runs_on_a_cpu_and_prints_no_warning(notebook, tmp_path, mo
     assert [output["text"] for output in outputs if output.get("name") == "stderr"] == []
     printed = "".join(output.get("text", "") for output in outputs)
     assert not re.search("warning|traceback", printed, re.IGNORECASE)
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+    (events,) = tmp_path.glob("keras-gibbs/logs-*/train/events.*")
+    assert b"epoch_energy_bound" in events.read_bytes()
     exported, logged = (float(line.split()[-1]) for line in printed.splitlines()[-2:])
     assert exported == pytest.approx(logged, rel=1e-5)
 
