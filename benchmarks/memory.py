@@ -65,7 +65,7 @@ def photos_row(count, rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=60_000)
-    parser.add_argument("--photos", type=int, default=10)
+    parser.add_argument("--photos", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     print(describe_machine())
