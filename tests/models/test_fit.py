@@ -194,7 +194,7 @@ def test_mixed_precision_keeps_the_head_in_float32(data):
     assert history.history["energy_bound"][0] == pytest.approx(-1e5, abs=20)
 
 
-def mirrored_fit():
+def mirrored_fit(folder):
     import tensorflow as tf
 
     cpu = tf.config.list_physical_devices("CPU")[0]
@@ -212,9 +212,12 @@ def mirrored_fit():
     logger = kg.BoundLogger(validation_data=(x, y), val_delta=0.05)
     logs = model.fit(held_out, callbacks=[logger], shuffle=False, verbose=0).history
     assert logs["val_error"] == [np.mean(numpy_logits(model.get_weights(), x).argmax(1) != y)]
+    model.export(folder)
+    served = tf.saved_model.load(folder)
+    np.testing.assert_allclose(served.serve(x), numpy_logits(model.get_weights(), x), atol=1e-5)
 
 
-def test_bounds_are_exact_under_mirrored_strategy():
+def test_bounds_are_exact_under_mirrored_strategy(tmp_path):
     # Logical devices can be set only before TensorFlow starts.
-    code = "import runpy, sys; runpy.run_path(sys.argv[1])['mirrored_fit'](); print('exact')"
-    assert "exact" in python(code, __file__, KERAS_BACKEND="tensorflow")
+    code = "import runpy, sys; runpy.run_path(sys.argv[1])['mirrored_fit'](sys.argv[2]); print('exact')"
+    assert "exact" in python(code, __file__, tmp_path, KERAS_BACKEND="tensorflow")

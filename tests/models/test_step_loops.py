@@ -156,3 +156,18 @@ def test_a_large_array_reaches_the_device_as_a_copy(dtype, size):
     on_device = backend.to_device(array)
     array[:] = 0
     np.testing.assert_array_equal(backend.compiled(lambda x: x + 1)(on_device), expected + 1)
+
+
+@on_tensorflow
+def test_the_last_short_batch_shares_the_trace_of_the_others():
+    class Watching(keras.layers.Layer):
+        def call(self, inputs, training=False):
+            traced.extend([inputs.shape] * training)
+            return inputs
+
+    traced = []
+    inputs = keras.Input((6,))
+    model = kg.GibbsMLP(inputs, keras.layers.Dense(3)(Watching()(inputs)))
+    model.compile("sgd")
+    model.fit(X, Y, batch_size=25, log_bounds=False, verbose=0)
+    assert (len(traced), int(model.optimizer.iterations)) == (1, 3)

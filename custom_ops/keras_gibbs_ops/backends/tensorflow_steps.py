@@ -17,6 +17,9 @@ Function = Callable[..., Any]
 _programs: dict[tuple[bytes, bool], Function] = {}
 # These attributes of an op hold only names, which differ from one trace to the next.
 _NAMING = ("_user_specified_name", "_class", "_gradient_op_type")
+# With fewer parameters than this, a second trace costs more than known shapes save.
+_SMALL_MODEL = 100_000
+_ANY_BATCHES = tf.TensorSpec((None, None), tf.int32)
 
 
 def step_loop(model: keras.Model, *, training: bool) -> Function:
@@ -44,6 +47,10 @@ def step_loop(model: keras.Model, *, training: bool) -> Function:
 
     def run(data: tuple[Any, ...], batches: Any, start: Any, steps: Any, xla: bool) -> None:
         if not xla:
+            is_first = not plain.experimental_get_tracing_count()
+            if is_first and len(data[0]) % batches.shape[1] and model.count_params() < _SMALL_MODEL:
+                # A trace for batches of any size saves another for the last, short one.
+                plain.get_concrete_function(data, _ANY_BATCHES, start, steps)
             plain(data, batches, start, steps)
             return
         is_fixed = isinstance(steps, int)
