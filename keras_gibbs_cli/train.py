@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from keras_gibbs.runs import Run
 
 
-def _widths(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, ...]:
+def _widths(
+    context: click.Context, parameter: click.Parameter, value: str | None
+) -> tuple[int, ...] | None:
+    if value is None:
+        return None
     try:
         return tuple(int(width) for width in value.split(",") if width.strip())
     except ValueError:
@@ -53,11 +57,9 @@ def demo(out: Path, as_json: bool) -> None:
 @out_option
 @click.option(
     "--hidden",
-    default="64,32",
-    show_default=True,
     callback=_widths,
     metavar="WIDTHS",
-    help="Of the hidden layers.",
+    help="Of the hidden layers. [default: 64,32, or a short search for replay]",
 )
 @click.option(
     "--features",
@@ -69,21 +71,24 @@ def demo(out: Path, as_json: bool) -> None:
     "--epochs", type=click.IntRange(1), help="[default: 10, or by the data's size if certified]"
 )
 @click.option(
-    "--batch-size", default=100, show_default=True, type=click.IntRange(1), help="Unless certified."
+    "--batch-size",
+    type=click.IntRange(1),
+    help="For plain training and replay. [default: 100, or by the data's size for replay]",
 )
 @click.option(
     "--seed",
     default=0,
     show_default=True,
     type=click.IntRange(0),
-    help="For training, and a file's split.",
+    help="For training and, but for replay, a file's split.",
 )
 @click.option("--balance", is_flag=True, help="Give every class the same weight in training.")
 @click.option("--test-size", type=FRACTION, help="The share of a file to hold out. [default: 0.2]")
 @click.option(
     "--certified",
-    type=click.Choice(["compression", "data_free", "learned"]),
-    help="Certify on the training rows: by compression, or by PAC-Bayes with this prior.",
+    type=click.Choice(["replay", "compression", "data_free", "learned"]),
+    help="Give a guarantee that needs no trust in the split: by training that a reviewer replays, "
+    "by compression, or by PAC-Bayes with this prior.",
 )
 @statement_options
 @labelled_data_options

@@ -56,9 +56,14 @@ def fit(job: Job, folder: Path, progress: bool) -> dict[str, float]:
     if np.isnan(rows[-1]["energy_bound"]):
         raise ValueError("Training diverged. Scale the features to about 1, and use a new folder.")
     save(checkpoints.pack(model, rows))  # a refused certificate must not cost an epoch
-    files.write_table(folder / HISTORY, pd.DataFrame(rows), overwrite=True)
+    return write_history(pd.DataFrame(rows), folder)
+
+
+def write_history(history: pd.DataFrame, folder: Path) -> dict[str, float]:
+    """Write the table and its figure, and return the last indicators."""
+    files.write_table(folder / HISTORY, history, overwrite=True)
     draw_history(folder)
-    return {name: rows[-1][name] for name in _INDICATORS}
+    return {name: float(history[name].iloc[-1]) for name in _INDICATORS}
 
 
 def draw_history(folder: Path) -> None:

@@ -26,7 +26,10 @@ from keras_gibbs_core.samples.sample import Sample
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """`model` is trained in place, unless a method that certifies trains its own."""
+    """`model` is trained in place, unless a method that certifies trains its own.
+
+    Replay makes its own split of `data.train`, with this `test_size`.
+    """
 
     settings: Settings
     terms: Terms
@@ -34,6 +37,12 @@ class Job:
     source: Source
     data: Dataset
     model: GibbsMLP
+    test_size: float
+
+    @property
+    def counted(self) -> Sample:
+        """The rows of which the certificate counts all or some."""
+        return self.data.train if self.settings.certified else self.data.test
 
     @property
     def classes(self) -> Classes:
@@ -48,9 +57,10 @@ class Job:
     def identity(self) -> dict[str, Any]:
         """The options and hashes of the data, as JSON. Raises if an option does not fit the data."""
         data, terms = self.data, self.terms
-        plan = self.request.plan(self.classes, data.test.by)
+        by = self.counted.by
+        plan = self.request.plan(self.classes, by)
         encoder = encoder_of(self.model)
-        by = data.test.by
+        test = self._hash(data.test, data.y_test) if len(data.y_test) else None
         identity = {
             **dataclasses.asdict(self.settings),
             "delta": terms.delta,
@@ -64,7 +74,7 @@ class Job:
             "sides": terms.sides,
             "costs": plan.costs,
             "assume": self.request.assumed,
-            "data": [self._hash(data.train, data.y_train), self._hash(data.test, data.y_test)],
+            "data": [self._hash(data.train, data.y_train), test],
             "names": {
                 "label": self.source.options.label,
                 "classes": data.class_names,
@@ -72,6 +82,8 @@ class Job:
             },
             "subgroups": by and [msgspec.to_builtins(plan.by), array_hash(*by.rows_of(plan.by))],
         }
+        if self.settings.is_replayed:
+            identity["test_size"] = self.test_size
         return json.loads(json.dumps(identity))
 
     def _hash(self, sample: Sample, y: np.ndarray) -> str:
@@ -82,7 +94,7 @@ class Job:
 
 def untrained_model(data: Dataset, settings: Settings, begun_in: int) -> GibbsMLP:
     """The model that a run starts from, with the encoding of the format in which it began."""
-    hidden, seed = settings.hidden, settings.seed
+    hidden, seed = settings.widths, settings.seed
     if not isinstance(data.train.x, pd.DataFrame):
         features = settings.features or None
         return build_mlp(data.input_shape, hidden, data.num_classes, seed=seed, features=features)

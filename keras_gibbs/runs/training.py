@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs.datasets.images import holds_images
+from keras_gibbs.guarantees import replay
 from keras_gibbs.guarantees.compression import compress
 from keras_gibbs.guarantees.framework import KERAS
 from keras_gibbs.guarantees.pac_bayes import train_certified
@@ -85,13 +86,16 @@ def train(
     if start["begun_in"] < FORMAT_VERSION and holds_images(sources.path_of(data)):
         options = options.updated(draft=False)
     sources.check_join(options, labels_file)
+    test_size = options.test_size
+    if settings.is_replayed:  # nobody may choose a split, so a file is taken whole
+        options = options.updated(seed=0, test_size=0.2 if loading.has_own_split(data) else 0)
     source = Source(options, "train" if settings.certified else "test", start["finds_groups"])
     assumed = loading.assumed_by_split(request.assumed, source.finds_groups)
     wanted = Reading(options, terms.by, assumed, source.finds_groups, labels_file=labels_file)
     loaded = loading.load(data, wanted)
     loading.describe(loaded, note)
     model = untrained_model(loaded, settings, start["begun_in"])
-    job = Job(settings, terms, request, source, loaded, model)
+    job = Job(settings, terms, request, source, loaded, model, test_size)
     identity = job.identity()
     with files.work_folder(out, run_folder.INDEX) as folder:
         index = run_folder.claim(folder, identity, start)
@@ -108,6 +112,9 @@ def _finish(job: Job, folder: Path, progress: bool) -> tuple[Certificate, dict[s
     indicators = {}
     if job.settings.certified == "compression":
         certificate = _compressed(job, folder, progress)
+    elif job.settings.is_replayed:
+        certificate = _replayed(job, progress)
+        indicators = _write_history(certificate, folder)
     elif job.settings.certified:
         certificate = _with_a_prior(job, progress)
     else:
@@ -115,7 +122,8 @@ def _finish(job: Job, folder: Path, progress: bool) -> tuple[Certificate, dict[s
         certificate = _held_out(job, folder)
     certificate = certificate.with_source(job.source)
     run_folder.write_outputs(certificate, folder)
-    indicators["test_error"] = _test_error(certificate, job)
+    if len(job.data.y_test):
+        indicators["test_error"] = _test_error(certificate, job)
     found = summary(certificate)
     found["indicators"] = indicators | found["indicators"]
     return certificate, found | {"files": run_folder.written_files(folder)}
@@ -131,7 +139,8 @@ def _restored(
     missing = run_folder.missing_files(folder, index)
     run_folder.write_outputs(certificate, folder, is_finished=True)
     if run_folder.HISTORY in missing:
-        fitting.fit(job, folder, progress)  # seeded, so the history is the same
+        if not job.settings.certified:
+            fitting.fit(job, folder, progress)  # seeded, so the history is the same
     elif "history.png" in missing:
         fitting.draw_history(folder)
     elif "rounds.png" in missing and "rounds.csv" not in missing:
@@ -153,6 +162,27 @@ def _held_out(job: Job, folder: Path) -> Certificate:
             f"{error} The model is kept in {folder}, without a certificate. With other options for "
             "the certificate, the same command finishes without training again."
         ) from None
+
+
+def _replayed(job: Job, progress: bool) -> Certificate:
+    settings = job.settings
+    model = None if settings.hidden is None else job.model
+    options = replay.Options(
+        epochs=settings.epochs,
+        batch_size=settings.batch_size,
+        test_size=job.test_size,
+        seed=settings.seed,
+        features=(settings.features or None) if model is None else None,
+        class_names=job.classes.values,
+    )
+    return replay.replay(model, job.data.train, job.request, options, progress=progress)
+
+
+def _write_history(certificate: Certificate, folder: Path) -> dict[str, float]:
+    history = certificate.history
+    assert history is not None
+    # The file counts epochs from 0, as Keras's logs do.
+    return fitting.write_history(history.assign(epoch=history["epoch"] - 1), folder)
 
 
 def _compressed(job: Job, folder: Path, progress: bool) -> Certificate:
