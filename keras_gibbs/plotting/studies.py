@@ -50,6 +50,25 @@ def curves(
     return figure
 
 
+def with_guarantee(table: pd.DataFrame, x: str, title: str) -> Figure:
+    """The paper's three panels, with the true bound dashed above the test error."""
+    with style.panels(3) as (figure, axes):
+        has_legend = 1 < table["arm"].nunique() <= _LEGEND_ENTRIES
+        marker = None if x == "epoch" else "o"
+        _band(axes[0], table, x, "train_error", "arm", marker=marker, legend=has_legend)
+        _band(axes[1], table, x, "error_bound", "arm", marker=marker, legend=False, linestyle="--")
+        _band(axes[1], table, x, "test_error", "arm", marker=marker, legend=False)
+        _band(axes[2], table, x, "energy_bound", "arm", marker=marker, legend=False)
+        axes[1].set(
+            title="Test error; dashed: the true bound", ylabel="indicator; dashed: guarantee"
+        )
+        for axis in axes if marker else ():
+            axis.set_xscale("log")
+            axis.xaxis.set_major_formatter("{x:,.0f}")
+        figure.suptitle(title)
+    return figure
+
+
 def by_setting(runs: pd.DataFrame, setting: str, columns: Sequence[str], title: str) -> Figure:
     across = min(4, len(columns))
     with style.panels(across, -(-len(columns) // across)) as (figure, axes):

@@ -23,7 +23,7 @@ from keras_gibbs_core import files
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """All that a sweep's folder holds. Every number in it is an indicator.
+    """All that a sweep's folder holds. Every number in it is an indicator, but for `error_bound`.
 
     Attributes:
         runs: a row a run, with its settings, final values, versions and device.
@@ -45,7 +45,7 @@ class Results:
         ]
         statuses = self.runs.drop_duplicates("run")["status"].value_counts()
         runs = "Runs: " + ", ".join(f"{count} {status}" for status, count in statuses.items())
-        where = f"Figures and tables, all of indicators: {self.folder / 'README.md'}"
+        where = f"Figures and tables: {self.folder / 'README.md'}"
         return "\n".join([*lines, page.tally(self.verdicts), f"{runs}.", where])
 
 
@@ -65,8 +65,8 @@ def reproduce(
 
     Args:
         studies: names of studies, or of sets of them: "paper" (its seven, the default),
-            "convolutional" (four of those on convolutional networks), "slides" (Neyshabur's
-            four) or "leaderboard".
+            "replay" (four of those with a true bound), "convolutional" (the same four on
+            convolutional networks), "slides" (Neyshabur's four) or "leaderboard".
         out: the folder for results.
         dataset: one or more of whatever `datasets.load` takes. By default "mnist" and
             "fashion_mnist", or "mnist_sample" with `quick`.

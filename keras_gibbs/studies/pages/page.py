@@ -7,7 +7,14 @@ from matplotlib.figure import Figure
 
 from keras_gibbs.measures import names
 from keras_gibbs.plotting import studies as draw
-from keras_gibbs.studies.catalogue import convolutional, measure_studies, paper, selection, slides
+from keras_gibbs.studies.catalogue import (
+    convolutional,
+    measure_studies,
+    paper,
+    replay,
+    selection,
+    slides,
+)
 from keras_gibbs.studies.catalogue.verdicts import NOT_RUN, VERDICTS
 from keras_gibbs.studies.engine.tables import StudyTables, gibbs_table
 from keras_gibbs.studies.pages import leaderboard, markdown, ranking_page
@@ -21,11 +28,13 @@ _PAPER_FIGURES = {
     "kl_asymmetry": ("Figure 9", "Figure 9, on other data"),
     "partition": ("Figure 10", "Figure 10, on other data"),
 }
+_MET = dict(zip(VERDICTS, ("yes", "no", "inconclusive"), strict=True))
 _WIDTH_PANELS = ("test_error", "energy_bound", *names.ON_DATA)
 _HEADER = """# Results
 
 keras-gibbs writes this page from the records of the runs; `runs.csv` and `epochs.csv` hold the same
-numbers. All of them are **indicators**, and none is a guarantee. "The bound" is `energy_bound`.
+numbers. All of them are **indicators** and promise nothing, but for `error_bound`, the true bound of
+a replayed run, which is a **guarantee** at δ = 0.05. "The paper's bound", or "the bound", is `energy_bound`.
 A value is the mean over seeds, with the least and the greatest in brackets or as a band.
 """
 _QUESTIONS = """Each claim answers "yes" to a question from Neyshabur's slides, so its verdict is on the \
@@ -38,6 +47,11 @@ def figures(tables: StudyTables, ranked: pd.DataFrame | None) -> Iterator[tuple[
     if tables.epochs.empty:
         return
     title = f"{study.name} on {study.dataset}"
+    if "error_bound" in tables.epochs:
+        by_size = list(study.grid) == ["examples"]
+        rows = tables.finished.assign(arm="") if by_size else tables.epochs
+        yield f"{slug}.png", draw.with_guarantee(rows, "examples" if by_size else "epoch", title)
+        return
     if tables.filters:
         kept = next(iter(tables.filters.values()))
         yield f"{slug}-images.png", draw.images(kept["images"], "image", first=0)
@@ -85,6 +99,24 @@ def _by_setting(tables: StudyTables, title: str) -> Iterator[tuple[str, Figure]]
     yield f"{study.slug}.png", draw.by_setting(runs, setting, columns, title)
     if not tables.curves.empty:
         yield f"{study.slug}-sharpness.png", draw.sharpness_against_kl(tables.curves, title)
+
+
+def criteria(verdicts: pd.DataFrame) -> list[str]:
+    """A section with the verdicts on the paper's five criteria for a bound, if they were tested."""
+    found = verdicts[verdicts["study"].isin(replay.NAMES) & verdicts["verdict"].isin(VERDICTS)]
+    if found.empty:
+        return []
+    of = {(row.claim, row.dataset): _MET[str(row.verdict)] for row in found.itertuples()}
+    rows = [
+        {"criterion": criterion}
+        | {
+            f"{bound} on {dataset}": of.get((f"{bound} {criterion}.", dataset), NOT_RUN)
+            for bound in replay.BOUNDS.values()
+            for dataset in found["dataset"].unique()
+        }
+        for criterion in (replay.SMALL, *replay.CRITERIA.values())
+    ]
+    return [f"## The paper's five criteria for a bound\n\n{markdown.table(pd.DataFrame(rows))}"]
 
 
 def tally(verdicts: pd.DataFrame) -> str:
@@ -153,4 +185,5 @@ def section(
 
 
 def page(verdicts: pd.DataFrame, sections: Sequence[str]) -> str:
-    return "\n".join([_HEADER, f"**{tally(verdicts)}**\n", "\n\n".join(sections), ""])
+    body = "\n\n".join([*criteria(verdicts), *sections])
+    return "\n".join([_HEADER, f"**{tally(verdicts)}**\n", body, ""])
