@@ -47,6 +47,7 @@ def issue(folder: Path) -> None:
     model.fit(train_table, train_y, epochs=2, verbose=0)
     kg.certify_holdout(model, table, y).save(folder / "table")
     kg.train_compressed(table, y, progress=False).save(folder / "table_compressed")
+    kg.train_replayable(model, table, y, epochs=3, progress=False).save(folder / "table_replayed")
     shape = kg.build_mlp(6, (8,), 2)
     drawn = kg.train_certified(shape, x, y, prior="data_free", epochs=20, draws=2, progress=False)
     drawn.save(folder / "data_free")

@@ -36,7 +36,9 @@ OTHER_VALUES = {
     "groups": [{"by": None, "sha256": "f" * 64}],
     "assumed": [["independent"]],
     "pixels": ["0 to 1", "0 to 255"],
-    "method": ["holdout", "data_free", "learned", "compression"],
+    "method": ["holdout", "data_free", "learned", "compression", "replay"],
+    "features": [["dct"]],
+    "optimizer": ["sgd"],
     "file": [{"name": "other.onnx", "sha256": "f" * 64}],
     "columns": [["other"]],
     "from_logits": [True, False],
@@ -90,7 +92,20 @@ def compression_of_images():
     return cert, (images, Y[:120]), {}
 
 
-CASES = [data_free_table, learned_with_groups, compression_of_a_table, compression_of_images]
+def replay_of_a_table():
+    x, y = table_rows()
+    model = kg.build_table_mlp(x, (2,), ["no", "yes"], dropout=0.2)
+    cert = kg.train_replayable(model, x, y, epochs=2, groups=GROUPS, threshold=0.3, progress=False)
+    return cert, (x, y), {"groups": GROUPS}
+
+
+CASES = [
+    data_free_table,
+    learned_with_groups,
+    compression_of_a_table,
+    compression_of_images,
+    replay_of_a_table,
+]
 
 
 def short_monte_carlo_step():
