@@ -1,11 +1,10 @@
 """A program that follows the released manual keeps working.
 
 `released_manual.json` holds the examples of release 0.2.0, by page. Those that today's manual still
-shows unchanged are run by `test_docs.py`.
+shows unchanged, on any page, are run by `test_docs.py`.
 """
 
 import json
-import re
 import shlex
 
 import click
@@ -16,14 +15,13 @@ from keras_gibbs_cli.main import main
 
 RELEASED = json.loads((ROOT / "tests" / "released_manual.json").read_text(encoding="utf-8"))
 COMMANDS = sorted({line for page in RELEASED.values() for line in page["commands"]})
+TODAY = "".join(
+    page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+)
 
 
 def is_still_shown(name):
-    page = ROOT / name if name == "README.md" else ROOT / "docs" / name
-    text = page.read_text(encoding="utf-8") if page.exists() else ""
-    today = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    released = RELEASED[name]["python"]
-    return today[: len(released)] == released
+    return all(f"```python\n{block}```" in TODAY for block in RELEASED[name]["python"])
 
 
 @pytest.mark.parametrize("name", [name for name in RELEASED if not is_still_shown(name)])
