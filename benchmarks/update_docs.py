@@ -16,13 +16,35 @@ from pathlib import Path
 from keras_gibbs_core import files
 
 ROOT = Path(__file__).resolve().parents[1]
-BLOCK = re.compile(r"<!-- output of (benchmarks/[^\n]+?) -->\n.*?<!-- end of output -->", re.DOTALL)
+BLOCK = re.compile(
+    r"<!-- output of (?P<command>benchmarks/[^\n]+?) -->\s*"
+    r"(?P<output>.*?)<!-- end of output -->",
+    re.DOTALL,
+)
+MACHINE = re.compile(r"(?P<machine>Measured on [^\n]*\n)?(?P<tables>.*)", re.DOTALL)
 
 
 def with_output(text: str, command: str, output: str) -> str:
-    """The page's text, with `output` in the block of `command`."""
-    filled = f"<!-- output of {command} -->\n\n{output.strip()}\n\n<!-- end of output -->"
-    return BLOCK.sub(lambda block: filled if block[1] == command else block[0], text)
+    """The page's text, with `output` in the block of `command`.
+
+    A line that names the machine holds until the next one, so it is written only where it changes.
+    """
+    measured_on = last_named = None
+
+    def rewritten(block: re.Match[str]) -> str:
+        nonlocal measured_on, last_named
+        machine, tables = MACHINE.match(block["output"]).groups()
+        machine = measured_on = machine or measured_on
+        if block["command"] == command:
+            machine, tables = MACHINE.match(output.lstrip()).groups()
+        if not tables:
+            return block[0]
+        line = f"{machine}\n" if machine and machine != last_named else ""
+        last_named = machine or last_named
+        start = f"<!-- output of {block['command']} -->"
+        return f"{start}\n\n{line}{tables.strip()}\n\n<!-- end of output -->"
+
+    return BLOCK.sub(rewritten, text)
 
 
 def update(page: Path, command: str) -> bool:
@@ -48,7 +70,7 @@ def main() -> None:
     blocks = [
         (page, command)
         for page in sorted((ROOT / "docs").rglob("*.md"))
-        for command in BLOCK.findall(page.read_text(encoding="utf-8"))
+        for command, _ in BLOCK.findall(page.read_text(encoding="utf-8"))
         if not only or any(word in command for word in only)
     ]
     if not blocks:
