@@ -3,8 +3,9 @@ import os
 
 # Set before TensorFlow starts, and inherited by every process that a test starts.
 os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true", "MPLBACKEND": "Agg"}
-# Each worker has a core, and idle BLAS threads would spin on the other one.
+# Each worker has a core, and idle BLAS or OpenMP threads would spin on the other one.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("KERAS_GIBBS_DATA", None)
 # A closed port on loopback stands in for the network, so nothing can be downloaded.
 for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):

@@ -74,8 +74,8 @@ def python(code, *arguments, cwd=None, **environment):
 
 
 def with_tensorflow_alone(code, *arguments, **environment):
-    """As `python`, where neither Keras nor this package can be imported, as on a server."""
-    absent = ["keras", "keras_gibbs", "keras_gibbs_core", "keras_gibbs_ops"]
+    """As `python`, where Keras, JAX and this package cannot be imported, as on a server."""
+    absent = ["jax", "keras", "keras_gibbs", "keras_gibbs_core", "keras_gibbs_ops"]
     preamble = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     return python(preamble + code, *arguments, **environment)
 
