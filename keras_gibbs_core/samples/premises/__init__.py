@@ -87,7 +87,7 @@ def check_independent(
 
 def _check_likeness(traits: Traits, sample: Sample) -> None:
     if not sample.is_recorded:
-        serials.check(traits)
+        serials.check(traits, sample)
     ids.check_unnamed(traits)
     order.check(traits, sample)
     near_copies.check(traits)

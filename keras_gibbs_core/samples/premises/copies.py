@@ -111,9 +111,10 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, codes: np.ndarray)
         agreeing = min(agreeing, max(map(_repeated, quarters)))
     if len(distinct) < _LEAST_DISTINCT or agreeing > min(share / 2, 0.2):
         return True
-    tried = np.flatnonzero(is_copy[:MOST_ROWS])
-    tried = codes[tried[shuffled(len(tried))[:_MOST_TRIED]]]
-    if _have_variants(kept, tried, np.bincount(codes)[tried]):
+    tried = codes[is_copy][shuffled(len(rows) - len(distinct))[:_MOST_TRIED]]
+    if len(distinct) > MOST_ROWS:  # the copies and their variants may be anywhere
+        columns = list(traits_of(blocks, distinct, is_feature=True))
+    if _have_variants([columns[at] for at in varying], tried, np.bincount(codes)[tried]):
         return True
     generator = np.random.Generator(np.random.Philox(0))
     columns = list(traits_of(blocks, rows[:MOST_ROWS], is_feature=True))

@@ -11,7 +11,15 @@ import pandas as pd
 
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
-from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, rows_to_check, shuffled
+from keras_gibbs_core.samples.premises.traits import (
+    MOST_ROWS,
+    Pairs,
+    Trait,
+    Traits,
+    evenly_spaced,
+    rows_to_check,
+    shuffled,
+)
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name, names_people
 from keras_gibbs_core.tables.options import key
@@ -56,6 +64,12 @@ def find_named(sample: Sample) -> Dependence | None:
 
 def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) -> bool:
     """`id` also repeats where two files were joined, and `store_id` may say little about a row."""
+    if len(sample) > MOST_ROWS:  # the repeats may come late, as where each month lists every id
+        repeats = evenly_spaced(
+            np.flatnonzero(pd.Series(groups.codes).duplicated()), MOST_ROWS // 2
+        )
+        rows = np.union1d(repeats, groups.first_rows()[groups.codes[repeats]])
+        sample, groups = sample.take(rows), groups.take(rows)
     traits = Traits.of(sample, {})
     trait = Trait("", groups.codes[rows_to_check(sample)], is_text=True)
     pairs = _sharing(trait)

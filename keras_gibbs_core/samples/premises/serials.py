@@ -1,11 +1,14 @@
 """A row number among the features, which in a sorted file gives the labels away."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from keras_gibbs_core.samples.premises.refusal import refusal
-from keras_gibbs_core.samples.premises.traits import Trait, Traits
+from keras_gibbs_core.samples.premises.traits import Trait, Traits, evenly_spaced, traits_of
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
 
 _HEAD = 256
@@ -15,9 +18,15 @@ _COMMON = 20
 _FALSE_ALARM = 1e-4
 
 
-def check(traits: Traits) -> None:
-    for trait in traits.columns:
-        if trait.is_feature and is_serial(trait) and is_related(trait, traits.labels):
+def check(traits: Traits, sample: Sample) -> None:
+    are_serial = [each.is_feature and is_serial(each) for each in traits.columns]
+    if not any(are_serial):
+        return
+    # The first rows of a sorted file may all have one label.
+    rows = evenly_spaced(sample.groups.first_rows() if sample.groups else np.arange(len(sample)))
+    labels = Trait("", sample.labels.codes[rows], is_text=True)
+    for trait in itertools.compress(traits_of(sample.blocks, rows, is_feature=True), are_serial):
+        if is_related(trait, labels):
             raise refusal(
                 "independent",
                 f"The feature {trait.name!r} numbers the rows, and the labels follow that number, as "

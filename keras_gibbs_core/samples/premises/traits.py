@@ -73,6 +73,10 @@ def rows_to_check(sample: Sample) -> np.ndarray:
     return sample.groups.first_rows()[:MOST_ROWS]
 
 
+def evenly_spaced(rows: np.ndarray, most: int = MOST_ROWS) -> np.ndarray:
+    return rows[:: math.ceil(len(rows) / most) or 1]
+
+
 def shuffled(count: int) -> np.ndarray:
     """A fixed shuffle, which keeps the order of a file out of which rows are looked at."""
     return np.random.Generator(np.random.Philox(0)).permutation(count)

@@ -8,6 +8,7 @@ from sklearn import datasets
 
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises, splits
+from keras_gibbs_core.samples.premises import copies, ids, traits
 from keras_gibbs_core.samples.sample import Sample
 
 
@@ -343,3 +344,37 @@ def test_copies_among_yes_or_no_columns_are_still_grouped(kind):
     more = np.arange(450) if kind == "30% twice" else generator.integers(60, size=1200)
     sample = Sample.of(*shuffled(*symptoms(generator, pull=1), np.r_[:1500, more]))
     assert premises.before_training(sample, ()).groups.by == "copies of a row"
+
+
+@pytest.fixture
+def short_head(monkeypatch):
+    """The checks read only 1,000 rows, so that a small table is a long one."""
+    for module in (traits, copies, ids):
+        monkeypatch.setattr(module, "MOST_ROWS", 1000)
+
+
+@pytest.mark.usefixtures("short_head")
+def test_copies_that_come_after_the_first_rows_are_grouped():
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator)
+    rows = np.append(np.arange(1500), generator.integers(1400, 1500, 1000))
+    sample = premises.before_training(Sample.of(x.to_numpy()[rows], y[rows]), ())
+    assert sample.groups.count == 1500
+
+
+@pytest.mark.usefixtures("short_head")
+@pytest.mark.parametrize("are_related", [True, False])
+def test_an_id_that_repeats_only_after_the_first_rows_is_judged_by_its_repeats(are_related):
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator, 3000)
+    if are_related:
+        y = np.tile(y[:1500], 2)
+    x["loan_id"] = np.tile(generator.permutation(1500), 2)
+    assert (ids.find_named(Sample.of(x, y)) is not None) == are_related
+
+
+@pytest.mark.usefixtures("short_head")
+def test_a_row_number_is_refused_though_the_first_rows_have_one_label():
+    x, _ = measurements(np.random.default_rng(0))
+    with pytest.raises(PremiseError, match="numbers the rows"):
+        premises.before_training(Sample.of(x.assign(n=x.index), x.index >= 1200), ())
