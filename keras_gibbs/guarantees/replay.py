@@ -86,7 +86,8 @@ def train_replayable(
 
     Returns:
         A `Certificate`. Its `model` is a new `GibbsMLP`, and its `history` has a row for each epoch,
-        with the paper's indicators and the guarantee `error_bound`.
+        with the paper's indicators and the guarantee `error_bound`. That is about the model's own
+        answers, before any cut-off.
 
     Raises:
         PremiseError: if the rows depend on each other in a way that groups cannot mend.
@@ -169,12 +170,13 @@ def replay(
     else:
         recipes = [_recipe(schedule(size) | own | chosen)]
     total = sum(each.epochs for each in recipes)
+    rate = "error before any cut-off" if request.rule.CHANGES_ANSWERS else "error"
     with tqdm(total=total, desc="training", unit="epoch", disable=not progress) as bar:
 
         def report(network: Network, logs: dict[str, float]) -> None:
             watch(network, logs)
             bar.set_postfix_str(
-                f"error ≤ {percent(logs['error_bound'])} (guarantee)", refresh=False
+                f"{rate} ≤ {percent(logs['error_bound'])} (guarantee)", refresh=False
             )
             bar.update()
 

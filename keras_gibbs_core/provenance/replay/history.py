@@ -14,6 +14,15 @@ from keras_gibbs_core.provenance.replay.inputs import STEP, Features
 _LEAST_MARGIN = 1e-3
 
 
+class Unrounded(Features):
+    """The inputs as the model that ships gets them. Only the trainer rounds and clips its own."""
+
+    _DTYPE = np.float32
+
+    def _steps(self, values: np.ndarray) -> np.ndarray:
+        return values / STEP
+
+
 @dataclasses.dataclass(frozen=True)
 class Part:
     """The training rows, or the counted ones."""
@@ -59,7 +68,7 @@ def _totals(logits: np.ndarray, labels: np.ndarray) -> list[float]:
     return [
         -own.sum(),
         log_partitions.sum(),
-        np.sum(own - rival <= _LEAST_MARGIN),
+        np.sum(~(own - rival > _LEAST_MARGIN)),
         np.sum(1 - probabilities[is_label]),
         special.entr(probabilities).sum(),
     ]

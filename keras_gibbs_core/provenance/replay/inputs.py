@@ -44,6 +44,8 @@ class Features:
     They are kept if they take at most 1 GB, and are otherwise computed whenever they are read.
     """
 
+    _DTYPE: type = np.int16
+
     def __init__(self, front: Sequence[Transform], x: np.ndarray, rows: np.ndarray) -> None:
         self._front = front
         self._x = x
@@ -62,10 +64,12 @@ class Features:
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
     def _computed(self, rows: np.ndarray) -> np.ndarray:
-        steps = np.empty((len(rows), self.width), np.int16)
+        steps = np.empty((len(rows), self.width), self._DTYPE)
         size = max(1, _VALUES_AT_ONCE // max(self.width, self._x[0].size))
         for start in range(0, len(rows), size):
             values = flat_features(self._front, self._x[rows[start : start + size]].astype(float))
-            values = np.floor(values / STEP + _EDGE)
-            steps[start : start + size] = np.clip(values, -_MOST_STEPS, _MOST_STEPS)
+            steps[start : start + size] = self._steps(values)
         return steps
+
+    def _steps(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(np.floor(values / STEP + _EDGE), -_MOST_STEPS, _MOST_STEPS)

@@ -42,7 +42,7 @@ def _parts(task: Task, recipe: Recipe) -> tuple[history.Part, history.Part]:
     training, counted = task.split.training, task.split.counted
     return (
         history.Part(task.training_part(recipe), task.labels[training]),
-        history.Part(task.features(recipe, counted), task.labels[counted]),
+        history.Part(history.Unrounded(task.front(recipe), task.x, counted), task.labels[counted]),
     )
 
 

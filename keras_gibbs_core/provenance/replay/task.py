@@ -74,14 +74,11 @@ class Task:
     def _scaling(self) -> Transform:
         return inputs.fitted_scaling(self.x, self.split.training)
 
-    def features(self, recipe: Recipe, rows: np.ndarray) -> inputs.Features:
-        return inputs.Features(self.front(recipe), self.x, rows)
-
     def training_part(self, recipe: Recipe) -> inputs.Features:
         """Raises a ValueError, before any work, if the recipe asks for too much."""
         width = network.flat_features(self.front(recipe), np.zeros((1, *self.form.shape))).shape[1]
         _check_work(recipe, width, self.form.classes, len(self.split.training))
-        return self.features(recipe, self.split.training)
+        return inputs.Features(self.front(recipe), self.x, self.split.training)
 
     def train(self, recipe: Recipe, features: inputs.Features) -> Iterator[list[np.ndarray]]:
         """Yield the weights after each epoch. `features` are the recipe's `training_part`."""
@@ -112,8 +109,8 @@ def _check_work(recipe: Recipe, width: int, classes: int, rows: int) -> None:
             f"{MAX_VALUES:,} values. Use narrower layers, smaller batches or smaller inputs."
         )
     # The constants stand for what a step costs beside its matrix products.
-    layers = len(recipe.hidden) + 1
-    work = recipe.epochs * -(-rows // batch) * (batch + 64) * (weights + 20_000 * layers)
+    others = 20_000 * (len(recipe.hidden) + 1) + 256 * (sum(recipe.hidden) + classes) + 16 * width
+    work = recipe.epochs * -(-rows // batch) * (batch + 64) * (weights + others)
     if work > MAX_WORK:
         raise ValueError(
             f"This training takes {work / MAX_WORK:.1f} times the most that a reviewer is asked to "

@@ -62,6 +62,7 @@ def test_a_class_that_the_training_part_lacks_changes_no_weight_and_is_never_ans
     [
         ({"hidden": (10_000, 10_000)}, "weights"),
         ({"hidden": (2000, 2000), "epochs": 10_000, "batch_size": 1}, "about an hour"),
+        ({"hidden": (1, 100_000, 1), "epochs": 10_000}, "about an hour"),
         (
             {"optimizer": "sgd", "learning_rate": 10.0, "activation": "linear", "epochs": 9},
             "diverged",
