@@ -38,6 +38,7 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
         return verifying.verify_predictions(path, inputs)
     if inputs.names_predictions:
         raise ValueError("--answer and --score are for a certificate of recorded predictions.")
+    _refuse_chosen_rows(record, inputs.data)
     old = None if inputs.against is None else open_model(Path(inputs.against), sources.unheard)
     try:
         data = _load(certificate, inputs, old)
@@ -62,6 +63,17 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
         if data.name in mnist.NAMES and migrations.may_be_in_catalogue_order(record):
             return checked(mnist.shuffled(data))
         raise
+
+
+def _refuse_chosen_rows(record: Record, name: str | Path) -> None:
+    """Each seed of a file's split leaves other rows out, and so gives replay another split."""
+    source = record.rows.source
+    is_split = source and source.options.test_size and not loading.has_own_split(name)
+    if is_split and record.provenance.method == "replay":
+        raise VerificationError(
+            "The certificate is about a part of the file that the issuer chose. Replay takes a file "
+            "whole, since any row that is left out gives it another split."
+        )
 
 
 def _load(certificate: Certificate, inputs: Inputs, old: Any) -> Dataset:

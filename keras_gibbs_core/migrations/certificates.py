@@ -44,5 +44,5 @@ def read(
     if record.issued_as not in _CONVENTIONS:
         raise ValueError(f"`issued_as` is {record.issued_as}, which is no earlier format.")
     if record.issued_as is not None:
-        records.check_plan(record.plan)
+        records.check_released(record)
     return record, arrays, _CONVENTIONS[record.issued_as](row_arrays)

@@ -35,6 +35,7 @@ from keras_gibbs_core.samples.subgroups import Subgrouping
 from keras_gibbs_core.tables.options import Options
 
 DIFFERENCE = "error_difference"
+_METHODS = ("holdout", "compression", "data_free", "learned")
 _RATES = {
     "error",
     "recall",
@@ -48,9 +49,11 @@ _RATES = {
 _OneScore = Literal["logit", "probability"]
 
 
-def check_plan(plan: Plan) -> None:
+def check_released(record: Record) -> None:
     """The earlier conventions are sound only for what the releases could state."""
-    if not set(plan.rates) <= _RATES or plan.sides != "one" or isinstance(plan.rule, ShortList):
+    plan = record.plan
+    is_known = record.provenance.method in _METHODS and set(plan.rates) <= _RATES
+    if not is_known or plan.sides != "one" or isinstance(plan.rule, ShortList):
         raise ValueError("The certificate states what its format, an earlier one, could not.")
 
 

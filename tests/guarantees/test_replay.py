@@ -2,6 +2,7 @@ import dataclasses
 import runpy
 
 import keras
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +10,13 @@ import pytest
 import keras_gibbs as kg
 import keras_gibbs_core as core
 from helpers import ROOT, blobs, cli, numpy_logs
+from keras_gibbs import runs
+from keras_gibbs_core.commands.verifying import Inputs
 from keras_gibbs_core.provenance.replay import split, trainer
 from keras_gibbs_core.provenance.replay.recipe import Recipe
+from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.options import Options
 
 X, Y = blobs(1000, classes=2)
 SIDE = np.where(X[:, 5] > 0, "north", "south")
@@ -46,6 +51,35 @@ def test_the_bound_holds_on_new_rows_and_the_history_is_that_of_the_model_that_s
     assert (last["epoch"], last["error_bound"]) == (5, cert.error_bound)
     assert (cert.history["error_bound"] > cert.history["val_error"]).all()
     assert "guarantee" in kg.plot(cert.history).axes[1].get_title()
+
+
+def test_the_history_counts_outliers_as_the_model_that_ships_meets_them():
+    x = X.reshape(-1, 2, 3).copy()
+    x[:, 0, 0] += 8 * Y - 4
+    x[::12, 1, 2] = 99_999
+    cert = replayed(kg.build_mlp((2, 3), (16,), 2), x, epochs=20)
+    assert cert.history["val_error"].iloc[-1] == pytest.approx(cert.empirical_error)
+
+
+def test_the_bar_does_not_pass_for_the_bound_on_a_thresholds_answers(capsys):
+    replayed(threshold=0.05, epochs=1, progress=True)
+    assert "error before any cut-off ≤" in capsys.readouterr().err
+
+
+def test_a_record_cannot_name_a_split_of_the_file_or_an_earlier_format(cert, tmp_path):
+    np.savez(tmp_path / "rows.npz", x=X, y=Y)
+    cert.with_source(Source(Options(test_size=0.001, seed=77), "train")).save(tmp_path / "part")
+    with pytest.raises(kg.VerificationError, match="takes a file whole"):
+        runs.verify(tmp_path / "part", Inputs(tmp_path / "rows.npz"))
+    record = msgspec.structs.replace(cert.record, issued_as=2)
+    dataclasses.replace(cert, record=record).save(tmp_path / "old")
+    with pytest.raises(kg.VerificationError, match="an earlier one"):
+        core.load_certificate(tmp_path / "old")
+
+
+def test_the_columns_that_the_network_reads_are_among_the_choices():
+    table = pd.DataFrame(X, columns=list("abcdef"))
+    assert replayed(x=table, epochs=1).record.provenance.choices()["columns"] == tuple("abcdef")
 
 
 def test_the_model_refuses_its_held_out_rows_which_may_have_tuned_it(cert):

@@ -96,7 +96,7 @@ class Replay(Trained, frozen=True, kw_only=True, tag="replay"):
     def choices(self) -> dict[str, Any]:
         chosen = networks.front_choices(self.front)
         chosen.pop("features", None)  # the recipe pays for them
-        return {"input_shape": self.input_shape, **chosen}
+        return {"input_shape": self.input_shape, "columns": self.columns, **chosen}
 
     def allowances(self, error: Statement) -> dict[str, float]:
         free = error.delta / self.share
