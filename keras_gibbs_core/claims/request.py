@@ -196,6 +196,11 @@ def _cost_table(costs: Any, classes: Classes) -> tuple[tuple[float, ...], ...]:
                 f"{quoted(lacking)}. Its rows are named by the labels, and its columns by the answers."
             )
         places.append([found.index(place) for place in range(len(classes))])
+    if not isinstance(costs, Mapping | pd.DataFrame) and places[0] != sorted(places[0]):
+        raise ValueError(
+            f"`costs` has no names, and the classes are in the order {quoted(classes.values)}, so its "
+            "rows may be in that order or in that of the numbers. Pass a DataFrame or nested dicts."
+        )
     values = numbers(table.iloc[places[0], places[1]].to_numpy())
     if not np.isfinite(values).all():
         raise ValueError("`costs` needs a finite number for every label and answer.")

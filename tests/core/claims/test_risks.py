@@ -101,6 +101,16 @@ def test_costs_are_matched_by_name(costs):
     assert cert.statement("cost").observed == pytest.approx(COSTS.to_numpy()[Y, ANSWERS].mean())
 
 
+def test_costs_without_names_are_refused_where_the_classes_are_in_another_order():
+    labels, answers = LEAVES.astype(int), SAYS.astype(int)
+    with pytest.raises(ValueError, match="`costs` has no names"):
+        core.certify_predictions(labels, answers, classes=[1, 0], costs=[[0, 5], [1, 0]])
+    named = pd.DataFrame([[0, 5], [1, 0]], [1, 0], [1, 0])
+    cert = core.certify_predictions(labels, answers, classes=[1, 0], costs=named)
+    expected = np.mean(5 * (labels > answers) + (labels < answers))
+    assert cert.statement("cost").observed == pytest.approx(expected)
+
+
 def test_a_loss_that_is_zero_or_its_maximum_is_clopper_pearson_scaled():
     wrong = SAYS != LEAVES
     delay = core.Loss("delay", 30 * wrong, maximum=30)
