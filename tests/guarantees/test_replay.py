@@ -82,6 +82,15 @@ def test_the_columns_that_the_network_reads_are_among_the_choices():
     assert replayed(x=table, epochs=1).record.provenance.choices()["columns"] == tuple("abcdef")
 
 
+def test_a_class_that_only_a_counted_row_has_is_not_credited_to_a_list():
+    y = np.where(np.arange(len(Y)) < 60, 2 + np.arange(len(Y)), Y)
+    model = kg.build_mlp(6, (4,), 62, use_bias=False)
+    for options in ({"require": {"coverage": 0.9}}, {"rates": ["top_20_error"]}):
+        with pytest.raises(ValueError, match="class that the training part lacks"):
+            replayed(model, y=y, **options)
+    assert replayed(model, y=y, epochs=1).n == 200
+
+
 def test_the_model_refuses_its_held_out_rows_which_may_have_tuned_it(cert):
     held_out = split.split(X, Y, Sample.of(X, Y), 0.2).held_out
     with pytest.raises(kg.SeenDataError):

@@ -116,6 +116,7 @@ class Replay(Trained, frozen=True, kw_only=True, tag="replay"):
             same("classes", plan.classes, stored.encoder.class_names)
         try:
             task = self._task(evidence)
+            check_classes(task, recipe, plan)
             same("provenance", self, provenance_of(task, recipe))
             (weights,) = collections.deque(task.train(recipe, task.training_part(recipe)), 1)
         except ValueError as error:
@@ -141,6 +142,20 @@ class Replay(Trained, frozen=True, kw_only=True, tag="replay"):
         encoding = self.network(evidence.plan, evidence.arrays).encoder
         form = Form(self.input_shape, encoding, self.columns, len(evidence.plan.classes))
         return Task.of(evidence.sample, evidence.labels, form, self.recipe.test_size)
+
+
+def check_classes(task: Task, recipe: Recipe, plan: Plan) -> None:
+    """Raise a ValueError if a counted row could gain from an output that is there for its sake.
+
+    Such an output is never the answer, but only a bias keeps it off a list or a high rank.
+    """
+    ranked = [name for name, risk in plan.risks().items() if {"scores", "list"} & set(risk.needs)]
+    is_learned = np.isin(task.labels[task.split.counted], task.labels[task.split.training])
+    if ranked and not (recipe.use_bias or is_learned.all()):
+        raise ValueError(
+            f"{np.sum(~is_learned):,} counted row(s) have a class that the training part lacks. "
+            f"Without biases they would flatter `{ranked[0]}`, so build the model with biases."
+        )
 
 
 def weight_names(recipe: Recipe) -> list[str]:

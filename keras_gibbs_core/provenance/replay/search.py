@@ -11,7 +11,7 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.provenance.network import Network
 from keras_gibbs_core.provenance.replay import history, shares
 from keras_gibbs_core.provenance.replay import task as tasks
-from keras_gibbs_core.provenance.replay.provenance import provenance_of, training_of
+from keras_gibbs_core.provenance.replay.provenance import check_classes, provenance_of, training_of
 from keras_gibbs_core.provenance.replay.recipe import Recipe
 from keras_gibbs_core.provenance.replay.task import Task
 from keras_gibbs_core.provenance.trained import Training
@@ -54,6 +54,7 @@ def _run(
     plan: Plan,
     watch: Watcher,
 ) -> Run:
+    check_classes(task, recipe, plan)
     provenance = provenance_of(task, recipe)
     own_delta = provenance.delta(plan)
     delta = plan.delta / plan.compared * provenance.share * shares.FOR_EPOCHS / recipe.epochs
