@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import keras_gibbs as kg
+import keras_gibbs_core as core
 from helpers import ROOT, cli
 
 FOLDER = ROOT / "saved_models" / "runs_v3"
@@ -46,3 +47,9 @@ def test_the_model_file_gives_the_certified_answers_and_knows_its_rows():
     assert (model.predict(TABLE, verbose=0).argmax(axis=1) == (answers == "yes")).all()
     with pytest.raises(kg.SeenDataError):
         kg.certify_holdout(model, kg.datasets.load(FOLDER / "churn.csv", **READING).train)
+
+
+def test_a_table_is_not_said_to_differ_when_only_its_model_is_missing():
+    rows = kg.datasets.load(FOLDER / "churn.csv", **READING).test
+    with pytest.raises(kg.VerificationError, match="model is not loaded here"):
+        core.verify(FOLDER / "run", rows)

@@ -265,6 +265,13 @@ def _examined(
         record, Hashed(examined.sample, examined.labels, encoding, joined)
     )
     if found != stated:
+        may_be_table_model = record.model.weights_sha256 and not record.model.columns
+        if new is None and may_be_table_model and containers.is_frame(examined.sample.x):
+            raise VerificationError(
+                "The certificate's model is not loaded here, and a table model knows the rows only "
+                "as it encodes them. So these cannot be matched, even if they are the issuer's. That "
+                "takes `keras_gibbs.verify`, with a model file that loads or with `model=`."
+            )
         is_reordered = found.unordered_sha256 == stated.unordered_sha256
         problem = "in another order" if is_reordered else "with other values or labels"
         raise VerificationError(f"The data differ from the certificate's: as many rows, {problem}.")

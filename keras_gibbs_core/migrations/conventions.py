@@ -60,17 +60,10 @@ class _Released(Conventions):
 
     def fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:
         found = self._fingerprint(record, rows)
-        model = record.model
-        may_be_table_model = model.weights_sha256 and not (
-            model.columns or record.provenance.TRAINS
-        )
-        is_raw = isinstance(rows.sample.x, pd.DataFrame) and rows.encoding is None
-        if found != record.rows.fingerprint and may_be_table_model and is_raw:
-            raise VerificationError(
-                "The data differ from the certificate's, or it knows its rows as its table model "
-                "encodes them. That takes `keras_gibbs.verify`, which loads the model."
-            )
-        if model.pixels and found.unordered_sha256 != record.rows.fingerprint.unordered_sha256:
+        if (
+            record.model.pixels
+            and found.unordered_sha256 != record.rows.fingerprint.unordered_sha256
+        ):
             raise VerificationError(
                 "The data differ from the certificate's, in their values or labels. If they are a "
                 "folder of photos, load it with draft=False, as the issuer's release decoded it."
