@@ -19,9 +19,9 @@ def rows(count=300, shape=(5,), classes=3, seed=0):
     return x, x.reshape(count, -1)[:, :classes].argmax(axis=1)
 
 
-def task_of(x, y, groups=None, by=None):
+def task_of(x, y, groups=None):
     form = Form(x.shape[1:], None, None, int(y.max()) + 1)
-    return Task.of(Sample.of(x, y, groups, by), y, form, 0.2)
+    return Task.of(Sample.of(x, y, groups), y, form, 0.2)
 
 
 def weights_of(task, **fields):

@@ -336,7 +336,8 @@ def _recount(
     only = record.indicators.only_class
     if only is not None and (examined.labels[count.rows] != only).any():
         raise VerificationError(f"Not every counted row has the class {plan.classes[only]!r}.")
-    if count.rows.size < len(sample) and (record.old or not provenance.IGNORES_ORDER):
+    # Equal rows may differ in their subgroup, or in an old model's answer.
+    if count.rows.size < len(sample) and (record.old or plan.by or not provenance.IGNORES_ORDER):
         findings.trusted.append("The rows were not put in an order that steers which are counted.")
     if record.rows.groups and record.rows.groups.only_new:
         findings.depth.append("the model's own record of the groups that it met chose the rows")

@@ -1,7 +1,8 @@
 """An order of the rows that comes from their values alone, and the split that nobody chose.
 
 Neither the order of the rows or columns, nor the name of a column, class or group, has any say. So
-the issuer cannot try one split after another. The hashes are taken to be random.
+the issuer cannot try one split after another. The hashes are taken to be random. Only among rows
+that are equal does their order decide which is which.
 """
 
 import dataclasses
@@ -65,13 +66,13 @@ def split(cells: np.ndarray, labels: np.ndarray, sample: Sample, test_size: floa
         raise ValueError(
             f"{count:,} row(s) or group(s) are too few to hold {test_size:.1%} of them out."
         )
-    rows, ties = row_keys(cells, labels, everything), _subgroup_keys(sample)
+    rows = row_keys(cells, labels, everything)
     contents = _sums(mix(rows), groups)
-    ranked = np.lexsort((_sums(mix(rows + ties), groups), contents))
+    ranked = np.argsort(contents, kind="stable")
     key = hashlib.sha256(contents[ranked].astype("<u8").tobytes()).hexdigest()
     chosen = ranked[randomness.permutation(count, "replay", "split", key)[-size:]]
 
-    by_group = np.lexsort((ties, rows, groups))
+    by_group = np.lexsort((rows, groups))
     sizes = np.bincount(groups)
     starts = np.cumsum(sizes) - sizes
     lots = randomness.integers(size, "replay", "row", key) % sizes[chosen].astype(np.uint64)
@@ -123,11 +124,3 @@ def _sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     sums = np.zeros(int(codes.max()) + 1, np.uint64)
     np.add.at(sums, codes, values)
     return sums
-
-
-def _subgroup_keys(sample: Sample) -> np.ndarray:
-    """Rows that are equal may be in different subgroups, and their order must not choose among them."""
-    keys = np.zeros(len(sample), np.uint64)
-    for column in sample.by.columns if sample.by else ():
-        keys += text_hashes(map(str, column.values))[column.codes]
-    return keys

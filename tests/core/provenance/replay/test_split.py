@@ -29,10 +29,9 @@ def test_order_and_names_do_not_change_which_rows_are_counted():
     x[:, 3], x[:, 4] = np.arange(300) % 2, np.arange(300) < 150  # equal as sets of values
     x[:100, :3] = 0
     groups, order = np.arange(300) // 3, np.random.default_rng(0).permutation(300)
-    by = np.where(np.arange(300) % 5, "north", "south")
-    first = task_of(x, y, groups, by).split
-    other = task_of(x[order, ::-1], 2 - y[order], -groups[order], by[order]).split
-    whole = np.c_[x, y, by == "north"]
+    first = task_of(x, y, groups).split
+    other = task_of(x[order, ::-1], 2 - y[order], -groups[order]).split
+    whole = np.c_[x, y]
     for name in ("counted", "held_out"):
         found = whole[order[getattr(other, name)]].tolist()
         assert sorted(found) == sorted(whole[getattr(first, name)].tolist())
