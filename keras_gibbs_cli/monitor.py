@@ -29,6 +29,13 @@ STATUSES = {"no sign": 0, "broken": 4, "shifted": 5}
     is_flag=True,
     help="Confirm that DATA holds all rows of its groups, for a certificate about groups.",
 )
+@click.option(
+    "--other-class",
+    "other_classes",
+    metavar="LABEL",
+    multiple=True,
+    help="A new class among the labels, on which the model is wrong. Repeatable.",
+)
 @click.option("--unlabelled", is_flag=True, help="Look for a shift, and leave the labels unread.")
 @click.option(
     "--reference",
@@ -46,6 +53,7 @@ def monitor(
     delta: float | None,
     name: str | None,
     whole_groups: bool,
+    other_classes: tuple[str, ...],
     reference: bool,
     assume: tuple[str, ...],
     as_json: bool,
@@ -77,7 +85,9 @@ def monitor(
             batch = read_rows(certificate, file)
         found = monitoring.open_monitor(state, certificate, delta)
         written = () if name else file.written
-        batch = dataclasses.replace(batch, has_whole_groups=whole_groups, written=written)
+        batch = dataclasses.replace(
+            batch, has_whole_groups=whole_groups, other_classes=other_classes, written=written
+        )
         if reference:
             found.add_reference(batch, assume)
         else:

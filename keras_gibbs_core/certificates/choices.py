@@ -27,6 +27,7 @@ _PHRASES = {
     "from_logits": "Scores are logits",
     "has_listed_classes": "The issuer listed the classes",
     "has_one_score": "One score a row decides the answer",
+    "has_own_answers": "The answers do not follow from scores",
     "pixels": "Pixels run from",
     "label": "Column of labels",
     "answer": "Column of answers",

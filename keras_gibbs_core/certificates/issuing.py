@@ -27,10 +27,12 @@ from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.claims.statements import with_chosen_rule
 from keras_gibbs_core.predictors.observing import refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.rules import Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.kinds import AnyProvenance
+from keras_gibbs_core.provenance.prevalence import ByClass
 from keras_gibbs_core.provenance.trained import Training, guard_of
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
@@ -173,15 +175,18 @@ def _record(
     counting.check_weighting(plan, statements, sample, outcomes, count, assumed)
     model = _described(examined.models[0], examined.replies[0].outputs)
     indicators = counting.indicators(sample, outcomes, count)
-    # Rows that trained the model, or are all of one class, are not like those that it will meet.
-    are_typical = provenance.HOLDS_OUT and bool(indicators.majority_error)
+    # Rows that trained the model, or were chosen by class, are not like those that it will meet.
+    is_by_class = isinstance(provenance, ByClass) or not indicators.majority_error
+    are_typical = provenance.HOLDS_OUT and not is_by_class
     return Record(
         package_version=PACKAGE_VERSION,
         plan=plan,
         statements=statements,
         provenance=provenance,
         assumed=assumed,
-        model=msgspec.structs.replace(model, pixels=examined.pixels),
+        model=msgspec.structs.replace(
+            model, pixels=examined.pixels, has_own_answers=_has_own_answers(outcomes)
+        ),
         old=_described_old(examined),
         rows=Rows(
             fingerprint=hashing.fingerprint(sample.hashes, examined.labels, sample.is_ordered),
@@ -193,6 +198,15 @@ def _record(
         indicators=indicators,
         baseline=baseline_of(outcomes.take(count.rows)) if are_typical else None,
     )
+
+
+def _has_own_answers(outcomes: Outcomes) -> bool:
+    """A tuned threshold within a model, say, makes its answers differ from its highest scores."""
+    own = outcomes.predictions
+    if own.given is None or isinstance(outcomes.rule, Threshold):
+        return False
+    highest = dataclasses.replace(own, given=None)
+    return own.scores is None or bool(((highest.answers != own.given) & ~highest.is_unsure).any())
 
 
 def _described(model: Shipped, outputs: Outputs) -> Model:

@@ -38,6 +38,7 @@ class Model(Strict, frozen=True, kw_only=True):
         columns: those of a frame that the model was given, in order.
         has_listed_classes: the issuer listed the classes, so numbers in a file may stand for them.
         has_one_score: a single score a row decides its answer.
+        has_own_answers: it gave no scores, or answers that are not their highest. A monitor needs those.
         pixels: the scale of the counted images.
     """
 
@@ -48,6 +49,7 @@ class Model(Strict, frozen=True, kw_only=True):
     from_logits: bool | None = None
     has_listed_classes: bool = False
     has_one_score: bool = False
+    has_own_answers: bool = False
     pixels: Scale | None = None
 
 

@@ -31,6 +31,7 @@ class Batch:
         kind, from_logits: what the predictions are, if `sample` holds those and a name has said.
         whole: if only some of the rows have labels, all of them without.
         has_whole_groups: whether the user has confirmed that.
+        other_classes: the labels that the user has named as new classes.
         written: when its files were, if it has no name but the file's, which the next may share.
     """
 
@@ -42,6 +43,7 @@ class Batch:
     log_partition: np.ndarray | None = None
     whole: "Batch | None" = None
     has_whole_groups: bool = False
+    other_classes: Sequence[Any] = ()
     written: tuple[int, ...] = ()
 
     @classmethod
@@ -91,6 +93,7 @@ class Batch:
     def of_outputs(self, record: Record, names: set[str]) -> "Batch":
         """The batch whose `x` holds these outputs by name, with predictions in their place."""
         usable = OUTPUTS[:2] if isinstance(record.plan.rule, CutOff) else OUTPUTS
+        usable = usable[::-1] if record.model.has_own_answers else usable
         name = next((each for each in usable if each in names), None)
         if name is None:
             raise ValueError(f"The model's outputs need one of {', '.join(usable)}.")

@@ -15,10 +15,14 @@ from keras_gibbs_core.monitoring.batches import Batch, placeholders
 from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.predictors.outputs import TIE
 from keras_gibbs_core.predictors.recorded import Recorded
+from keras_gibbs_core.predictors.rules import Abstain, ShortList
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.groups import one_row_each
 from keras_gibbs_core.samples.sample import Sample
+
+# So many logits do not all lie from 0 to 1 by chance.
+_ENOUGH_LOGITS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Checked:
         rows: those that may count: one of each group that the model has not met.
         ids: hashes of the groups of `rows`, if those are known.
         marks: digests by which a repeat of the batch is known.
-        may_be_answers: whether what was read as scores holds only 0 and 1.
+        may_be_answers: whether what was read as scores holds only 0 and 1, as answers do, and
+            as rounded scores may.
     """
 
     outcomes: Outcomes
@@ -68,7 +73,7 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     model = _model(certificate, batch)
     if batch.has_labels:
         sample = certificate.conventions.as_read(record, sample)
-        known, is_new_class = labels.with_stand_ins(model, sample)
+        known, is_new_class = labels.with_stand_ins(model, sample, batch.other_classes)
     else:
         known = placeholders(len(sample), model.classes.values[0] if model.classes else 0)
         is_new_class = np.zeros(len(sample), bool)
@@ -76,6 +81,8 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     sample = grouping.as_certified(record, examined.sample, batch.has_whole_groups)
     examined = dataclasses.replace(examined, sample=sample)
     outcomes = examined.outcomes(record.plan, batch.losses)
+    may_be_answers = _may_be_answers(batch, outcomes)
+    _refuse_other_reading(record, batch, outcomes, may_be_answers)
     hashes, whole = _hashes(sample, batch.log_partition), None
     marks = memory.marks(hashes)
     if batch.whole is not None:
@@ -83,7 +90,6 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
         marks |= memory.marks(_hashes(whole, batch.whole.log_partition))
     if batch.has_labels:
         positions = np.where(is_new_class, outcomes.classes, outcomes.labels)
-        labels.refuse_renamed(positions, outcomes, examined.classes)
         if "labelled_at_random" not in assumed:
             labels.refuse_one_class(record, positions)
             grouping.refuse_partly_labelled(record, sample, whole)
@@ -106,7 +112,7 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
         None if ids is None else ids[rows],
         marks | memory.stretch_marks(hashes),
         batch.log_partition,
-        _may_be_answers(record, batch, outcomes),
+        may_be_answers,
     )
 
 
@@ -128,17 +134,39 @@ def _model(certificate: Certificate, batch: Batch) -> Shipped:
     return model
 
 
-def _may_be_answers(record: Record, batch: Batch, outcomes: Outcomes) -> bool:
+def _may_be_answers(batch: Batch, outcomes: Outcomes) -> bool:
     scores = outcomes.predictions.scores
-    is_unnamed = batch.sample.is_recorded and batch.kind is None
-    if not (is_unnamed and scores and ((scores.values == 0) | (scores.values == 1)).all()):
+    if scores is None or not batch.sample.is_recorded:
         return False
-    if record.plan.positive_position == 0 and scores.values.ndim == 1:
+    return bool(((scores.values == 0) | (scores.values == 1)).all())
+
+
+def _refuse_other_reading(
+    record: Record, batch: Batch, outcomes: Outcomes, may_be_answers: bool
+) -> None:
+    """Raise if recorded scores may give other answers than the certified model's."""
+    scores, plan = outcomes.predictions.scores, record.plan
+    if scores is None or not batch.sample.is_recorded:
+        return
+    if scores.are_logits and batch.from_logits is None:
+        is_telling = may_be_answers or len(outcomes) >= _ENOUGH_LOGITS
+        if is_telling and scores.values.min() >= 0 and scores.values.max() <= 1:
+            raise ValueError(
+                "The certificate was made from logits, and these predictions all lie from 0 to 1. "
+                "Pass them as {'probabilities': ...} or {'logits': ...} (--from-probabilities or "
+                "--from-logits)."
+            )
+    if may_be_answers and batch.kind is None and scores.values.ndim == 1:
+        if plan.positive_position == 0 or isinstance(plan.rule, Abstain | ShortList):
+            raise ValueError(
+                "The predictions are all 0 or 1, which could be answers or probabilities, and this "
+                "certificate reads those differently. Pass the scores as {'probabilities': ...}."
+            )
+    elif record.model.has_own_answers:
         raise ValueError(
-            "The predictions are all 0 or 1, which could be answers or probabilities of the positive "
-            f"class {record.plan.positive!r}. Pass the scores as {{'probabilities': ...}}."
+            "The certified answers were the model's own, which its highest score may not be. Pass "
+            "its answers (--answer), or give `Monitor.load` a certificate that holds the model."
         )
-    return True
 
 
 def _hashes(sample: Sample, log_partition: np.ndarray | None) -> np.ndarray:

@@ -129,6 +129,7 @@ class Monitor:
         whole_groups: bool = False,
         by: Any = None,
         losses: Sequence[Loss] = (),
+        other_classes: Sequence[Any] = (),
         name: str | None = None,
         assume: Sequence[str] = (),
     ) -> Status:
@@ -138,12 +139,14 @@ class Monitor:
             x: rows as the model takes them, the outputs of an export's `serving_default`, or
                 predictions if the certificate holds no model.
             y: their labels. Rows whose label is None or NaN serve to check that the others were
-                labelled at random. A label of a new class is an error of the model.
+                labelled at random.
             groups: each row's customer, patient or the like. None may come in two batches.
             whole_groups: confirms that the batch holds all rows that its groups will ever have, or
                 rows drawn at random from those. A certificate about groups needs this.
             by: each row's subgroups, to test the statements about them.
             losses: the rows' losses of your own, to test the statements about them.
+            other_classes: new classes among the labels, on which the model is wrong. Any other
+                label that the certificate does not name is refused.
             name: what to call the batch, such as its week. A name that was used before is refused.
             assume: premises that you know to hold whatever the rows show. The monitor says so.
 
@@ -156,7 +159,9 @@ class Monitor:
             ValueError: if the batch does not fit the certificate.
         """
         batch = Batch.of(self._certificate, x, y, groups, by, losses)
-        self.add(dataclasses.replace(batch, has_whole_groups=whole_groups), name, assume)
+        others = np.array(other_classes, object).reshape(-1).tolist()
+        batch = dataclasses.replace(batch, has_whole_groups=whole_groups, other_classes=others)
+        self.add(batch, name, assume)
         return self.status
 
     def set_reference(

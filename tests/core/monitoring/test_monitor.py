@@ -328,7 +328,7 @@ def test_a_new_class_is_an_error_and_no_row_of_a_known_class(rng):
     monitor = Monitor(of_logits(rng, rates=rates, require={"coverage": 0.95}, **options))
     logits, labels = scored(rng)
     labels[rng.permutation(1000)[:300]] = 7
-    assert monitor.update(logits, labels) == "broken"
+    assert monitor.update(logits, labels, other_classes=[7]) == "broken"
     answers = logits.argmax(axis=1)
     found = monitor.history.fillna({"subgroup": ""}).set_index(["rate", "subgroup"])["observed"]
     expected = {
@@ -353,25 +353,73 @@ def test_a_new_class_in_a_file_counts_against_one_score(rng, tmp_path):
     table = pd.DataFrame({"p": scores, "y": names[np.where(rng.random(1000) < 0.3, 2, labels)]})
     table.to_csv(tmp_path / "new.csv", index=False)
     paths = [str(tmp_path / "cert"), str(tmp_path / "new.csv"), "--state", str(tmp_path / "state")]
-    assert (
-        CliRunner().invoke(main, ["monitor", *paths, "--score", "p", "--label", "y"]).exit_code == 4
-    )
+    arguments = ["monitor", *paths, "--score", "p", "--label", "y"]
+    assert "--other-class" in CliRunner().invoke(main, arguments).output
+    assert CliRunner().invoke(main, [*arguments, "--other-class", "maybe"]).exit_code == 4
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda y: y + 1, "was renamed"),
-        (lambda y: np.where(y == 2, 9, y), "was renamed"),
-        (lambda y: y + 10, "the same terms"),
-        (lambda y: np.append(-100, y[1:]), "may stand for no label"),
-        (lambda y: ["pending", *y[1:]], "may stand for no label"),
-    ],
-)
-def test_other_terms_and_marks_for_no_label_are_no_new_class(rng, change, message):
-    logits, labels = scored(rng, 200)
-    with pytest.raises(LabelError, match=message):
-        Monitor(of_logits(rng)).update(logits, change(labels))
+@pytest.mark.parametrize("word", ["pending", "fraudulent", "-100"])
+def test_a_label_is_a_new_class_only_if_the_user_says_so(rng, word):
+    answers, labels = np.array(["ok", "fraud"], object)[np.array(answered(rng))]
+    monitor = Monitor(core.certify_predictions(labels, answers))
+    labels[rng.random(1000) < 0.1] = word
+    with pytest.raises(LabelError, match=f"holds '{word}', and the classes are"):
+        monitor.update(answers, labels, other_classes=["refund"])
+    assert monitor.update(answers[:15], [word] * 15, other_classes=word) == "broken"
+
+
+class Tuned:
+    classes_ = (0, 1)
+
+    def __init__(self, threshold):
+        self.threshold = threshold
+
+    def predict_proba(self, x):
+        return np.hstack([1 - x, x])
+
+    def predict(self, x):
+        return (x[:, 0] > self.threshold).astype(int)
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.5])
+def test_scores_stand_for_the_answers_only_where_they_gave_them(rng, threshold, tmp_path):
+    model, (scores, labels) = Tuned(threshold), one_score(rng)
+    request = Request.checked(rates=["recall"])
+    certify_model(Framework(), model, scores[:, None], labels, request).save(tmp_path)
+    monitor, (scores, labels) = Monitor(core.load_certificate(tmp_path)), one_score(rng)
+    log = {"probabilities": model.predict_proba(scores[:, None])}
+    if threshold != 0.5:
+        with pytest.raises(ValueError, match="were the model's own"):
+            monitor.update(log, labels)
+        log["class_id"] = model.predict(scores[:, None])
+    assert monitor.update(log, labels) == "no sign"
+
+
+def test_predictions_of_another_kind_are_not_read_as_the_certified_ones(rng):
+    (scores, labels), (new, truth) = one_score(rng), one_score(rng)
+    cases = [
+        (scores > 0.1, {}, new),
+        (special.logit(scores), {"from_logits": True, "threshold": 0.3}, new),
+        (special.logit(scores), {"from_logits": True, "threshold": 0.3}, new > 0.3),
+        (scores, {"require": {"answered_error": 0.1}}, new > 0.5),
+    ]
+    for certified, options, batch in cases:
+        monitor = Monitor(core.certify_predictions(labels, certified, **options))
+        with pytest.raises(ValueError, match=r"Pass (its answers|the(m| scores) as)"):
+            monitor.update(batch, truth)
+
+
+def test_scores_that_a_log_rounded_to_zero_and_one_are_no_rise_in_confidence(rng):
+    monitor = Monitor(core.certify_predictions(*one_score(rng, distance=4)[::-1]))
+    for _ in range(20):
+        log = {"probabilities": one_score(rng, 5, distance=4)[0].round(2)}
+        assert monitor.update(log) == "no sign"
+
+
+def test_rows_that_were_sampled_by_class_are_no_reference(rng):
+    monitor = Monitor(core.certify_predictions(*one_score(rng)[::-1], prevalence=0.02))
+    with pytest.raises(ValueError, match="set_reference"):
+        monitor.update(one_score(rng)[0])
 
 
 def test_rows_must_get_their_labels_at_random(rng):
@@ -628,5 +676,6 @@ def test_a_new_class_is_an_error_under_a_certificate_that_lists_no_classes(rng):
     assert not monitor.state.record.plan.classes
     logits, labels = scored(rng, distance=20)
     labels[rng.random(1000) < 0.3] = 3
-    monitor.update({"logits": logits}, labels, groups=np.arange(1000), whole_groups=True)
+    options = {"groups": np.arange(1000), "whole_groups": True, "other_classes": [3]}
+    monitor.update({"logits": logits}, labels, **options)
     assert monitor.history["observed"].iloc[0] == np.mean(labels == 3)
