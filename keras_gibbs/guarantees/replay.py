@@ -61,7 +61,7 @@ def train_replayable(
 
     A hash of the data chooses the held-out rows, and `verify` trains again and must get the same
     bits. So nobody need trust that those rows were untouched. Every recipe has its own share of δ,
-    so you may try any number of models, epochs and seeds, and keep the best.
+    so you may try any number of layers, optimizers, epochs and seeds, and keep the best.
 
     Args:
         model: from `build_mlp` or `build_table_mlp`, with SGD, momentum or Adam. Only its layers,
@@ -79,7 +79,8 @@ def train_replayable(
             grouped without being asked.
         class_names: the classes, in the order of the outputs. By default they are a table model's
             own, the numbers from 0 for another model, and the sorted labels without one.
-        compared: how many choices of columns or statements are compared on these rows.
+        compared: how many choices of columns, forms of input (a table, plain numbers or images) or
+            statements are compared on these rows.
         delta, per_class, threshold, positive, rates, costs, sides, by, require, against, assume:
             as for `certify_holdout`.
         progress: show a progress bar.

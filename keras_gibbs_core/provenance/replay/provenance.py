@@ -73,9 +73,11 @@ class Replay(Trained, frozen=True, kw_only=True, tag="replay"):
         ]
 
     def tried(self, plan: Plan) -> str:
-        others = "No other columns or statements were"
+        others = "No other columns, forms of input or statements were"
         if plan.compared > 1:
-            others = f"At most {plan.compared:,} choices of columns or statements were"
+            others = (
+                f"At most {plan.compared:,} choices of columns, forms of input or statements were"
+            )
         return f"Any number of recipes and thresholds may have been tried, and that is paid for. {others}"
 
     def array_names(self) -> set[str]:
@@ -83,6 +85,8 @@ class Replay(Trained, frozen=True, kw_only=True, tag="replay"):
 
     def network(self, plan: Plan, arrays: Mapping[str, np.ndarray]) -> Network:
         front, width = networks.read_front(self.front, self.input_shape)
+        if len(plan.classes) > tasks.MAX_CLASSES:
+            raise VerificationError(f"Replay takes at most {tasks.MAX_CLASSES:,} classes.")
         names = weight_names(self.recipe)
         shapes = tasks.shapes(self.recipe, width, len(plan.classes))
         for name, shape in zip(names, shapes, strict=True):

@@ -21,6 +21,7 @@ from keras_gibbs_core.samples.sample import Sample
 # Limits on what a stranger's certificate may ask for. That many multiplications take about an hour.
 MAX_WORK = 1 << 45
 MAX_VALUES = 1 << 26
+MAX_CLASSES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Task:
     @classmethod
     def of(cls, sample: Sample, labels: np.ndarray, form: Form, test_size: float) -> "Task":
         """A table's encoding is fitted again, on the training part."""
+        if form.classes > MAX_CLASSES:
+            raise ValueError(
+                f"Replay takes at most {MAX_CLASSES:,} classes. Received: {form.classes:,}."
+            )
         if form.encoding is None:
             x = network.checked_inputs(sample.x, None, form.shape, form.columns)
             return cls(x, labels, form, split.split(x, labels, sample, test_size))
