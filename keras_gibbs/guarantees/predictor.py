@@ -12,10 +12,9 @@ import numpy as np
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks import archive, exposure
-from keras_gibbs.networks.classifier import only_output
 from keras_gibbs.networks.columns import fitted_columns
-from keras_gibbs.networks.graph import all_layers
-from keras_gibbs.networks.heads import find_head, outputs_logits
+from keras_gibbs.networks.graph import all_layers, only_output
+from keras_gibbs.networks.heads import check_from_logits, find_head, outputs_logits
 from keras_gibbs.networks.inputs import model_inputs
 from keras_gibbs.networks.rows import row_count, take
 from keras_gibbs.serving.model_file import own_predict
@@ -127,12 +126,8 @@ class KerasPredictor(Predictor):
         are_logits = outputs_logits(self.model)
         if are_logits is None:  # it may answer with scores of either kind, or with class numbers
             return Outputs.of(values, from_logits, expects_scores=values.ndim > 1)
-        head = find_head(self.model)
-        if head is not None and from_logits is not None and from_logits == head.is_squashed:
-            ending = "a softmax or sigmoid" if head.is_squashed else "a linear layer"
-            raise ValueError(
-                f"from_logits={from_logits}, but `{self.model.name}` ends in {ending}."
-            )
+        if head := find_head(self.model):
+            check_from_logits(self.model, head, from_logits)
         outputs = Outputs.of(values, are_logits, expects_scores=True)
         is_one_logit = outputs.has_one_score and are_logits
         if is_one_logit and from_logits is None and _is_trained_towards_0_and_1(self.model):

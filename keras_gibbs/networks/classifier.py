@@ -9,7 +9,8 @@ from keras import activations, ops
 
 from keras_gibbs.layers.dense import two_logits
 from keras_gibbs.networks import columns, rows
-from keras_gibbs.networks.heads import Head, check_width, find_head
+from keras_gibbs.networks.graph import only_output
+from keras_gibbs.networks.heads import Head, check_from_logits, check_width, find_head
 from keras_gibbs.networks.inputs import Examples, check_labels, model_inputs
 from keras_gibbs.networks.network import Network
 from keras_gibbs_ops.backends import Tensor
@@ -87,20 +88,10 @@ def classifier_of(model: keras.Model, from_logits: bool | None = None) -> Classi
     return state.adapter(model)
 
 
-def only_output(model: keras.Model, outputs: Any) -> Any:
-    """The one array of a result that may be wrapped in a list or dict."""
-    arrays = keras.tree.flatten(outputs)
-    if len(arrays) != 1:
-        raise ValueError(f"Expected a model with one output. `{model.name}` has {len(arrays)}.")
-    return arrays[0]
-
-
 def _head(model: keras.Model, from_logits: bool | None) -> Head:
     head = find_head(model)
     if head is not None:
-        if from_logits is not None and from_logits == head.is_squashed:
-            ending = "a softmax or sigmoid" if head.is_squashed else "a linear layer"
-            raise ValueError(f"from_logits={from_logits}, but `{model.name}` ends in {ending}.")
+        check_from_logits(model, head, from_logits)
         return head
     if from_logits is None:
         raise ValueError(

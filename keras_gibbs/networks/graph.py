@@ -55,6 +55,14 @@ def _descendants(parent: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.
             yield from _descendants(layer, f"{prefix}{layer.name}/")
 
 
+def only_output(model: keras.Model, outputs: Any) -> Any:
+    """The one output of a model, which may be wrapped in a list or dict."""
+    flat = keras.tree.flatten(outputs)
+    if len(flat) != 1:
+        raise ValueError(f"Expected a model with one output. `{model.name}` has {len(flat)}.")
+    return flat[0]
+
+
 def is_stack(layer: Any) -> bool:
     """Whether the layer only runs its `layers` one after another."""
     return type(layer).call in (keras.Sequential.call, keras.layers.Pipeline.call)
@@ -107,10 +115,8 @@ def branches(model: keras.Model) -> list[Branch]:
     if not (is_stack(model) or has_graph(model)):
         raise ValueError(f"`{model.name}` is not a Sequential or functional model.")
     inputs = [_Call(None, ()) for _ in getattr(model, "inputs", None) or [None]]
-    outputs = _apply(model, inputs)
-    if len(outputs) != 1:
-        raise ValueError(f"Expected a model with one output. `{model.name}` has {len(outputs)}.")
-    calls = _in_order(outputs, lambda call: call.feeds)
+    output = only_output(model, _apply(model, inputs))
+    calls = _in_order([output], lambda call: call.feeds)
     readers = collections.Counter(feed for call in calls for feed in call.feeds)
     branch_of: dict[_Call, Branch] = {}
     for call in calls:

@@ -10,7 +10,7 @@ from keras import activations, layers
 
 from keras_gibbs.layers.answers import CertifiedAnswers
 from keras_gibbs.layers.dense import pre_activation
-from keras_gibbs.networks.graph import has_graph, is_stack, producer
+from keras_gibbs.networks.graph import has_graph, is_stack, only_output, producer
 from keras_gibbs.networks.kinds import activation_of, is_identity
 from keras_gibbs_ops.backends import Tensor
 
@@ -63,6 +63,13 @@ def outputs_logits(model: keras.Model) -> bool | None:
     return head.activation in (activations.linear, activations.log_softmax)
 
 
+def check_from_logits(model: keras.Model, head: Head, from_logits: bool | None) -> None:
+    """Raise if the user's `from_logits` contradicts the model's last activation."""
+    if from_logits is not None and from_logits == head.is_squashed:
+        ending = "a softmax or sigmoid" if head.is_squashed else "a linear layer"
+        raise ValueError(f"from_logits={from_logits}, but `{model.name}` ends in {ending}.")
+
+
 def check_width(model: keras.Model, head: Head, width: int) -> None:
     if width == 1 and head.activation in (activations.softmax, activations.log_softmax):
         raise ValueError(
@@ -89,11 +96,7 @@ def _split_last(model: keras.Layer) -> tuple[Forward, Any] | None:
         return (body, stack[-1]) if stack else None
     if not has_graph(model):
         return None
-    if len(model.outputs) != 1:
-        raise ValueError(
-            f"Expected a model with one output. `{model.name}` has {len(model.outputs)}."
-        )
-    last, feeds = producer(model.outputs[0])
+    last, feeds = producer(only_output(model, model.outputs))
     while is_identity(last) and len(feeds) == 1:
         last, feeds = producer(feeds[0])
     if len(feeds) != 1:

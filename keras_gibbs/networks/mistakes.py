@@ -7,7 +7,8 @@ import numpy as np
 
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import rows
-from keras_gibbs.networks.classifier import Classifier, only_output
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.graph import only_output
 from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs_ops.backends import Tensor
 

@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from keras_gibbs.layers.answers import Decision
 from keras_gibbs.layers.table import encoder_of
-from keras_gibbs.networks.classifier import Classifier, only_output
+from keras_gibbs.networks.classifier import Classifier
+from keras_gibbs.networks.graph import only_output
 from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList
 
