@@ -15,8 +15,8 @@ from keras_gibbs.networks import archive, exposure
 from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers, only_output
 from keras_gibbs.networks.heads import check_from_logits, find_head, outputs_logits
-from keras_gibbs.networks.inputs import model_inputs
-from keras_gibbs.networks.rows import row_count, take
+from keras_gibbs.networks.inputs import arranged, model_inputs
+from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs.serving.model_file import own_predict
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -101,10 +101,7 @@ class KerasPredictor(Predictor):
             return x
         if self.encoding is not None:
             return containers.as_plain(x)
-        inputs = keras.tree.map_structure(_text_as_tensor, self._inputs(x))
-        if not isinstance(self.model, keras.Function):
-            return inputs
-        return keras.tree.pack_sequence_as(self.model.input, keras.tree.flatten(inputs))
+        return arranged(self.model, keras.tree.map_structure(for_keras, self._inputs(x)))
 
     @contextlib.contextmanager
     def _own_trace(self) -> Iterator[None]:
@@ -199,12 +196,6 @@ def _is_trained_towards_0_and_1(model: keras.Model) -> bool:
     function: Any = getattr(loss, "fn", loss)
     is_stock = getattr(function, "__module__", "").startswith("keras.")
     return is_stock and "hinge" not in function.__name__ and not getattr(loss, "from_logits", False)
-
-
-def _text_as_tensor(part: Any) -> Any:
-    """`predict` takes text only as a tensor."""
-    is_text = isinstance(part, np.ndarray) and part.dtype == object
-    return keras.ops.convert_to_tensor(part, "string") if is_text else part
 
 
 def _batch_size(features: Any) -> int:

@@ -14,7 +14,7 @@ from keras_gibbs.layers.dense import GIBBS_KEYS, distribution, distribution_of_s
 from keras_gibbs.networks import rows, streams
 from keras_gibbs.networks.classifier import classifier_of
 from keras_gibbs.networks.graph import describe, named_layers
-from keras_gibbs.networks.inputs import Examples, model_inputs
+from keras_gibbs.networks.inputs import Examples, arranged, model_inputs
 from keras_gibbs.networks.kinds import activation_of
 from keras_gibbs.networks.network import Network
 from keras_gibbs_core.bounds import checks
@@ -113,7 +113,7 @@ class Distributions:
         # Listening to the model's own call reaches nested, shared and subclassed layers alike.
         with contextlib.ExitStack() as stack:
             calls = {name: stack.enter_context(_recording(named[name])) for name in self.names}
-            network.model(network.arranged(x), training=False)
+            network.model(arranged(network.model, x), training=False)
         result = {}
         for name, recorded in calls.items():
             if self.are_required and not recorded:

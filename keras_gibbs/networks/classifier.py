@@ -11,7 +11,7 @@ from keras_gibbs.layers.dense import two_logits
 from keras_gibbs.networks import columns, rows
 from keras_gibbs.networks.graph import only_output
 from keras_gibbs.networks.heads import Head, check_from_logits, check_width, find_head
-from keras_gibbs.networks.inputs import Examples, check_labels, model_inputs
+from keras_gibbs.networks.inputs import Examples, arranged, check_labels, model_inputs
 from keras_gibbs.networks.network import Network
 from keras_gibbs_ops.backends import Tensor
 
@@ -40,7 +40,8 @@ class Classifier(Network):
 
     def logits(self, x: Any) -> Tensor:
         """The logits of one batch, in inference mode. Traceable."""
-        scores = ops.cast(only_output(self.model, self.head.logits(self.arranged(x))), "float32")
+        outputs = self.head.logits(arranged(self.model, x))
+        scores = ops.cast(only_output(self.model, outputs), "float32")
         if len(scores.shape) == 1:
             scores = scores[:, None]
         if len(scores.shape) != 2:

@@ -124,6 +124,13 @@ def input_keys(model: keras.Model) -> list[str]:
     return sorted(built_on) if isinstance(built_on, dict) and len(built_on) == len(names) else names
 
 
+def arranged(model: keras.Model, x: Any) -> Any:
+    """Checked rows or their tensors in the list or dict that the model was built on."""
+    if not isinstance(model, keras.Function):
+        return x
+    return keras.tree.pack_sequence_as(model.input, keras.tree.flatten(x))
+
+
 def model_inputs(model: keras.Model, x: Any, name: str = "x", *, finite: bool = True) -> Any:
     """Return `x` checked against what `model` takes. `finite=False` lets NaN through to it.
 

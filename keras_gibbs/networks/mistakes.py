@@ -9,7 +9,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
-from keras_gibbs.networks.inputs import declared_inputs
+from keras_gibbs.networks.inputs import arranged, declared_inputs
 from keras_gibbs_ops.backends import Tensor
 
 
@@ -18,9 +18,9 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
     model = classifier.model
     options = {"batch_size": batch_size or classifier.chunk_rows(x), "verbose": 0}
     if len(declared_inputs(model)) == 1:
-        features = classifier.arranged(rows.for_keras(rows.compact(x, classifier.dtype)))
+        features = arranged(model, rows.for_keras(rows.compact(x, classifier.dtype)))
     else:
-        features = classifier.arranged(classifier.tensors(x))
+        features = arranged(model, classifier.tensors(x))
     if encoder_of(model):  # its `predict` only encodes raw cells, and these rows are encoded
         outputs = keras.Model.predict(model, features, **options)
     else:

@@ -104,12 +104,6 @@ class Network:
         """Checked rows as tensors."""
         return keras.tree.map_structure(_to_tensor, self.cast(x))
 
-    def arranged(self, x: Any) -> Any:
-        """Checked rows or their tensors in the list or dict that the model was built on."""
-        if not isinstance(self.model, keras.Function):
-            return x
-        return keras.tree.pack_sequence_as(self.model.input, keras.tree.flatten(x))
-
     def compiled(self, function: Callable[..., Any], *, xla: bool = True) -> Callable[..., Any]:
         """`function` with this object as its first argument, compiled once."""
         self.refresh()

@@ -9,6 +9,7 @@ from keras_gibbs.layers.answers import Decision
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
+from keras_gibbs.networks.inputs import arranged
 from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList
 
@@ -53,10 +54,9 @@ class Answers:
 
     def _own_probabilities(self, x: Any) -> Any:
         """A cut-off is on the model's own outputs, which for two sigmoids are not a softmax."""
-        model, x = self._classifier.model, self._classifier.arranged(x)
-        if isinstance(model, keras.Function):
-            x = keras.tree.pack_sequence_as(model.input, keras.tree.flatten(x))
-        return self._decision.probabilities(only_output(model, model(x, training=False)))
+        model = self._classifier.model
+        outputs = model(arranged(model, x), training=False)
+        return self._decision.probabilities(only_output(model, outputs))
 
 
 def _short_lists(is_listed: Any, p: Any) -> Any:
