@@ -11,6 +11,7 @@ from keras import activations, layers
 from keras_gibbs.convert.scalings import Scaling, in_float64, scaling_of
 from keras_gibbs.layers.fixed import FixedLayer
 from keras_gibbs.networks.graph import chain, describe
+from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.networks.kinds import RESHAPES, activation_of, is_identity
 
 Shape = tuple[int, ...]
@@ -94,7 +95,7 @@ def fold(
     model: keras.Model, shape: Shape | None = None, *, keep_input_scaling: bool = False
 ) -> list[Any]:
     """`fold_branch` for a model that is one chain and ends in a layer with a kernel."""
-    if not getattr(model, "inputs", None):
+    if not declared_inputs(model):
         raise ValueError(
             f"`{model.name}` is not a Sequential or functional model with a keras.Input."
         )

@@ -11,6 +11,7 @@ from keras_gibbs.layers.fixed import Standardize
 from keras_gibbs.layers.images import ImageFeatures
 from keras_gibbs.layers.table import TableEncoder
 from keras_gibbs.networks.graph import chain, describe
+from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.networks.kinds import RESHAPES, activation_of, is_identity
 from keras_gibbs_core.features.transform import Transform
 from keras_gibbs_core.provenance.pac_bayes.architecture import Architecture
@@ -47,7 +48,7 @@ def architecture_of(model: keras.Model) -> Architecture:
                 f"`train_certified` trains dense networks, and cannot copy {describe(layer)}. "
                 "`certify_holdout` takes any classifier."
             )
-    if not dense or not getattr(model, "inputs", None):
+    if not dense or not declared_inputs(model):
         raise ValueError(f"`{model.name}` needs a keras.Input and a dense layer.")
     shape = tuple(model.inputs[0].shape[1:])
     return Architecture(shape, tuple(front), tuple(dense[:-1]), max(2, dense[-1][0]), any(biases))

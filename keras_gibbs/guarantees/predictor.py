@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks import archive, exposure
@@ -40,7 +41,7 @@ class KerasPredictor(Predictor):
         self.encoding = encoder_of(model)
         fitted = fitted_columns(model)
         self.columns = tuple(fitted) if fitted and self.encoding is None else None
-        self._settings = layer_settings(model)
+        self._settings = _layer_settings(model)
         self._trace: Any = None
 
     @staticmethod
@@ -86,7 +87,7 @@ class KerasPredictor(Predictor):
             raise VerificationError(
                 "The model's weights have changed since it was certified. Certify it again."
             )
-        if layer_settings(self.model) != self._settings:
+        if _layer_settings(self.model) != self._settings:
             raise VerificationError(
                 "The model's layers have changed since it was certified. Certify it again."
             )
@@ -171,14 +172,12 @@ def _is_not_about_retracing(entry: logging.LogRecord) -> bool:
     return "retracing" not in entry.getMessage()
 
 
-def layer_settings(model: keras.Model) -> list[tuple[str, Any]]:
-    """Each of Keras's own layers, and ours, by what decides its outputs beside its weights."""
+def _layer_settings(model: keras.Model) -> list[tuple[str, Any]]:
+    """Each layer's type and, unless it runs the user's code, the config that affects its outputs."""
     settings = []
     for layer in all_layers(model):
-        is_known = type(layer).__module__.startswith(("keras.", "keras_gibbs."))
-        config = (
-            layer.get_config() if is_known and not isinstance(layer, keras.layers.Lambda) else {}
-        )
+        is_opaque = is_users_code(type(layer)) or isinstance(layer, keras.layers.Lambda)
+        config = {} if is_opaque else layer.get_config()
         kept = {
             name: value
             for name, value in config.items()

@@ -11,9 +11,9 @@ GIBBS_KEYS = ("activations", "probabilities", "energies", "log_partition")
 _TINY = 1e-37
 
 
-def is_users_code(function: Any) -> bool:
-    """Whether a function or method is neither Keras's nor this package's."""
-    return not str(getattr(function, "__module__", "")).startswith(("keras.", "keras_gibbs."))
+def is_users_code(code: Any) -> bool:
+    """Whether a class, function or method is neither Keras's nor this package's."""
+    return not str(getattr(code, "__module__", "")).startswith(("keras.", "keras_gibbs."))
 
 
 def two_logits(logit: Tensor) -> Tensor:

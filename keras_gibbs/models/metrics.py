@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_gibbs.layers.dense import two_logits
+from keras_gibbs.networks.kinds import is_stock
 from keras_gibbs_ops.backends import Tensor
 
 
@@ -70,7 +71,7 @@ def _for_logits(entry: Any) -> Any:
 
 
 def _expects_probabilities(metric: keras.metrics.Metric) -> bool:
-    if not type(metric).__module__.startswith("keras."):
+    if not is_stock(metric):
         return False
     settings = metric.get_config()
     if settings.get("from_logits"):

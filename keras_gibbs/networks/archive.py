@@ -14,6 +14,7 @@ import h5py
 import keras
 import numpy as np
 
+from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import allowed
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs_core import files
@@ -194,8 +195,7 @@ def _is_whole(copy: keras.Model, model: keras.Model) -> bool:
 
 
 def _own_layers(model: keras.Model) -> list[keras.Layer]:
-    known = ("keras.", "keras_gibbs.")
-    return [each for each in model._flatten_layers() if not type(each).__module__.startswith(known)]
+    return [layer for layer in model._flatten_layers() if is_users_code(type(layer))]
 
 
 def _plain(value: Any) -> Any:
