@@ -18,7 +18,7 @@ from keras_gibbs_core.migrations.runs import FORMAT_VERSION, upgraded
 INDEX = "train.json"
 CHECKPOINT = "checkpoint.npz"
 CERTIFICATE = "certificate"
-EXPORT = "saved_model"
+EXPORT = companions.EXPORT
 HISTORY = "history.csv"
 _OUTPUTS = (storage.MODEL, CERTIFICATE, EXPORT, HISTORY, "history.png", "rounds.csv", "rounds.png")
 # Until there is a certificate these may change, since they do not affect training.

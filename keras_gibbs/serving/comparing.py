@@ -16,6 +16,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from keras_gibbs.serving import saved_model
+from keras_gibbs_core.certificates.storage import file_hash
 from keras_gibbs_core.records import array_hash
 
 # Attributes that only label a node.
@@ -60,7 +61,7 @@ def _description(folder: Path) -> list[Any]:
         _for_python(graph.object_graph_def, digests),
         objects,
         {name: array_hash(value) for name, value in variables.items()},
-        {path.name: _file_hash(path) for path in folder.glob("assets/*") if path.is_file()},
+        {path.name: file_hash(path) for path in folder.glob("assets/*") if path.is_file()},
     ]
 
 
@@ -177,8 +178,3 @@ def _digest(*parts: Any) -> str:
         content = part.SerializeToString(deterministic=True) if is_message else repr(part).encode()
         digest.update(hashlib.sha256(content).digest())
     return digest.hexdigest()
-
-
-def _file_hash(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

@@ -1,6 +1,5 @@
 """Writing a SavedModel with bound heads."""
 
-import hashlib
 import importlib.metadata
 import math
 import os
@@ -25,6 +24,7 @@ from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs_core import files
+from keras_gibbs_core.certificates.storage import ARRAYS, ASSETS, MODEL, RECORD, file_hash
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.rules import Largest, Rule
 from keras_gibbs_core.records import Strict
@@ -32,7 +32,6 @@ from keras_gibbs_core.samples.pixels import Scale
 from keras_gibbs_ops.backends import backend
 
 FORMAT_VERSION = 1
-ASSETS = "assets.extra"
 GRAPH = "saved_model.pb"
 FINGERPRINT = "fingerprint.pb"
 # The stored value that says which of the others each variable gets.
@@ -48,7 +47,7 @@ _PARTS = (GRAPH, FINGERPRINT, _INDEX, _VALUES, f"{ASSETS}/{_ABOUT}")
 # What an export holds if it does not list its files, as those of release 0.2.0 do not.
 _UNLISTED = (
     *_PARTS,
-    *(f"{ASSETS}/{name}" for name in ("certificate.json", "arrays.npz", "model.keras")),
+    *(f"{ASSETS}/{name}" for name in (RECORD, ARRAYS, MODEL)),
 )
 _CHILD = "import sys; from keras_gibbs.serving import signatures; signatures.write_from_file(*sys.argv[1:])"
 
@@ -96,9 +95,8 @@ def export(
         if is_export:  # checked in here, since `atomic` refuses whatever appears from now on
             _refuse_other_files(path)
         if keras.backend.backend() == "tensorflow":
-            from keras_gibbs.serving import (
-                signatures,  # not at the top: JAX must run without TensorFlow
-            )
+            # Not at the top, since JAX must run without TensorFlow.
+            from keras_gibbs.serving import signatures
 
             signatures.write(model, folder, options)
         else:
@@ -232,8 +230,7 @@ def read_variables(folder: Path) -> dict[str, Any]:
 
 def _graph_hash(folder: Path) -> str:
     _checked_size(folder / GRAPH, MAX_GRAPH_BYTES)
-    with (folder / GRAPH).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(folder / GRAPH)
 
 
 def _checked_size(path: Path, limit: int) -> int:
