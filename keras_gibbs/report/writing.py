@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -29,12 +29,10 @@ from keras_gibbs_core.monitoring.monitor import Monitor
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples.sample import Sample
 
-History: TypeAlias = pd.DataFrame | Mapping[str, Any]
-
 _FORMATS = {".html": html.render, ".htm": html.render, ".md": markdown.render}
 
 
-def check_path(path: files.PathLike, *, overwrite: bool = False) -> None:
+def check_path(path: files.PathLike) -> None:
     """Raise unless a report can be written at `path`."""
     path = Path(path)
     if path.suffix.lower() not in _FORMATS:
@@ -43,8 +41,7 @@ def check_path(path: files.PathLike, *, overwrite: bool = False) -> None:
         )
     if path.is_dir():
         raise FileExistsError(f"{path} is a folder. Choose the name of a file.")
-    if not overwrite:
-        files.refuse_existing(path)
+    files.refuse_existing(path)
 
 
 def write_report(
@@ -54,13 +51,12 @@ def write_report(
     *,
     sample: Sample | None = None,
     train: Sample | None = None,
-    history: History | None = None,
+    history: pd.DataFrame | Mapping[str, Any] | None = None,
     monitor: Monitor | None = None,
     title: str | None = None,
     about: str | None = None,
     show_rows: bool = False,
     notes: Sequence[str] = (),
-    overwrite: bool = False,
 ) -> None:
     """Write a certificate's report, as HTML or Markdown by the ending of `path`.
 
@@ -76,13 +72,12 @@ def write_report(
         about: the user's own words on the model and the data.
         show_rows: show the values of the rows that the model disagrees with, beside their numbers.
         notes: how the file was read.
-        overwrite: replace a file at `path`.
 
     Raises:
         FileExistsError: if something is at `path`.
         ValueError: if its ending is unknown, or `sample` is not the certificate's.
     """
-    check_path(path, overwrite=overwrite)
+    check_path(path)
     record = certificate.record
     counted = None if sample is None else answers.on_counted_rows(certificate, sample)
     unchecked = verification.unchecked if verification else ()
@@ -98,7 +93,7 @@ def write_report(
         _reading(notes),
         checks.identity(record),
     ]
-    _write(Path(path), title or "Guarantees for a classifier", sections, overwrite)
+    _write(Path(path), title or "Guarantees for a classifier", sections)
 
 
 def write_uncertified(
@@ -108,22 +103,21 @@ def write_uncertified(
     *,
     sample: Sample,
     train: Sample | None = None,
-    history: History | None = None,
+    history: pd.DataFrame | Mapping[str, Any] | None = None,
     title: str | None = None,
     about: str | None = None,
     show_rows: bool = False,
     notes: Sequence[str] = (),
-    overwrite: bool = False,
 ) -> None:
     """As `write_report`, for a model that has seen the rows. `reason` says how that is known."""
-    check_path(path, overwrite=overwrite)
+    check_path(path)
     sections = [
         opening.uncertified(reason, len(sample), about),
         *_indicators(answers.on_all_rows(shipped, sample), train, None, show_rows),
         network.training(history),
         _reading(notes),
     ]
-    _write(Path(path), title or "Indicators for a classifier", sections, overwrite)
+    _write(Path(path), title or "Indicators for a classifier", sections)
 
 
 def _indicators(
@@ -143,5 +137,5 @@ def _reading(notes: Sequence[str]) -> Section:
     return Section("How the file was read", [Bullets(notes)] if notes else [])
 
 
-def _write(path: Path, title: str, sections: Sequence[Section], overwrite: bool) -> None:
-    files.write_text(path, _FORMATS[path.suffix.lower()](title, sections), overwrite=overwrite)
+def _write(path: Path, title: str, sections: Sequence[Section]) -> None:
+    files.write_text(path, _FORMATS[path.suffix.lower()](title, sections))

@@ -13,7 +13,6 @@ from keras_gibbs.runs.certifying import NewRows, model_in
 from keras_gibbs.runs.data import on_scale
 from keras_gibbs.runs.folder import HISTORY
 from keras_gibbs.runs.verifying import verify
-from keras_gibbs_core import files
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.issuing import certify_model
 from keras_gibbs_core.commands import sources
@@ -36,10 +35,6 @@ class Page:
     about: str | None = None
     show_rows: bool = False
 
-    def check(self) -> None:
-        writing.check_path(self.path)
-        files.refuse_existing(self.path)
-
     def keywords(self, model: Path, name: str | Path, data: Dataset | None) -> dict[str, Any]:
         return {
             "title": self.title or f"{model.resolve().name} on {Path(name).name}",
@@ -53,7 +48,7 @@ def report_certificate(
     folder: Path, inputs: Inputs, page: Page, monitor: Path | None = None
 ) -> Verified:
     """Verify a folder's certificate, and show it. Raises VerificationError."""
-    page.check()
+    writing.check_path(page.path)
     verified = verify(folder, inputs)
     record, data = verified.certificate.record, verified.data
     is_held_out = not record.provenance.TRAINS and record.rows.source is not None
@@ -86,7 +81,7 @@ def report_model(
         raise ValueError(
             "--answer, --score, --scores, --against and --model-file are for a folder's certificate."
         )
-    page.check()
+    writing.check_path(page.path)
     request = dataclasses.replace(terms, per_class=True).request()
     model = model_in(path)
     rows = NewRows.read(inputs.data, [model], terms, inputs.reading, inputs.labels_file, note)
