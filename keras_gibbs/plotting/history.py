@@ -51,7 +51,7 @@ def plot(history: Any) -> Figure:
     if not runs:
         raise ValueError("There is no history to plot.")
     tables = {str(name): _table(run) for name, run in runs.items()}
-    colours = sns.color_palette(style.PALETTE if len(tables) <= 10 else "husl", len(tables))
+    colours = style.colours(len(tables))
     with style.panels(len(_PANELS)) as (figure, axes):
         for axis, (key, title) in zip(axes, _PANELS.items(), strict=True):
             for table, colour in zip(tables.values(), colours, strict=True):

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -47,7 +46,7 @@ def plot_monitor(monitor: Monitor) -> Figure:
 def _draw(rows: pd.DataFrame, left: Any, right: Any) -> None:
     """Only the statements or shares that came nearest to an alarm."""
     names = rows.groupby("name")["nearness"].max().nlargest(_MOST_LINES).index
-    for name, colour in zip(names, sns.color_palette(style.PALETTE), strict=False):
+    for name, colour in zip(names, style.colours(), strict=False):
         own = rows[rows["name"] == name]
         line = {"color": colour, "marker": "." if len(own) <= 60 else None}
         left.plot(own["batch"], own["observed"], **line)

@@ -41,7 +41,7 @@ def _bounds(axis: Any, frame: pd.DataFrame, unit: str) -> None:
     """Rows run down beside their names. Too many to name run across, by their place in the table."""
     is_named = len(frame) <= _MOST_NAMED
     places = np.arange(1, len(frame) + 1)
-    blue, orange = sns.color_palette(style.PALETTE)[0:4:3]
+    blue, _, _, orange, *_ = style.colours()
     join = axis.hlines if is_named else axis.vlines
     join(places, frame.min(axis=1), frame.max(axis=1), color="0.7", linewidth=1)
     bar, size = ("|", 10.0) if is_named else ("_", 4.0)
@@ -66,8 +66,7 @@ def _bounds(axis: Any, frame: pd.DataFrame, unit: str) -> None:
 def by_epoch(errors: pd.DataFrame) -> Figure:
     """A line for each column. The index counts the epochs from 0."""
     with style.panels(1, size=(_WIDTH, 2.8)) as (figure, (axis,)):
-        colours = sns.color_palette(style.PALETTE)
-        for (name, column), colour in zip(errors.items(), colours, strict=False):
+        for (name, column), colour in zip(errors.items(), style.colours(), strict=False):
             values = column.dropna()
             axis.plot(values.index + 1, values, ".-", color=colour, label=_short(name))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -78,7 +77,7 @@ def by_epoch(errors: pd.DataFrame) -> Figure:
 
 def margin_histogram(margins: np.ndarray) -> Figure:
     with style.panels(1, size=(_WIDTH, 2.8)) as (figure, (axis,)):
-        sns.histplot(x=margins, bins=50, color=sns.color_palette(style.PALETTE)[0], ax=axis)
+        sns.histplot(x=margins, bins=50, color=style.colours()[0], ax=axis)
         axis.axvline(0, color="black", linewidth=1)
         axis.set(xlabel="margin (indicator)", ylabel="examples")
     return figure
@@ -122,9 +121,7 @@ def confusion_matrix(counts: pd.DataFrame) -> Figure:
 def cutoff_curves(curves: pd.DataFrame, chosen: float, label: str) -> Figure:
     """A line for each column against the cut-off, which is the index, with the chosen one marked."""
     with style.panels(1, size=(_WIDTH, 3.0)) as (figure, (axis,)):
-        for (name, values), colour in zip(
-            curves.items(), sns.color_palette(style.PALETTE), strict=False
-        ):
+        for (name, values), colour in zip(curves.items(), style.colours(), strict=False):
             axis.plot(values.index, values, color=colour, label=name)
             axis.plot(chosen, values[chosen], "o", color=colour)
         axis.axvline(chosen, color="black", linewidth=1, label=f"in use: {chosen:g}")
@@ -135,7 +132,7 @@ def cutoff_curves(curves: pd.DataFrame, chosen: float, label: str) -> Figure:
 
 def calibration(bins: pd.DataFrame) -> Figure:
     """Each bin's `stated` probability against its `observed` share, with an area for its `rows`."""
-    colour = sns.color_palette(style.PALETTE)[0]
+    colour = style.colours()[0]
     with style.panels(1, size=(_WIDTH, 3.2)) as (figure, (axis,)):
         axis.plot([0, 1], [0, 1], color="black", linewidth=1)
         axis.plot(bins["stated"], bins["observed"], color=colour, linewidth=1)

@@ -1,7 +1,6 @@
 """How a guarantee by compression falls as rows are picked."""
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -11,7 +10,7 @@ from keras_gibbs_core.certificates.wording import percent
 
 def plot_rounds(rounds: pd.DataFrame) -> Figure:
     """Draw the columns `picks`, `errors` and `error_bound` against `round`."""
-    colours = sns.color_palette(style.PALETTE)
+    colours = style.colours()
     best = rounds.loc[rounds["error_bound"].idxmin()]
     counts = {
         "picked rows": rounds["picks"],

@@ -25,11 +25,7 @@ def _band(
     axis: Any, table: pd.DataFrame, x: str, y: str, hue: str | None = None, **options: Any
 ) -> None:
     if hue is not None:
-        count = table[hue].nunique()
-        options |= {
-            "hue": hue,
-            "palette": sns.color_palette(style.PALETTE if count <= 10 else "husl", count),
-        }
+        options |= {"hue": hue, "palette": style.colours(table[hue].nunique())}
     sns.lineplot(table, x=x, y=y, errorbar=("pi", 100), ax=axis, **options)
     axis.set(title=_TITLES.get(y), ylabel=f"{y} (indicator)")
     if axis.get_legend():
@@ -73,15 +69,8 @@ def by_setting(runs: pd.DataFrame, setting: str, columns: Sequence[str], title: 
     across = min(4, len(columns))
     with style.panels(across, -(-len(columns) // across)) as (figure, axes):
         for axis, column in zip(axes, columns, strict=False):
-            _band(
-                axis,
-                runs,
-                setting,
-                column,
-                "arm",
-                marker="o",
-                legend=axis is axes[0] and runs["arm"].nunique() > 1,
-            )
+            legend = axis is axes[0] and runs["arm"].nunique() > 1
+            _band(axis, runs, setting, column, "arm", marker="o", legend=legend)
             if runs[setting].min() > 0:
                 axis.set_xscale("log")
                 axis.xaxis.set_major_formatter("{x:,.0f}")
@@ -101,11 +90,8 @@ def by_setting(runs: pd.DataFrame, setting: str, columns: Sequence[str], title: 
 
 def sharpness_against_kl(curves: pd.DataFrame, title: str) -> Figure:
     """The two terms of the PAC-Bayes bound as σ varies. Nearer the origin is better."""
-    means = (
-        curves.groupby(["arm", "sigma"], sort=False)[["pac_bayes_kl", "expected_sharpness"]]
-        .mean()
-        .reset_index()
-    )
+    terms = ["pac_bayes_kl", "expected_sharpness"]
+    means = curves.groupby(["arm", "sigma"], sort=False)[terms].mean().reset_index()
     with style.panels(1, size=(7.5, 4.5)) as (figure, (axis,)):
         sns.lineplot(
             means,
@@ -130,7 +116,7 @@ def ranking(ranked: pd.DataFrame, title: str) -> Figure:
     kinds = {"granulated τ": ("granulated_tau", "granulated"), "τ": ("tau", "tau")}
     rows = np.arange(len(ranked))
     with style.panels(1, size=(7, 1.5 + 0.25 * len(ranked))) as (figure, (axis,)):
-        colours = sns.color_palette(style.PALETTE)
+        colours = style.colours()
         for index, (label, (column, stem)) in enumerate(kinds.items()):
             heights = rows + 0.3 * index - 0.15
             ends = ranked[f"{stem}_low"], ranked[f"{stem}_high"]

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogFormatter
 
 from keras_gibbs_core import files
 
-PALETTE = "colorblind"
+_DISTINCT_COLOURS = 10  # in the colour-blind palette
 
 
 class _Figure(Figure):
@@ -40,6 +40,11 @@ def panels(
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
+def colours(count: int = _DISTINCT_COLOURS) -> list[Any]:
+    """Colours that colour-blind readers can tell apart, or evenly spaced hues for more lines."""
+    return sns.color_palette("colorblind" if count <= _DISTINCT_COLOURS else "husl", count)
+
+
 def log_scale(axis: Any) -> None:
     """Matplotlib's own labels for a logarithmic axis are formulas, which are switched off here."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
@@ -47,6 +52,7 @@ def log_scale(axis: Any) -> None:
     axis.set_minor_formatter(_PlainLogLabels(minor_thresholds=(1, 0.4)))
 
 
-def save(figure: Figure, path: files.PathLike, *, overwrite: bool = False) -> None:
-    with files.atomic(path, overwrite=overwrite) as temporary:
+def save(figure: Figure, path: files.PathLike) -> None:
+    """Write a figure of a run or a sweep, in place of an earlier one."""
+    with files.atomic(path, overwrite=True) as temporary:
         figure.savefig(temporary, dpi=110, metadata={"Software": None})

@@ -67,7 +67,7 @@ def write_history(history: pd.DataFrame, folder: Path) -> dict[str, float]:
 
 
 def draw_history(folder: Path) -> None:
-    style.save(plot(folder / HISTORY), folder / "history.png", overwrite=True)
+    style.save(plot(folder / HISTORY), folder / "history.png")
 
 
 def _split(job: Job) -> tuple[Any, np.ndarray, tuple[Any, np.ndarray]]:

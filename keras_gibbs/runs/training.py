@@ -197,7 +197,7 @@ def _compressed(job: Job, folder: Path, progress: bool) -> Certificate:
 
 def _draw_rounds(folder: Path) -> None:
     figure = plot_rounds(pd.read_csv(folder / "rounds.csv"))
-    style.save(figure, folder / "rounds.png", overwrite=True)
+    style.save(figure, folder / "rounds.png")
 
 
 def _with_a_prior(job: Job, progress: bool) -> Certificate:

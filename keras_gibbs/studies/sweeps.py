@@ -179,7 +179,7 @@ def _render(store: Store) -> Results:
         drawn = dict(page.figures(part, ranked))
         for name, figure in drawn.items():
             paths.append(folder / "figures" / name)
-            style.save(figure, paths[-1], overwrite=True)
+            style.save(figure, paths[-1])
         sections.append(page.section(part, verdict, list(drawn), ranked))
     if boards:
         sections.insert(0, ranking_page.summary(boards))
