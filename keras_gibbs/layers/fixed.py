@@ -29,10 +29,6 @@ class FixedLayer(keras.layers.Layer):
         """Apply the layer with the array module `xp`."""
         return self.function.transform(x, xp)
 
-    def arguments(self) -> dict[str, Any]:
-        """What the constructor needs, as JSON values."""
-        return self.function.arguments()
-
     def build(self, input_shape: Sequence[int | None]) -> None:
         self.compute_output_shape(input_shape)
 
@@ -43,7 +39,7 @@ class FixedLayer(keras.layers.Layer):
         return input_shape[0], *self.transform(np.zeros((1, *input_shape[1:])), np).shape[1:]
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self.arguments()}
+        return {**super().get_config(), **self.function.arguments()}
 
 
 @keras.saving.register_keras_serializable(package="keras_gibbs")

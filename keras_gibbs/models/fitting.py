@@ -8,8 +8,8 @@ from typing import Any
 
 import keras
 
-from keras_gibbs.indicating import logger as logging
 from keras_gibbs.indicating import watching
+from keras_gibbs.indicating.logger import BoundLogger, FitContext, attach, check_split
 from keras_gibbs.indicating.tally import Tally
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models import arrays, loop
@@ -69,7 +69,7 @@ def fit(
     logger, callbacks = _ordered_callbacks(given["callbacks"], log_bounds)
     if logger and train and validation and given["validation_data"] is None:
         parts = [Examples(part.x, part.labels) for part in (train, validation)]
-        logging.check_split(logger, model, passed["x"], parts)
+        check_split(logger, model, passed["x"], parts)
     if logger is not None and train is not None and train.targets.ndim == 2:
         refuse_multi_label(train.targets)
     source, held_out = _sources(classifier, given, train, validation)
@@ -106,14 +106,12 @@ def fit(
     with _tally(model, state) if needs_tally else contextlib.nullcontext():
         if logger is not None:
             context = (source, held_out, has_validation, state.tally, callbacks)
-            logging.attach(
-                logger, logging.FitContext(classifier, *context, passed["validation_data"])
-            )
+            attach(logger, FitContext(classifier, *context, passed["validation_data"]))
         try:
             history = run()
         finally:
             if logger is not None:
-                logging.attach(logger, None)
+                attach(logger, None)
     exposure.steered |= has_validation and any(map(watching.steers, callbacks))
     return history
 
@@ -190,22 +188,20 @@ def _checked_data(
     return train, validation
 
 
-def _ordered_callbacks(
-    given: Any, log_bounds: bool
-) -> tuple[logging.BoundLogger | None, list[Any]]:
+def _ordered_callbacks(given: Any, log_bounds: bool) -> tuple[BoundLogger | None, list[Any]]:
     """Put the logger first, since other callbacks see only what was logged before them."""
     if isinstance(given, keras.callbacks.CallbackList):
         given = given.callbacks
     callbacks = keras.tree.flatten(given) if given else []
-    loggers = [c for c in callbacks if isinstance(c, logging.BoundLogger)]
-    others = [c for c in callbacks if not isinstance(c, logging.BoundLogger)]
+    loggers = [c for c in callbacks if isinstance(c, BoundLogger)]
+    others = [c for c in callbacks if not isinstance(c, BoundLogger)]
     if len(loggers) > 1:
         raise ValueError(
             f"Expected one BoundLogger, since they log the same keys. Received: {len(loggers)}."
         )
     if not log_bounds:
         return None, others
-    logger = loggers[0] if loggers else logging.BoundLogger()
+    logger = loggers[0] if loggers else BoundLogger()
     return logger, [logger, *others]
 
 

@@ -1,5 +1,6 @@
 """One pass of a model's own train or test step over arrays, in a few compiled calls."""
 
+import contextlib
 import functools
 import math
 import time
@@ -63,10 +64,8 @@ class Pass:
         self._bytes = sum(part.nbytes for part in self._host)
         self._device: tuple[Any, ...] | None = None
         if self._bytes <= RESIDENT_BYTES:
-            try:
+            with contextlib.suppress(MemoryError):  # the rows are then streamed from the host
                 self._device = tuple(map(backend.to_device, self._host))
-            except MemoryError:
-                self._device = None
 
     def examples(self) -> Examples:
         """The same data for the logger, sharing the copy on the device."""

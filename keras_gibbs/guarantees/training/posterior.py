@@ -71,7 +71,7 @@ def train_posterior(
     learn_scales: bool,
     generator: np.random.Generator,
     report: Callable[[int, float], None],
-    learning_rate: float = LEARNING_RATE,
+    learning_rate: float,
 ) -> tuple[Prior, Posterior]:
     """Return the prior, with its scales on the grid if they are learned, and the posterior.
 

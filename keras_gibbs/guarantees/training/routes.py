@@ -155,7 +155,7 @@ def _train(
     options: TrainingOptions,
     *,
     learn_scales: bool,
-    learning_rate: float | None = None,
+    learning_rate: float = posterior_training.LEARNING_RATE,
 ) -> tuple[Prior, Posterior]:
     steps += -steps % posterior_training.STEPS_A_CALL
     with tqdm(total=steps, desc="posterior", unit="step", disable=not options.progress) as bar:
@@ -171,5 +171,5 @@ def _train(
             learn_scales=learn_scales,
             generator=options.generator(2),
             report=report,
-            learning_rate=learning_rate or posterior_training.LEARNING_RATE,
+            learning_rate=learning_rate,
         )

@@ -1,6 +1,5 @@
 """A run's model. Runs that differ only in seed, rate or data share one, and compile it once."""
 
-import dataclasses
 import functools
 import itertools
 import threading
@@ -40,11 +39,11 @@ def initial_model(settings: Settings, shape: tuple[int, ...], classes: int) -> G
 
 
 def _build(settings: Settings, shape: tuple[int, ...], classes: int) -> GibbsMLP:
-    options = dataclasses.asdict(settings)
-    options = {name: options[name] for name in ("activation", "use_bias", "dropout", "seed")}
     optimizer = _OPTIMIZERS[settings.optimizer](settings.learning_rate)
     if settings.convolutions:
         return build_convnet(settings, shape, classes, optimizer)
+    names = ("activation", "use_bias", "dropout", "seed")
+    options = {name: getattr(settings, name) for name in names}
     return build_mlp(shape, settings.hidden, classes, optimizer=optimizer, **options)
 
 
