@@ -1,5 +1,6 @@
 """The loss around a model's weights. Weights go in as arguments, so the model is never written to."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from tqdm.auto import tqdm, trange
+from tqdm.auto import trange
 
 from keras_gibbs.indicating.means import example_terms
 from keras_gibbs.networks.classifier import Classifier
@@ -32,7 +33,7 @@ def squared_norm(arrays: Sequence[np.ndarray]) -> float:
     return sum(float(np.sum(np.square(array, dtype=np.float64))) for array in arrays)
 
 
-def _parameters(classifier: Classifier) -> list[keras.Variable]:
+def parameters(classifier: Classifier) -> list[keras.Variable]:
     return [weight for weight in classifier.model.weights if is_parameter(weight)]
 
 
@@ -41,7 +42,7 @@ def _sums(
 ) -> tuple[Tensor, Tensor]:
     # Every variable is listed, since a scope does not see those of the scope around it.
     values = {id(v): v.value for v in classifier.model.variables}
-    values |= {id(v): w for v, w in zip(_parameters(classifier), weights, strict=True)}
+    values |= {id(v): w for v, w in zip(parameters(classifier), weights, strict=True)}
     with keras.StatelessScope([(v, values[id(v)]) for v in classifier.model.variables]):
         energy, log_partition, wrong = example_terms(classifier.logits(x), y)
     return ops.sum(real * (energy + log_partition)), ops.sum(real * wrong)
@@ -60,8 +61,11 @@ class Landscape:
     """Mean cross-entropy and error on some examples, a chunk at a time, at any weights."""
 
     def __init__(self, classifier: Classifier, data: Examples, seed: int, progress: bool) -> None:
-        self._classifier, self._data, self._seed, self._quiet = classifier, data, seed, not progress
-        self.centre = [ops.convert_to_numpy(variable) for variable in _parameters(classifier)]
+        self._classifier = classifier
+        self._data = data
+        self._seed = seed
+        self._steps = functools.partial(trange, disable=not progress, leave=False)
+        self.centre = [ops.convert_to_numpy(variable) for variable in parameters(classifier)]
         self.loss, self.error = self.at([0.0] * len(self.centre))
 
     def at(self, change: Sequence[Any], *, gradient: bool = False) -> list[Any]:
@@ -91,10 +95,8 @@ class Landscape:
             return [array * (length / norm) for array in arrays]
 
         def ascend(change: Weights, gradient: Weights, rate: float) -> Weights:
-            moved = [
-                v + step
-                for v, step in zip(change, of_length(gradient, 4 * rate * alpha), strict=True)
-            ]
+            steps = of_length(gradient, 4 * rate * alpha)
+            moved = [v + step for v, step in zip(change, steps, strict=True)]
             return of_length(moved, min(alpha, math.sqrt(squared_norm(moved))))
 
         return self._climb(of_length(self.noise(0), alpha / 2), ascend, "sharpness")
@@ -109,15 +111,12 @@ class Landscape:
                 for v, g, b in zip(change, gradient, box, strict=True)
             ]
 
-        return self._climb(
-            [b * np.sign(n) / 10 for b, n in zip(box, self.noise(0), strict=True)],
-            ascend,
-            "box sharpness",
-        )
+        start = [b * np.sign(n) / 10 for b, n in zip(box, self.noise(0), strict=True)]
+        return self._climb(start, ascend, "box sharpness")
 
     def _climb(self, change: Weights, ascend: Any, name: str) -> float:
         losses = [self.loss]
-        for step in trange(ASCENT_STEPS, desc=name, disable=self._quiet, leave=False):
+        for step in self._steps(ASCENT_STEPS, desc=name):
             loss, _, *gradient = self.at(change, gradient=True)
             losses.append(loss)
             change = ascend(change, gradient, 1 - step / ASCENT_STEPS)
@@ -127,27 +126,22 @@ class Landscape:
         """The mean rise under N(0, σ²) noise on every weight, and its standard error."""
         rises = []
         # Opposite draws cancel the gradient's term, which has mean zero and most of the variance.
-        for draw in trange(
-            NOISE_DRAWS // 2, desc="expected sharpness", disable=self._quiet, leave=False
-        ):
+        for draw in self._steps(NOISE_DRAWS // 2, desc="expected sharpness"):
             noise = self.noise(draw)
-            rises.append(
-                np.mean([self.at([s * n for n in noise])[0] for s in (sigma, -sigma)]) - self.loss
-            )
+            losses = [self.at([s * n for n in noise])[0] for s in (sigma, -sigma)]
+            rises.append(np.mean(losses) - self.loss)
         return float(np.mean(rises)), float(np.std(rises, ddof=1) / math.sqrt(len(rises)))
 
     def tolerated_noise(self, *, relative: bool) -> float:
         """The σ at which the training error has risen by 0.1; `relative` to each weight's size or not."""
-        draws, (low, high) = [self.noise(draw) for draw in range(_SEARCH_DRAWS)], _SEARCH_RANGE
-        for _ in tqdm(range(_SEARCH_STEPS), desc="flatness", disable=self._quiet, leave=False):
+        draws = [self.noise(draw) for draw in range(_SEARCH_DRAWS)]
+        low, high = _SEARCH_RANGE
+        for _ in self._steps(_SEARCH_STEPS, desc="flatness"):
             sigma = math.sqrt(low * high)
             scales = [np.hypot(sigma * w, _NOISE_FLOOR) if relative else sigma for w in self.centre]
             error = np.mean(
                 [self.at([s * n for s, n in zip(scales, draw, strict=True)])[1] for draw in draws]
             )
             low, high = (low, sigma) if error - self.error > _ERROR_RISE else (sigma, high)
-        return (
-            math.nan
-            if low == _SEARCH_RANGE[0] or high == _SEARCH_RANGE[1]
-            else math.sqrt(low * high)
-        )
+        is_out_of_range = low == _SEARCH_RANGE[0] or high == _SEARCH_RANGE[1]
+        return math.nan if is_out_of_range else math.sqrt(low * high)

@@ -86,9 +86,8 @@ def measure(
     held_out = None if validation_data is None else validation_examples(classifier, validation_data)
     wanted = wanted_measures(measures, initial_weights is not None)
     assumed = premises.assumed(assume)
-    if initial_weights is not None and [np.shape(w) for w in initial_weights] != [
-        tuple(w.shape) for w in model.weights
-    ]:
+    shapes = [tuple(weight.shape) for weight in model.weights]
+    if initial_weights is not None and list(map(np.shape, initial_weights)) != shapes:
         raise ValueError("`initial_weights` must have the shapes of `model.get_weights()`.")
     if not 0 <= percentile <= 100:
         raise ValueError(f"`percentile` must be between 0 and 100. Received: {percentile}.")
@@ -177,14 +176,12 @@ def wanted_measures(measures: str | Sequence[str] | None, has_init: bool) -> lis
     """The names that `measure` reports for its argument `measures`."""
     if measures is None:
         wanted = [*names.CHEAP, *(["distance_from_init"] if has_init else [])]
-    elif isinstance(measures, str):
-        wanted = (
-            [name for name in names.ALL if has_init or name not in names.FROM_INIT]
-            if measures == "all"
-            else [measures]
-        )
-    else:
+    elif not isinstance(measures, str):
         wanted = list(dict.fromkeys(measures))
+    elif measures == "all":
+        wanted = [name for name in names.ALL if has_init or name not in names.FROM_INIT]
+    else:
+        wanted = [measures]
     for name in wanted:
         checks.one_of(name, names.ALL, "measure")
         if name in names.FROM_INIT and not has_init:

@@ -58,14 +58,11 @@ def rank(
         >>> rank(table)["tau"].round(2).to_dict()
         {'norm': 1.0, 'margin': -1.0}
     """
-    table, settings = (
-        pd.DataFrame(table),
-        [settings] if isinstance(settings, str) else list(settings),
-    )
+    table = pd.DataFrame(table)
+    settings = [settings] if isinstance(settings, str) else list(settings)
     if measures is None:
-        measures = [
-            c for c in table.select_dtypes("number") if c not in (target, *settings, *_OUTCOMES)
-        ]
+        left_out = (target, *settings, *_OUTCOMES)
+        measures = [column for column in table.select_dtypes("number") if column not in left_out]
     for column in (target, *settings, *measures):
         checks.one_of(column, table.columns, "column")
     if len(table) < 2:
@@ -81,10 +78,8 @@ def rank(
             *_granulated(values, targets, levels[known]),
             int(known.sum()),
         )
-    ranked = pd.DataFrame.from_dict(rows, orient="index", columns=list(COLUMNS)).rename_axis(
-        "measure"
-    )
-    return ranked.sort_values(["granulated_tau", "tau"], ascending=False)
+    ranked = pd.DataFrame.from_dict(rows, orient="index", columns=list(COLUMNS))
+    return ranked.rename_axis("measure").sort_values(["granulated_tau", "tau"], ascending=False)
 
 
 def _tau(values: np.ndarray, targets: np.ndarray, seed: int) -> tuple[float, float, float]:

@@ -14,7 +14,7 @@ from keras_gibbs.indicating.margin_risk import MarginRisk
 from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.indicating.perturbing import NotNumeric
 from keras_gibbs.measures import names, neighbours, teacher
-from keras_gibbs.measures.landscape import Landscape, is_parameter, squared_norm
+from keras_gibbs.measures.landscape import Landscape, is_parameter, parameters, squared_norm
 from keras_gibbs.measures.norms import log_norms
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier
@@ -64,17 +64,15 @@ class Subject:
 
     def value(self, name: str) -> float:
         if name == "parameters":
-            return float(
-                sum(math.prod(w.shape) for w in self.classifier.model.weights if is_parameter(w))
-            )
+            return float(sum(math.prod(weight.shape) for weight in parameters(self.classifier)))
         if math.isnan(self.indicators.cross_entropy):
             raise Undefined("the model has diverged: a weight or a logit is not finite.")
         if name in names.INDICATORS:
             return getattr(self.indicators, name)
         if name in names.NORMS + names.CAPACITIES:
-            log_value = self.log_norms[name] - (
-                2 * math.log(self.positive_gamma) if name in names.CAPACITIES else 0
-            )
+            log_value = self.log_norms[name]
+            if name in names.CAPACITIES:
+                log_value -= 2 * math.log(self.positive_gamma)
             return margin_bounds.exp_or_inf(log_value)
         try:
             return getattr(self, name)
@@ -92,12 +90,8 @@ class Subject:
         for logits, y in self.classifier.map(logits_and_labels, self.data):
             centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
             spread = centred.std(axis=1)
-            parts.append(
-                [
-                    margins(logits, y),
-                    centred[np.arange(len(y)), y] / np.where(spread > 0, spread, 1),
-                ]
-            )
+            scores = centred[np.arange(len(y)), y] / np.where(spread > 0, spread, 1)
+            parts.append([margins(logits, y), scores])
         return np.concatenate(parts, axis=1)
 
     @property
@@ -128,9 +122,8 @@ class Subject:
     def positive_gamma(self) -> float:
         if self.gamma is None and not self.margin > 0:
             raise Undefined(
-                f"the margin at percentile {self.percentile:g} is {self.margin:.3g}, not "
-                "above 0, because too "
-                "many training examples are wrong. Train longer, or raise `percentile`."
+                f"the margin at percentile {self.percentile:g} is {self.margin:.3g}, not above 0, "
+                "because too many training examples are wrong. Train longer, or raise `percentile`."
             )
         return self.gamma or self.margin
 
@@ -165,12 +158,11 @@ class Subject:
             raise ValueError(
                 f"input_bound={self.input_bound} is below the norm of a row of `x`, {largest:.6g}."
             )
-        kernels, bound = [step.kernel for step in affines], self.input_bound or largest
+        kernels = [step.kernel for step in affines]
+        bound = self.input_bound or largest
         if any(step.layer.use_bias or step.bias.any() for step in affines):
-            kernels, bound = (
-                margin_bounds.absorb_biases(kernels, [step.bias for step in affines]),
-                math.hypot(bound, 1),
-            )
+            kernels = margin_bounds.absorb_biases(kernels, [step.bias for step in affines])
+            bound = math.hypot(bound, 1)
         if len(x) < 2 or not bound or not all(kernel.any() for kernel in kernels):
             raise Undefined("it needs two rows, and inputs and kernels that are not all zero.")
         terms = {
@@ -206,7 +198,7 @@ class Subject:
 
     @property
     def pac_bayes_kl(self) -> float:
-        weights = [w.numpy() for w in self.classifier.model.weights if is_parameter(w)]
+        weights = [weight.numpy() for weight in parameters(self.classifier)]
         return squared_norm(weights) / (2 * self.sigma**2)
 
     @cached_property
