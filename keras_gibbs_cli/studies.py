@@ -73,18 +73,13 @@ def reproduce(
     from keras_gibbs.studies.engine import spec
 
     if print_spec or out is None:
-        click.echo(
-            spec.to_toml(selection.select(study, dataset, reading=reading, quick=quick)), nl=False
-        )
+        studies = selection.select(study, dataset, reading=reading, quick=quick)
+        click.echo(spec.to_toml(studies), nl=False)
     elif redraw:
         _finish(sweeps.redraw(out), as_json)
     else:
-        _finish(
-            sweeps.reproduce(
-                *study, out=out, dataset=dataset, reading=reading, quick=quick, **where
-            ),
-            as_json,
-        )
+        data: dict[str, Any] = {"dataset": dataset, "reading": reading, "quick": quick}
+        _finish(sweeps.reproduce(*study, out=out, **data, **where), as_json)
 
 
 @click.command(cls=Command)

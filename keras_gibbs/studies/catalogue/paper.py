@@ -9,15 +9,8 @@ from keras_gibbs.studies.engine.settings import LEARNING_RATES
 from keras_gibbs.studies.engine.spec import Study
 
 DATASETS = ("mnist", "fashion_mnist")
-NAMES = {
-    "width": DATASETS,
-    "optimizer": DATASETS,
-    "sample_size": DATASETS,
-    "random_labels": DATASETS,
-    "gibbs_layer": DATASETS,
-    "kl_asymmetry": DATASETS,
-    "partition": DATASETS,
-}
+_FAMILIES = ("width", "optimizer", "sample_size", "random_labels")
+NAMES = dict.fromkeys((*_FAMILIES, "gibbs_layer", "kl_asymmetry", "partition"), DATASETS)
 MLP1, MLP2, MLP3 = [64, 32], [256, 128], [512, 256]
 SIZES = [500, 1000, 2000, 3000, 4000, 6000, 8000, 12000, 16000, 24000, 32000, 45000, 60000]
 

@@ -85,9 +85,9 @@ def within(study: Study, rows: int) -> Study:
 
 def _shrunk(full: Study) -> Study:
     """The same study, small enough to show in seconds that it runs."""
-    small = {"epochs": 5, "log_every": 1} | (
-        {} if full.dataset == "diagonals" else {"examples": 2000}
-    )
+    small = {"epochs": 5, "log_every": 1}
+    if full.dataset != "diagonals":
+        small["examples"] = 2000
     grid = {
         name: values[:2] if name == next(iter(full.grid)) else values[:1]
         for name, values in full.grid.items()

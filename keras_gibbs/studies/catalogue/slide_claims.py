@@ -18,22 +18,13 @@ def _capacity_labels(tables: StudyTables) -> Iterator[Claim]:
             for kind, part in runs.groupby("labels")
         }
         if name.endswith("capacity"):
-            growth = {
-                kind: (values.iloc[-1] / values.iloc[0]).to_numpy()
-                for kind, values in by_size.items()
-            }
-            yield ordered(
-                f"{name} grows by a larger factor with n on random labels.",
-                growth,
-                [("real", "random")],
-            )
+            text = f"{name} grows by a larger factor with n on random labels."
+            found = {kind: values.iloc[-1] / values.iloc[0] for kind, values in by_size.items()}
         else:
-            largest = {kind: values.iloc[-1].to_numpy() for kind, values in by_size.items()}
-            yield ordered(
-                f"{name} is higher on random labels at the largest n.",
-                largest,
-                [("real", "random")],
-            )
+            text = f"{name} is higher on random labels at the largest n."
+            found = {kind: values.iloc[-1] for kind, values in by_size.items()}
+        by_seed = {kind: values.to_numpy() for kind, values in found.items()}
+        yield ordered(text, by_seed, [("real", "random")])
 
 
 def _global_minima(tables: StudyTables) -> Iterator[Claim]:
@@ -48,11 +39,8 @@ def _global_minima(tables: StudyTables) -> Iterator[Claim]:
 
 
 def _hidden_units(tables: StudyTables) -> Iterator[Claim]:
-    fitting = [
-        width
-        for width, errors in final(tables, "train_error", "hidden").items()
-        if not errors.any()
-    ]
+    train_errors = final(tables, "train_error", "hidden")
+    fitting = [width for width, errors in train_errors.items() if not errors.any()]
     ends = fitting[:1] + fitting[1:][-1:]
     for name in ("test_error", *JUDGED):
         values = {width: v for width, v in final(tables, name, "hidden").items() if width in ends}

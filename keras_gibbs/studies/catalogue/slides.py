@@ -23,15 +23,8 @@ def study(name: str, dataset: str) -> Study:
     measures, seeds = [*JUDGED, CURVE], [0, 1, 2]
     if name == "capacity_labels":
         arms = [{"label": "real", "label_noise": 0.0}, {"label": "random", "label_noise": 1.0}]
-        return Study(
-            name,
-            dataset,
-            seeds,
-            fitted,
-            {"examples": [1000, 2000, 4000, 7000, 10000]},
-            arms,
-            measures,
-        )
+        sizes = [1000, 2000, 4000, 7000, 10000]
+        return Study(name, dataset, seeds, fitted, {"examples": sizes}, arms, measures)
     if name == "global_minima":
         grid: dict[str, list[Any]] = {"confusion": [0, 1000, 2000, 3000, 4000, 5000]}
         return Study(name, dataset, seeds, fitted | {"examples": 10000}, grid, [], measures)

@@ -20,10 +20,7 @@ def judge(tables: StudyTables) -> pd.DataFrame:
     elif study.name not in _CLAIMS:
         rows = [("", NO_VERDICT, "This study tests no claim.")]
     else:
-        rows = [
-            (claim.text, claim.verdict, claim.evidence) for claim in _CLAIMS[study.name](tables)
-        ]
-    frame = pd.DataFrame(rows, columns=["claim", "verdict", "evidence"])
-    return frame.assign(study=study.name, dataset=study.dataset)[
-        ["study", "dataset", *frame.columns]
-    ]
+        claims = _CLAIMS[study.name](tables)
+        rows = [(claim.text, claim.verdict, claim.evidence) for claim in claims]
+    columns = ["study", "dataset", "claim", "verdict", "evidence"]
+    return pd.DataFrame([(study.name, study.dataset, *row) for row in rows], columns=columns)

@@ -4,7 +4,7 @@
 - `sources`: each study's data as arrays.
 - `runner`: which runs are unfinished, and the loop that hands them to an executor.
 - `executors`: this process, local processes or a Dask cluster. `startup` begins a local process.
-- `worker`, `measurer`: the two tasks that an executor runs, training and measuring.
+- `worker`, `replaying`, `measurer`: an executor's tasks, which train, train by replay and measure.
 - `models`, `convnet`: the network of a run.
 - `store`, `tables`: the folder's files, and its records as DataFrames.
 """

@@ -42,12 +42,8 @@ def measure_run(
     found, undefined = subject.values(wanted_measures(names, has_init=True))
     values: dict[str, Any] = {name: _storable(float(value)) for name, value in found.items()}
     if CURVE in wanted:
-        values[CURVE] = [
-            {k: _storable(v) for k, v in row.items()}
-            for row in sharpness_curve(model, x, y, seed=settings.seed, progress=False).to_dict(
-                "records"
-            )
-        ]
+        curve = sharpness_curve(model, x, y, seed=settings.seed, progress=False).to_dict("records")
+        values[CURVE] = [{k: _storable(v) for k, v in row.items()} for row in curve]
     if UNSEEN in wanted:
         values |= {k: _storable(v) for k, v in _unseen_errors(model, settings, data).items()}
     added = {

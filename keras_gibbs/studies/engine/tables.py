@@ -55,22 +55,14 @@ def read(store: Store, study: Study) -> StudyTables:
         measures = dict(record.get("measures", {}))
         is_unmeasured = record["status"] in FINISHED and not set(study.measures) <= set(measures)
         curves += [who | {k: float(v) for k, v in row.items()} for row in measures.pop(CURVE, [])]
-        outcome = {
-            "status": "unmeasured" if is_unmeasured else record["status"],
-            **(history[-1] if history else {}),
-        }
+        status = "unmeasured" if is_unmeasured else record["status"]
+        outcome = {"status": status, **(history[-1] if history else {})}
         outcome |= {name: float(value) for name, value in measures.items() if name not in outcome}
-        runs.append(
-            who
-            | described
-            | outcome
-            | record.get("environment", {})
-            | {"message": record.get("message")}
-        )
+        environment = record.get("environment", {})
+        runs.append(who | described | outcome | environment | {"message": record.get("message")})
         if "filters" in record:
-            filters.setdefault(
-                settings.seed, {k: np.array(v) for k, v in record["filters"].items()}
-            )
+            kept = {name: np.array(values) for name, values in record["filters"].items()}
+            filters.setdefault(settings.seed, kept)
     return StudyTables(
         study, pd.DataFrame(runs), pd.DataFrame(epochs), filters, pd.DataFrame(curves)
     )

@@ -29,6 +29,11 @@ _PAPER_FIGURES = {
     "partition": ("Figure 10", "Figure 10, on other data"),
 }
 _MET = dict(zip(VERDICTS, ("yes", "no", "inconclusive"), strict=True))
+_EARLY_ENDS = {
+    "capped": "reached the cap on epochs first",
+    "diverged": "diverged",
+    "failed": "failed",
+}
 _WIDTH_PANELS = ("test_error", "energy_bound", *names.ON_DATA)
 _HEADER = """# Results
 
@@ -72,10 +77,8 @@ def figures(tables: StudyTables, ranked: pd.DataFrame | None) -> Iterator[tuple[
     elif study.name == "partition":
         yield f"{slug}.png", draw.partition(tables.epochs, title)
     else:
-        yield (
-            f"{slug}.png",
-            draw.curves(tables.epochs, ("train_error", "test_error", "energy_bound"), title),
-        )
+        panels = ("train_error", "test_error", "energy_bound")
+        yield f"{slug}.png", draw.curves(tables.epochs, panels, title)
 
 
 def _by_width(runs: pd.DataFrame) -> pd.DataFrame:
@@ -135,15 +138,11 @@ def section(
     ranked: pd.DataFrame | None,
 ) -> str:
     study = tables.study
-    source = (
-        _PAPER_FIGURES[study.name][study.dataset == "fashion_mnist"]
-        if study.name in paper.NAMES and selection.is_official(study)
-        else ""
-    )
-    parts = [
-        f"## {markdown.text(study.name)} on {markdown.text(study.dataset)}"
-        + (f" (the paper's {source})" if source else "")
-    ]
+    heading = f"## {markdown.text(study.name)} on {markdown.text(study.dataset)}"
+    is_papers = study.name in paper.NAMES and selection.is_official(study)
+    if is_papers and (source := _PAPER_FIGURES[study.name][study.dataset == "fashion_mnist"]):
+        heading += f" (the paper's {source})"
+    parts = [heading]
     if verdicts["verdict"].isin(VERDICTS).all():
         if study.name in slides.NAMES:
             parts.append(_QUESTIONS)
@@ -152,35 +151,19 @@ def section(
         parts.append(
             " ".join(f"{row.verdict.capitalize()}: {row.evidence}" for row in verdicts.itertuples())
         )
-    for status, words in {
-        "capped": "reached the cap on epochs first",
-        "diverged": "diverged",
-        "failed": "failed",
-    }.items():
+    for status, words in _EARLY_ENDS.items():
         arms = tables.runs.loc[tables.runs["status"] == status, "arm"].value_counts(sort=False)
-        if len(arms):
-            parts.append(
-                f"Runs that {words}: "
-                + "; ".join(f"{markdown.text(arm)} ({n})" for arm, n in arms.items())
-                + "."
-            )
+        if listed := "; ".join(f"{markdown.text(arm)} ({n})" for arm, n in arms.items()):
+            parts.append(f"Runs that {words}: {listed}.")
     parts += [f"![{name}](figures/{name})" for name in figure_names]
     if ranked is not None:
         parts.append(ranking_page.board(leaderboard.converged(tables), ranked))
     if tables.filters:
         seed, kept = next(iter(tables.filters.items()))
-        wide = (
-            gibbs_table(kept)
-            .set_index(["image", "filter"])
-            .rename_axis(columns="value")
-            .stack()
-            .unstack("filter")
-        )
-        wide = wide.map("{:.3f}".format).add_prefix("filter ").reset_index()
-        parts += [
-            f"The first layer's response to each image, for seed {seed}:",
-            markdown.table(wide),
-        ]
+        values = gibbs_table(kept).set_index(["image", "filter"]).rename_axis(columns="value")
+        wide = values.stack().unstack("filter").map("{:.3f}".format).add_prefix("filter ")
+        parts.append(f"The first layer's response to each image, for seed {seed}:")
+        parts.append(markdown.table(wide.reset_index()))
     return "\n\n".join(parts)
 
 

@@ -25,12 +25,11 @@ _SUMMARY_ROWS = (
 
 def board(runs: pd.DataFrame, ranked: pd.DataFrame) -> str:
     """One leaderboard in full."""
+    gap_taus = ranked["gap_tau"].map(_number).mask(ranked.index == leaderboard.CEILING, "")
     columns = {
         "τ": _with_interval(ranked, "tau", "tau"),
         "granulated τ": _with_interval(ranked, "granulated_tau", "granulated"),
-        "τ with the gap": ranked["gap_tau"]
-        .map(_number)
-        .mask(ranked.index == leaderboard.CEILING, ""),
+        "τ with the gap": gap_taus,
         "runs": ranked["models"],
     }
     words = f"These are the runs that reached the common loss. {_rows(runs)} {_TAU} {_GRANULATED}"
