@@ -27,11 +27,8 @@ class PathSGD(keras.optimizers.Optimizer):
             return
         width = previous = None
         for variable in variables:
-            is_kernel = (
-                variable.name == "kernel"
-                and variable.ndim == 2
-                and width in (None, variable.shape[0])
-            )
+            follows = variable.ndim == 2 and width in (None, variable.shape[0])
+            is_kernel = variable.name == "kernel" and follows
             if not (is_kernel or (variable.name == "bias" and previous == "kernel")):
                 raise ValueError(
                     "PathSGD needs a chain of trainable dense layers, and cannot place "

@@ -21,15 +21,11 @@ def check_indices(labels: np.ndarray, num_classes: int, *, name: str = "labels")
             f"`{name}` must hold class numbers 0..{num_classes - 1}, not text: row 0 is "
             f"{labels[:1].tolist()[0]!r}. Number the classes first. {NUMBERING_ADVICE}"
         )
-    if (
-        labels.dtype.kind in "iub"
-        and labels.size
-        and labels.min() >= 0
-        and labels.max() < num_classes
-    ):
+    are_integers = labels.dtype.kind in "iub"
+    if are_integers and labels.size and labels.min() >= 0 and labels.max() < num_classes:
         return
     good = (labels >= 0) & (labels < num_classes)
-    if labels.dtype.kind not in "iub":
+    if not are_integers:
         good &= labels == np.floor(labels)
     if not good.all():
         row = int(np.argmin(good))

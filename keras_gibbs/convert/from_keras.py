@@ -59,9 +59,8 @@ def from_keras(model: keras.Model) -> GibbsMLP:
             probe = probe * layer.scale + layer.offset
     probe = probe.astype(np.float32)
     with backend.full_precision():
-        _check_same_logits(
-            np.asarray(original.logits(keras.ops.convert_to_tensor(probe))), converted, probe
-        )
+        expected = np.asarray(original.logits(keras.ops.convert_to_tensor(probe)))
+        _check_same_logits(expected, converted, probe)
     for exposure in exposures_of(model):
         exposure_of(converted).merge(exposure)
     return converted
@@ -109,16 +108,10 @@ def from_weights(
     for index, (kernel, bias) in enumerate(layers):
         kernel = check_features(kernel, None, f"the kernel of layer {index}")
         kernel = kernel.T if layout == "out_in" else kernel
-        bias = (
-            np.zeros(kernel.shape[-1])
-            if bias is None
-            else check_features(bias, None, f"the bias of layer {index}")
-        )
-        if (
-            kernel.ndim != 2
-            or bias.shape != kernel.shape[1:]
-            or (pairs and len(pairs[-1][1]) != len(kernel))
-        ):
+        bias = np.zeros(kernel.shape[-1]) if bias is None else bias
+        bias = check_features(bias, None, f"the bias of layer {index}")
+        follows = not pairs or len(pairs[-1][1]) == len(kernel)
+        if kernel.ndim != 2 or bias.shape != kernel.shape[1:] or not follows:
             after = f" after a layer of {len(pairs[-1][1])} units" if pairs else ""
             raise ValueError(
                 f"With layout={layout!r}, layer {index} has a kernel of (inputs, outputs) {kernel.shape} "
@@ -135,12 +128,7 @@ def from_weights(
     if len(pairs[-1][1]) == 1:
         pairs[-1] = pairs[-1][0] * [-0.5, 0.5], pairs[-1][1] * [-0.5, 0.5]
     activation = {"logistic": "sigmoid", "identity": "linear"}.get(activation, activation)
-    model = assemble(
-        shape,
-        [],
-        [(len(bias), activation) for _, bias in pairs[:-1]],
-        len(pairs[-1][1]),
-        dtype="float32",
-    )
+    hidden = [(len(bias), activation) for _, bias in pairs[:-1]]
+    model = assemble(shape, [], hidden, len(pairs[-1][1]), dtype="float32")
     model.set_weights([part for pair in pairs for part in pair])
     return model

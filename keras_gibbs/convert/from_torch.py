@@ -11,20 +11,9 @@ from keras_gibbs.convert.from_keras import from_keras
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs_ops.backends import backend
 
-_ACTIVATIONS = {
-    name.replace("_", ""): name
-    for name in (
-        "relu",
-        "tanh",
-        "sigmoid",
-        "gelu",
-        "silu",
-        "elu",
-        "softplus",
-        "softmax",
-        "log_softmax",
-    )
-}
+# Keras's name of each activation, under PyTorch's in lower case and without underscores.
+_SAME_NAME = ("relu", "tanh", "sigmoid", "gelu", "silu", "elu", "softplus", "softmax")
+_ACTIVATIONS = {name: name for name in _SAME_NAME} | {"logsoftmax": "log_softmax"}
 _FLATTENING = ("flatten", "view", "reshape")
 _NO_EFFECT = ("dropout", "identity", "contiguous", "squeeze", "float")
 
@@ -63,11 +52,8 @@ def from_torch(module: Any, example_input: Any) -> GibbsMLP:
     twin = keras.Sequential([keras.Input(tuple(x.shape[1:]))])
     for node in traced.graph.nodes:
         operation = traced.get_submodule(node.target) if node.op == "call_module" else None
-        name = (
-            type(operation).__name__
-            if operation is not None
-            else getattr(node.target, "__name__", node.target)
-        )
+        target = node.target if operation is None else type(operation)
+        name = getattr(target, "__name__", target)
         is_shape = name in ("size", "getattr", "getitem")
         if node.op not in ("placeholder", "output") and not is_shape:
             _add(twin, name, operation, node)
@@ -109,12 +95,8 @@ def _add(twin: keras.Sequential, name: str, operation: Any, node: Any) -> None:
         )
         weights = [operation.weight, operation.bias, operation.running_mean, operation.running_var]
     elif key == "leakyrelu":
-        slope = (
-            node.kwargs.get("negative_slope", 0.01)
-            if operation is None
-            else operation.negative_slope
-        )
-        layer = layers.LeakyReLU(slope)
+        slope = node.kwargs.get("negative_slope", 0.01)
+        layer = layers.LeakyReLU(slope if operation is None else operation.negative_slope)
     elif key in _ACTIVATIONS:
         layer = layers.Activation(_ACTIVATIONS[key])
     elif key in _FLATTENING:

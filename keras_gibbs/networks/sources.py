@@ -41,9 +41,8 @@ def unpacked(classifier: Classifier, x: Any, y: Any) -> tuple[Any, Any]:
     sample = Sample.of(x, y)
     if encoder := encoder_of(classifier.model):
         refuse_other_meaning(encoder, sample)
-        return sample.x, Classes.named(encoder.class_names).positions(sample.labels).astype(
-            np.int32
-        )
+        classes = Classes.named(encoder.class_names)
+        return sample.x, classes.positions(sample.labels).astype(np.int32)
     classes = Classes.numbered(classifier.num_classes(model_inputs(classifier.model, sample.x)))
     if unknown_labels := classes.lacks(sample.labels.present):
         raise LabelError(

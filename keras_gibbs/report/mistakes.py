@@ -64,14 +64,9 @@ def _confusion(answers: Answers) -> pd.DataFrame:
 def _by_class(answers: Answers) -> Table:
     found = pd.Series(answers.wrong).groupby(answers.labels).agg(["mean", "sum", "size"])
     taken_for = confused(answers)
-    rows = [
-        [
-            answers.name(label),
-            f"{share:.2%} ({errors:,} of {size:,})",
-            taken_for.get(answers.name(label), "–"),
-        ]
-        for label, share, errors, size in found.sort_values(
-            "mean", ascending=False, kind="stable"
-        ).itertuples()
-    ]
+    rows = []
+    worst_first = found.sort_values("mean", ascending=False, kind="stable")
+    for label, share, errors, size in worst_first.itertuples():
+        name = answers.name(label)
+        rows.append([name, f"{share:.2%} ({errors:,} of {size:,})", taken_for.get(name, "–")])
     return Table(["Class", "Error (indicator)", "Most often taken for"], rows, numeric=(1,))

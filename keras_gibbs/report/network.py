@@ -46,12 +46,8 @@ def training(history: pd.DataFrame | Mapping[str, Any] | None) -> Section:
     """`history` has a row for each epoch."""
     errors = pd.DataFrame(history).reset_index(drop=True).filter(regex="error$").dropna(how="all")
     draw = functools.partial(review.by_epoch, errors)
-    charts = (
-        []
-        if errors.empty
-        else [Chart(draw, "The error at each epoch, before any cut-off, from the run's log.")]
-    )
-    return Section("Training (indicators)", charts)
+    chart = Chart(draw, "The error at each epoch, before any cut-off, from the run's log.")
+    return Section("Training (indicators)", [] if errors.empty else [chart])
 
 
 def _rows(answers: Answers) -> tuple[Any, Any]:

@@ -83,11 +83,9 @@ def prior_from(
     def features() -> Any:
         if architecture.encoder:  # the prior's own first layer encodes a table
             return x
-        rows = (
-            x
-            if augment is None
-            else check_features(augment(x.copy(), generator), x.shape[1:], "augment(x)")
-        )
+        if augment is None:
+            return architecture.features(x, np.float32)
+        rows = check_features(augment(x.copy(), generator), x.shape[1:], "augment(x)")
         return architecture.features(rows, np.float32)
 
     with tqdm(total=epochs, desc="prior", unit="epoch", disable=not options.progress) as bar:
