@@ -9,10 +9,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_gibbs.indicating import looks, validation, watching
+from keras_gibbs.indicating import steering, validation, validation_bound
 from keras_gibbs.indicating.margin_risk import MarginRisk
 from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.indicating.tally import Tally
+from keras_gibbs.indicating.validation_bound import Looks
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import exposure_of, exposures_of, source_hashes, weights_checksum
 from keras_gibbs.networks.inputs import Examples
@@ -111,8 +112,8 @@ class BoundLogger(keras.callbacks.Callback):
             "delta": delta, "evidence": evidence, "loss_bound": loss_bound, "epsilon": epsilon
         }  # fmt: skip
         self._fit: FitContext | None = None
-        self._looks: looks.Looks | None = None
-        self._effects: watching.Effects | None = None
+        self._looks: Looks | None = None
+        self._effects: steering.Effects | None = None
 
     @property
     def val_error_bound(self) -> float:
@@ -158,7 +159,7 @@ class BoundLogger(keras.callbacks.Callback):
         history = getattr(self.model, "history", None)
         self._history = history if history and history.params is self.params else None
         if self._history is not None:
-            watching.after_all_callbacks(self._history, self._finish)
+            steering.after_all_callbacks(self._history, self._finish)
         if (self.params or {}).get("verbose"):
             premise = f", assuming {' and '.join(self._assumed)} rows" if self._assumed else ""
             guarantee = f" val_error_bound is a guarantee{premise}." if self._val_delta else ""
@@ -191,10 +192,10 @@ class BoundLogger(keras.callbacks.Callback):
         exposure = exposure_of(self.model)
         if self._fit is None:
             exposure.add(exposure.fitted, self._train, self._source[0])
-        elif logged.intersection(map(watching.monitored_key, self._fit.callbacks)):
+        elif logged.intersection(map(steering.monitored_key, self._fit.callbacks)):
             exposure.add(exposure.chosen_on, self._train, self._source[0])
 
-    def _checked_looks(self) -> looks.Looks | None:
+    def _checked_looks(self) -> Looks | None:
         fit = self._fit
         exposure = exposures_of(self.model)[0]
         if self._val_delta is None:
@@ -205,7 +206,7 @@ class BoundLogger(keras.callbacks.Callback):
                 "`validation_steps`. Pass arrays or a finite dataset to "
                 "BoundLogger(validation_data=...)."
             )
-        if exposure.steered or any(map(watching.steers_during_fit, fit.callbacks if fit else ())):
+        if exposure.steered or any(map(steering.steers_during_fit, fit.callbacks if fit else ())):
             raise PremiseError(
                 "`val_error_bound` would be void: validation results may steer these weights, through "
                 "ReduceLROnPlateau on a `val_` key, through best weights restored by an earlier "
@@ -214,7 +215,7 @@ class BoundLogger(keras.callbacks.Callback):
             )
         given = fit.validation_data if fit and self._val_source is None else self._val_source
         rows = validation.ValidationRows(self._classifier, self._validation, given, self._assumed)
-        found = looks.Looks(self._classifier, rows, self._val_delta)
+        found = Looks(self._classifier, rows, self._val_delta)
         found.check()
         return found
 
@@ -223,8 +224,8 @@ class BoundLogger(keras.callbacks.Callback):
         self._effects = None
         if self._fit is None:
             rows = Seen() if own is None else Seen.of(source_hashes(own))
-            self._effects = watching.Effects(self.model, rows)
-        elif own is not None and any(map(watching.may_watch_validation, self._fit.callbacks)):
+            self._effects = steering.Effects(self.model, rows)
+        elif own is not None and any(map(steering.may_watch_validation, self._fit.callbacks)):
             exposure = exposure_of(self.model)
             exposure.add(exposure.chosen_on, own, self._val_source)
 
@@ -234,7 +235,7 @@ class BoundLogger(keras.callbacks.Callback):
         if self._effects is None:
             return
         # By now BackupAndRestore has put back the optimizer of an interrupted run.
-        looks.assume_earlier_looks(self.model)
+        validation_bound.assume_earlier_looks(self.model)
         self._effects.begin_epoch()
         if self._looks and not self._looks.is_steered and exposure_of(self.model).steered:
             self._looks.is_steered = True
@@ -266,7 +267,7 @@ class BoundLogger(keras.callbacks.Callback):
         if self._effects is not None:
             self._effects.end_epoch(logs)
         elif self._fit and (validated or "val_error" in logs):
-            exposure_of(model).steered |= any(map(watching.steers, self._fit.callbacks))
+            exposure_of(model).steered |= any(map(steering.steers, self._fit.callbacks))
         self._is_first, self._last_epoch = False, epoch
         # A History keeps no epoch beside each value; `plot` needs them when keys are left out.
         for key in logs:
@@ -287,7 +288,7 @@ class BoundLogger(keras.callbacks.Callback):
             for key, value in self._look_after_a_stop(self._looks).items():
                 self._history.history.setdefault(key, []).append(value)
                 self._epochs.setdefault(key, []).append(self._last_epoch)
-        logged, bound = self._history.history.get(looks.KEY), self._bound_of_weights()
+        logged, bound = self._history.history.get(validation_bound.KEY), self._bound_of_weights()
         if not logged:
             return
         if self._looks.is_void:
@@ -298,10 +299,10 @@ class BoundLogger(keras.callbacks.Callback):
             found = "none" if math.isnan(bound) else f"an error of at most {percent(bound)}"
             print(f"Guarantee for the weights that the model has now: {found}.")
 
-    def _look_after_a_stop(self, found: looks.Looks) -> dict[str, float]:
+    def _look_after_a_stop(self, found: Looks) -> dict[str, float]:
         """The shares of δ do not pay for a look between two validations whose time they chose."""
-        if self._fit is None or any(map(watching.may_watch_validation, self._fit.callbacks)):
-            return {looks.KEY: math.nan}
+        if self._fit is None or any(map(steering.may_watch_validation, self._fit.callbacks)):
+            return {validation_bound.KEY: math.nan}
         return found.look()
 
     def _training_logs(self) -> dict[str, float]:

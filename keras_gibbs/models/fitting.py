@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_gibbs.indicating import watching
+from keras_gibbs.indicating import steering
 from keras_gibbs.indicating.logger import BoundLogger, FitContext, attach, check_split
 from keras_gibbs.indicating.tally import Tally
 from keras_gibbs.layers.table import encoder_of
@@ -77,7 +77,7 @@ def fit(
     # Without a logger a dataset is left unread, so that `fit` costs what Keras's does.
     if source is not None and (train is not None or logger is not None):
         exposure.add(exposure.fitted, source, passed["x"])
-    if held_out is not None and any(map(watching.watches_validation, callbacks)):
+    if held_out is not None and any(map(steering.watches_validation, callbacks)):
         exposure.add(exposure.chosen_on, held_out, passed["validation_data"])
     has_validation = validation is not None or given["validation_data"] is not None
     val_is_whole = validation is not None and given["validation_steps"] is None
@@ -112,7 +112,7 @@ def fit(
         finally:
             if logger is not None:
                 attach(logger, None)
-    exposure.steered |= has_validation and any(map(watching.steers, callbacks))
+    exposure.steered |= has_validation and any(map(steering.steers, callbacks))
     return history
 
 
