@@ -67,7 +67,7 @@ def record_of(
             "None" if at < 0 else column.values[at] for at in np.unique(column.codes[~has_label])
         }
         strata.check_marks(set(given.missing_labels) or marks)
-        strata.check_labelling(pool, codes, labels)
+        strata.check_labelling(pool, codes, labels, given.others)
     provenance = Stratified(
         pool=pool.hashes,
         counted=int(np.count_nonzero(has_label)),

@@ -144,7 +144,9 @@ def read_sampled(
         strata: Any = source.sampled_by
         if strata is not None and (strata != BY_ANSWER or table.grid.readable(strata)):
             strata = table.grid[strata].to_series()
-        given = dataclasses.replace(_columns(table, source, by), sampled_by=strata)
+        used = [*samples.prediction_names(table, source), *by]
+        others = table.others(used, np.ones_like(table.has_label))
+        given = dataclasses.replace(_columns(table, source, by), sampled_by=strata, others=others)
     found, words = Labels.of_cells(table.labels), table.missing_labels
     if labels_file is not None:
         listed = len(grids.read(formats.files_of(labels_file), source.options, []).rows)

@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
@@ -28,7 +29,8 @@ UNSURE = -3
 class Columns:
     """A pool as a user passed it.
 
-    A command knows the `kind` of the predictions, and the words that it read as `missing_labels`.
+    A command knows the `kind` of the predictions, the words that it read as `missing_labels`, and
+    the `others` among the file's columns.
     """
 
     predictions: Any
@@ -39,6 +41,7 @@ class Columns:
     sampled_by: Any = None
     kind: Kind | None = None
     missing_labels: tuple[str, ...] = ()
+    others: pd.DataFrame | None = None
 
     def answers_in(self, name: str) -> Labels | None:
         """Read `against` or `judge`."""

@@ -74,7 +74,9 @@ def check_marks(marks: set[str]) -> None:
         )
 
 
-def check_labelling(pool: Pool, strata: np.ndarray, labels: np.ndarray) -> None:
+def check_labelling(
+    pool: Pool, strata: np.ndarray, labels: np.ndarray, others: pd.DataFrame | None
+) -> None:
     """Raise if, within a stratum, what is known of the rows tells which got a label."""
     has_label = labels != NO_LABEL
     if len(np.unique(labels[has_label])) == 1:
@@ -84,6 +86,8 @@ def check_labelling(pool: Pool, strata: np.ndarray, labels: np.ndarray) -> None:
             "Give a label to every row that was looked at",
         )
     known, count = _known(pool), int(strata.max()) + 1
+    if others is not None:
+        known |= labelling.pool_columns(others, has_label)
     for stratum in range(count):
         halves = [(strata == stratum) & flags for flags in (has_label, ~has_label)]
         if all(half.any() for half in halves):

@@ -18,7 +18,9 @@ from keras_gibbs_core.tables.options import key
 
 _FALSE_ALARM = 1e-3
 _MOST_COLUMNS = 100
-_OF_LABELLING = re.compile(r"label|review|annotat|audit|sampl|check|verif|correct|wrong|error|loss")
+_OF_LABELLING = re.compile(
+    r"label|review|annotat|audit|sampl|select|drawn|weight|check|verif|correct|wrong|error|loss"
+)
 _REMEDY = (
     "Draw rows at random from all of them, without regard to the model's answers, and pass those, "
     "each with its label. If they were drawn at random within strata, name those with `sampled_by=` "
@@ -54,9 +56,27 @@ def _is_bookkeeping(name: str, unlabelled: pd.Series) -> bool:
 
     Independent rows are a random sample even if they are the first or the oldest.
     """
-    if is_id_name(name) or is_time_name(name) or is_mark_name(name) or unlabelled.isna().all():
-        return True
-    return bool(_OF_LABELLING.search(key(name))) and unlabelled.nunique() == 1
+    is_place = is_id_name(name) or is_time_name(name) or is_mark_name(name)
+    return is_place or _records_labelling(name, unlabelled)
+
+
+def _records_labelling(name: str, unlabelled: pd.Series) -> bool:
+    is_named = bool(_OF_LABELLING.search(key(name)))
+    return bool(unlabelled.isna().all()) or (is_named and unlabelled.nunique() == 1)
+
+
+def pool_columns(others: pd.DataFrame, has_label: np.ndarray) -> dict[str, np.ndarray]:
+    """A pool's other columns for `check_outputs`. Its first or oldest rows are no random sample."""
+    columns = {}
+    for name in others.columns[:: -(-others.shape[1] // _MOST_COLUMNS) or 1]:
+        if _records_labelling(name, _thinned(others[name][~has_label])):
+            continue
+        block = hashing.column_block(others[name], None)
+        values = block.values[:, 0] if block.is_text else block.values[:, 0].astype(float)
+        if block.is_text and is_time_name(name):
+            values = others[name].astype(str).rank().to_numpy(float)
+        columns[f"values of {name!r}"] = values
+    return columns
 
 
 def check_outputs(

@@ -171,6 +171,22 @@ def test_a_kept_label_counts_in_a_stratified_sample():
     assert core.load_certificate("c").error_bound > 0.2
 
 
+@pytest.mark.parametrize("chosen_by", ["region", "amount", "created_at", None])
+def test_a_stratified_sample_that_follows_another_column_is_refused(chosen_by):
+    generator = np.random.default_rng(1)
+    times = pd.date_range("2026-01-01", periods=1000, freq="h").astype(str)
+    table = POOL.assign(amount=generator.permutation(1000), created_at=generator.permutation(times))
+    is_drawn = generator.random(1000) < np.where(POOL["p"] > 0.5, 0.8, 0.3)
+    if chosen_by:
+        is_drawn &= table[chosen_by].rank() < 500
+    table = table.assign(y=POOL["id"].map(TRUTH), labeller="Ann")
+    table.loc[~is_drawn, ["y", "labeller"]] = None
+    table.assign(selected=is_drawn, weight=2.5 * is_drawn).to_csv("some.csv", index=False)
+    flags = "--label y --score p --positive fraud --class ok --class fraud --sampled-by answer"
+    text = cli(f"certify-predictions some.csv {flags} --out c", 2 if chosen_by else 0)
+    assert (f"other values of {chosen_by!r}" if chosen_by else "rows in this pool") in text
+
+
 def test_what_would_void_the_audit_is_refused_by_name():
     sheet = labelled()
     before = Path("audit/to_label.csv").read_bytes()
