@@ -250,7 +250,8 @@ def assumptions(record: Record) -> list[str]:
     if mixed := [name for name, risk in _risks(plan).items() if risk.depends_on_mix]:
         names = " and ".join(name.replace("_", " ") for name in mixed)
         lines.append(
-            f"The classes keep their shares. If those change, the guarantee on {names} is void."
+            f"The classes keep their shares. If those change, the guarantee on {names} is void, as "
+            "is that on the error."
         )
     return lines
 
