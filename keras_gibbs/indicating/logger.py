@@ -18,7 +18,7 @@ from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import exposure_of, exposures_of, source_hashes, weights_checksum
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.rows import concatenate
-from keras_gibbs.networks.sources import Source, examples_of, validation_examples
+from keras_gibbs.networks.sources import ExampleBlocks, examples_of, validation_examples
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators, Means, indicators
 from keras_gibbs_core.certificates.wording import percent
@@ -34,8 +34,8 @@ class FitContext:
     """What `GibbsMLP.fit` tells its logger. Data that is None here is summed by `tally`."""
 
     classifier: Classifier
-    train: Source | None
-    validation: Source | None
+    train: ExampleBlocks | None
+    validation: ExampleBlocks | None
     has_validation: bool
     tally: Tally | None
     callbacks: Sequence[keras.callbacks.Callback]
@@ -167,7 +167,7 @@ class BoundLogger(keras.callbacks.Callback):
 
     def _read_data(self) -> None:
         fit = self._fit
-        self._train: Source | None
+        self._train: ExampleBlocks | None
         if self._source[0] is not None:
             self._train = examples_of(self._classifier, *self._source)
         elif fit:

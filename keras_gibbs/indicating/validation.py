@@ -10,7 +10,7 @@ import numpy as np
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import CHOSEN, exposure_of, history_of, source_hashes
 from keras_gibbs.networks.inputs import Examples
-from keras_gibbs.networks.sources import Source, named_sample
+from keras_gibbs.networks.sources import ExampleBlocks, named_sample
 from keras_gibbs_core.errors import LabelError, PremiseError
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import batches, containers, premises
@@ -30,7 +30,7 @@ class ValidationRows:
     """
 
     def __init__(
-        self, classifier: Classifier, source: Source, given: Any, assumed: Sequence[str]
+        self, classifier: Classifier, source: ExampleBlocks, given: Any, assumed: Sequence[str]
     ) -> None:
         self.source = source
         self._model = classifier.model
@@ -114,7 +114,9 @@ def _refuse_groups(sample: Sample) -> None:
         )
 
 
-def _refuse_renumbered(classifier: Classifier, source: Source, names: Sequence[str] | None) -> None:
+def _refuse_renumbered(
+    classifier: Classifier, source: ExampleBlocks, names: Sequence[str] | None
+) -> None:
     """`names` are those of a dataset that Keras read from a folder."""
     count = classifier.num_classes(next(iter(source)).x)
     if names is not None and len(names) != count:

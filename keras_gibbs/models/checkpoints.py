@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-Rows = list[dict[str, float]]
+EpochLogs = list[dict[str, float]]
 
 
 def _variables(model: keras.Model) -> list[Any]:
@@ -19,7 +19,7 @@ def _variables(model: keras.Model) -> list[Any]:
     return [*model.weights, *model.non_trainable_variables, *model.optimizer.variables]
 
 
-def pack(model: keras.Model, rows: Rows) -> bytes:
+def pack(model: keras.Model, rows: EpochLogs) -> bytes:
     """The model's training state and its logs so far, as the bytes of one .npz file."""
     buffer = io.BytesIO()
     arrays = [keras.ops.convert_to_numpy(variable) for variable in _variables(model)]
@@ -27,7 +27,7 @@ def pack(model: keras.Model, rows: Rows) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(model: keras.Model, checkpoint: bytes) -> Rows:
+def unpack(model: keras.Model, checkpoint: bytes) -> EpochLogs:
     """Put the state from `pack` into a model that was built the same way, and return the logs."""
     with np.load(io.BytesIO(checkpoint), allow_pickle=False) as stored:
         for index, variable in enumerate(_variables(model)):
@@ -38,7 +38,7 @@ def unpack(model: keras.Model, checkpoint: bytes) -> Rows:
 class Checkpointer(keras.callbacks.Callback):
     """Adds each epoch's logs to `rows`, and hands `save` a checkpoint at most once a second."""
 
-    def __init__(self, rows: Rows, save: Callable[[bytes], None]) -> None:
+    def __init__(self, rows: EpochLogs, save: Callable[[bytes], None]) -> None:
         super().__init__()
         self._rows, self._save, self._saved_at = rows, save, -np.inf
 

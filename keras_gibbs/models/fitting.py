@@ -19,7 +19,7 @@ from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import Examples, refuse_multi_label
-from keras_gibbs.networks.sources import Source, examples_of, unpacked, validation_examples
+from keras_gibbs.networks.sources import ExampleBlocks, examples_of, unpacked, validation_examples
 from keras_gibbs.networks.structure import Structure
 from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.samples.sample import Sample
@@ -148,10 +148,10 @@ def _sources(
     given: dict[str, Any],
     train: arrays.Arrays | None,
     validation: arrays.Arrays | None,
-) -> tuple[Source | None, Source | None]:
+) -> tuple[ExampleBlocks | None, ExampleBlocks | None]:
     """The training and validation examples, each None if it may be readable only once."""
-    source: Source | None = None
-    held_out: Source | None = None
+    source: ExampleBlocks | None = None
+    held_out: ExampleBlocks | None = None
     if train is not None:
         source = [Examples(train.x, train.labels)]
     elif streams.can_reread(given["x"]):

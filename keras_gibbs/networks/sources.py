@@ -20,11 +20,11 @@ from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
 
 # Blocks of examples that can be read any number of times. Arrays are a list of one block.
-Source = Iterable[Examples]
+ExampleBlocks = Iterable[Examples]
 MOST_BYTES = 4 << 30
 
 
-def examples_of(classifier: Classifier, x: Any, y: Any = None, prefix: str = "") -> Source:
+def examples_of(classifier: Classifier, x: Any, y: Any = None, prefix: str = "") -> ExampleBlocks:
     """Check arrays now, or a finite dataset of (x, y) batches as it is read."""
     x, y = unpacked(classifier, x, y)
     if streams.is_dataset(x) and y is not None:
@@ -62,7 +62,7 @@ def named_sample(model: keras.Model, x: Any, examples: Examples) -> Sample:
     return Sample(examples.x, labels)
 
 
-def validation_examples(classifier: Classifier, data: Any) -> Source:
+def validation_examples(classifier: Classifier, data: Any) -> ExampleBlocks:
     """`validation_data` in any form that Keras takes. Sample weights are not used."""
     if not isinstance(data, tuple | list):
         return examples_of(classifier, data, prefix="validation ")
@@ -74,7 +74,7 @@ def validation_examples(classifier: Classifier, data: Any) -> Source:
     return examples_of(classifier, data[0], data[1], prefix="validation ")
 
 
-def whole(source: Source) -> Examples:
+def whole(source: ExampleBlocks) -> Examples:
     """All the examples in memory, for work that reads them many times or out of order."""
     if isinstance(source, list):
         return rows.concatenate(source)

@@ -82,7 +82,7 @@ def _split(job: Job) -> tuple[Any, np.ndarray, tuple[Any, np.ndarray]]:
     return x[~held], y[~held], (x[held], y[held])
 
 
-def _resume(model: GibbsMLP, checkpoint: Path) -> checkpoints.Rows:
+def _resume(model: GibbsMLP, checkpoint: Path) -> checkpoints.EpochLogs:
     if not checkpoint.exists():
         return []
     try:

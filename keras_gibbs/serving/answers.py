@@ -14,7 +14,7 @@ from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList
 
 
-class Answers:
+class ExportedAnswers:
     """The model is traced once, and every signature calls that trace."""
 
     def __init__(self, classifier: Classifier, decision: Decision) -> None:

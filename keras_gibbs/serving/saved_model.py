@@ -56,7 +56,7 @@ class NotPortableError(ValueError):
     """The model uses an op that a stock CPU server cannot run."""
 
 
-class Options(Strict, frozen=True):
+class ExportOptions(Strict, frozen=True):
     """All that decides an export's answers beside the model."""
 
     decision: Decision
@@ -120,7 +120,7 @@ def export(
 
 def _with_options(
     model: keras.Model, plan: Plan | None, from_logits: bool | None, pixels: Scale | None
-) -> tuple[keras.Model, Options]:
+) -> tuple[keras.Model, ExportOptions]:
     decision = None
     if plan is not None:
         if own := model_file.own_predict(model):
@@ -138,7 +138,7 @@ def _with_options(
     if keras.backend.backend() != "tensorflow":
         Classifier(model, from_logits)  # or its refusal would come from another process
     decision = decision or model_file.decision_of(model, plan, from_logits)
-    return model, Options(decision, from_logits, pixels)
+    return model, ExportOptions(decision, from_logits, pixels)
 
 
 def graph_is_unchanged(folder: Path) -> bool:
@@ -261,7 +261,7 @@ def _refuse_other_files(folder: Path) -> None:
         )
 
 
-def _write_in_child(model: keras.Model, folder: Path, options: Options) -> None:
+def _write_in_child(model: keras.Model, folder: Path, options: ExportOptions) -> None:
     """Export from a TensorFlow process: JAX's own export is an XLA blob tied to a platform."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "model.keras"

@@ -15,10 +15,10 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import declared_inputs, input_keys
-from keras_gibbs.serving.answers import Answers
+from keras_gibbs.serving.answers import ExportedAnswers
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.portable import make_portable, without_cudnn
-from keras_gibbs.serving.saved_model import REFUSED, NotPortableError, Options
+from keras_gibbs.serving.saved_model import REFUSED, ExportOptions, NotPortableError
 from keras_gibbs.serving.table_inputs import table_inputs
 from keras_gibbs_core.bounds.indicators import DELTA, elbo_terms
 from keras_gibbs_core.samples.pixels import Scale
@@ -27,7 +27,7 @@ from keras_gibbs_ops import energy_logsumexp
 
 def write_from_file(source: str, folder: str, settings: str) -> None:
     model = keras.saving.load_model(source, compile=False)
-    options = msgspec.json.decode(Path(settings).read_bytes(), type=Options)
+    options = msgspec.json.decode(Path(settings).read_bytes(), type=ExportOptions)
     try:
         write(model, Path(folder), options)
     except NotPortableError as error:
@@ -35,13 +35,13 @@ def write_from_file(source: str, folder: str, settings: str) -> None:
         sys.exit(REFUSED)
 
 
-def write(model: keras.Model, folder: Path, options: Options) -> None:
+def write(model: keras.Model, folder: Path, options: ExportOptions) -> None:
     with without_cudnn(model):
         _write(model, folder, options)
     make_portable(folder)
 
 
-def _write(model: keras.Model, folder: Path, options: Options) -> None:
+def _write(model: keras.Model, folder: Path, options: ExportOptions) -> None:
     classifier = Classifier(model, options.from_logits)
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
@@ -50,7 +50,7 @@ def _write(model: keras.Model, folder: Path, options: Options) -> None:
     else:
         specs, features = _plain_inputs(model, options.pixels)
     features = tf.function(features, autograph=False)  # traced once, for every signature
-    answers = Answers(classifier, options.decision)
+    answers = ExportedAnswers(classifier, options.decision)
     distributions = Distributions.of(model)
 
     def traced(function: Callable[..., Any], *more: Any) -> Any:

@@ -20,7 +20,7 @@ _CRASHES_ALLOWED = 2
 
 
 @dataclasses.dataclass
-class Job:
+class PendingRun:
     key: str
     settings: Settings
     data: Dataset
@@ -30,7 +30,7 @@ class Job:
     crashes: int = 0
 
 
-def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) -> list[Job]:
+def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) -> list[PendingRun]:
     """List the studies in the folder, and return their unfinished runs. Failed ones run again.
 
     `data` holds each study's data under its slug.
@@ -38,11 +38,11 @@ def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) ->
     hashes = {dataset: worker.fingerprint(dataset) for dataset in set(data.values())}
     fingerprints = {slug: hashes[dataset] for slug, dataset in data.items()}
     store.add(studies, fingerprints)
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, PendingRun] = {}
     for study in studies:
         for _, settings in study.runs():
             key = settings.key(fingerprints[study.slug])
-            new = Job(key, settings, data[study.slug], fingerprints[study.slug])
+            new = PendingRun(key, settings, data[study.slug], fingerprints[study.slug])
             jobs.setdefault(key, new).measures += study.measures
     # Runs that can share a compiled model follow each other.
     alike = collections.defaultdict(list)
@@ -52,7 +52,7 @@ def plan(store: Store, studies: Sequence[Study], data: Mapping[str, Dataset]) ->
     return [job for group in alike.values() for job in group]
 
 
-def _next_task(store: Store, job: Job) -> tuple[Any, ...] | None:
+def _next_task(store: Store, job: PendingRun) -> tuple[Any, ...] | None:
     """The function that takes the run further, and its arguments after the data."""
     record = store.record(job.key)
     if record is not None and record["status"] != "failed":
@@ -69,13 +69,13 @@ def _next_task(store: Store, job: Job) -> tuple[Any, ...] | None:
 
 
 def train(
-    store: Store, jobs: Sequence[Job], executor: Executor, slots: int, *, progress: bool
+    store: Store, jobs: Sequence[PendingRun], executor: Executor, slots: int, *, progress: bool
 ) -> None:
     """Train the jobs a leg at a time, saving each leg as it comes back."""
     waiting = collections.deque(jobs)
-    flying: dict[Future[Any], Job] = {}
+    flying: dict[Future[Any], PendingRun] = {}
 
-    def submit(job: Job, data: Dataset | None = None) -> None:
+    def submit(job: PendingRun, data: Dataset | None = None) -> None:
         if task := _next_task(store, job):
             flying[executor.submit(task[0], job.settings, job.data_id, data, *task[1:])] = job
 
@@ -99,7 +99,7 @@ def train(
                     submit(job)
 
 
-def _outcome(future: Future[Any], job: Job, store: Store) -> worker.Leg | None:
+def _outcome(future: Future[Any], job: PendingRun, store: Store) -> worker.Leg | None:
     """The leg, a record of its failure, or None to send it again with its data."""
     try:
         return future.result()

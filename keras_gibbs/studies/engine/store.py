@@ -13,7 +13,7 @@ from keras_gibbs_core import files
 
 FORMAT_VERSION = 1
 INDEX = "sweep.json"
-Record = dict[str, Any]
+RunRecord = dict[str, Any]
 
 
 class Store:
@@ -40,7 +40,7 @@ class Store:
             self.folder / INDEX, {"format_version": FORMAT_VERSION, **index}, overwrite=True
         )
 
-    def record(self, key: str) -> Record | None:
+    def record(self, key: str) -> RunRecord | None:
         """The run's own file comes first, since it is written after any file of its study."""
         path = self.folder / "runs" / f"{key}.json"
         if path.exists():
@@ -48,8 +48,8 @@ class Store:
         return self._published.get(key)
 
     @cached_property
-    def _published(self) -> dict[str, Record]:
-        records: dict[str, Record] = {}
+    def _published(self) -> dict[str, RunRecord]:
+        records: dict[str, RunRecord] = {}
         for path in sorted(self.folder.glob("records/*.json")):
             runs = files.read_json(path, newest=FORMAT_VERSION).get("runs")
             if not isinstance(runs, dict):

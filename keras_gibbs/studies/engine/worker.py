@@ -129,7 +129,7 @@ class _Logger(BoundLogger):
 class _Watch(keras.callbacks.Callback):
     """Keeps the logged epochs with their test results, and ends the leg or the run."""
 
-    def __init__(self, settings: Settings, data: Dataset, rows: checkpoints.Rows) -> None:
+    def __init__(self, settings: Settings, data: Dataset, rows: checkpoints.EpochLogs) -> None:
         super().__init__()
         self._settings, self._data, self._rows = settings, data, rows
         self._epochs, self._began = 0, time.monotonic()
