@@ -8,8 +8,8 @@ from keras import ops
 from keras_gibbs_ops.backends import Tensor, backend
 from keras_gibbs_ops.labels import label_tensor
 
-# A CPU vectorizes along the classes, which fails when they are few. Many rows of few classes go
-# a column at a time instead; for a training batch that would only take longer to compile.
+# A CPU vectorizes along the classes, which fails when they are few. With many rows, few
+# classes are reduced a column at a time. For a training batch that would only slow compilation.
 _FEW_CLASSES, _MANY_ROWS = 16, 8192
 _LARGEST_TOTAL = 1e30  # leaves float32 room for the gradient's 1 / total
 
@@ -61,7 +61,7 @@ def log_sum_exp(values: Tensor, axis: int) -> Tensor:
 
 
 def energy_of(label_logits: Tensor, labels: Tensor) -> Tensor:
-    """NaN where `label_tensor` marked a label as bad."""
+    """The energies −z_y, with NaN where `label_tensor` marked a label as bad."""
     return ops.where(labels >= 0, -label_logits, float("nan"))
 
 

@@ -54,7 +54,7 @@ def label_energy(features: Tensor, weights: Tensor, bias: Tensor, labels: Tensor
 
 
 def _tiling(features: Tensor, weights: Tensor, bias: Tensor) -> tuple[int, list[Tensor]]:
-    """A tile's rows, and the head in parts of a tile's classes."""
+    """The number of rows in a tile, and the weights and bias split by the tiles' classes."""
     limits = tiles.limits()
     rows = tiles.even_size(features.shape[0] or tiles.FEW_ROWS, limits.tile_rows)
     classes = tiles.even_size(bias.shape[0], limits.tile_values // rows)

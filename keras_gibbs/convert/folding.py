@@ -58,7 +58,7 @@ class Affine:
         return self.kernel.reshape(-1, self.kernel.shape[-1])
 
     def absorb_before(self, scaling: Scaling) -> bool:
-        """Take in a scaling of the input, if that is possible."""
+        """Fold a scaling of the input into the weights. Return whether that was possible."""
         channels = scaling.by_channel()
         if channels is None or self.kind == "embedding":
             return False
@@ -74,7 +74,7 @@ class Affine:
         return True
 
     def absorb_after(self, scaling: Scaling) -> bool:
-        """Take in a scaling of the output, if that is possible."""
+        """Fold a scaling of the output into the weights. Return whether that was possible."""
         channels = scaling.by_channel()
         if channels is None or self.activation is not activations.linear:
             return False

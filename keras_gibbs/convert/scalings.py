@@ -47,7 +47,7 @@ class Scaling:
 
 
 def scaling_of(layer: Any, shape: tuple[int, ...]) -> Scaling | None:
-    """What the layer does to examples of this shape, or None if it is no such layer."""
+    """What the layer does to examples of this shape, or None if it is not a scaling."""
     if isinstance(layer, layers.Rescaling):
         scale = np.asarray(layer.scale, np.float64)
         shift = np.asarray(layer.offset, np.float64)

@@ -42,7 +42,7 @@ def load_prepared(name: str, folder: Path) -> Dataset:
 
 
 def is_online() -> bool:
-    """A quick look, since tensorflow-datasets retries for minutes without a network."""
+    """A quick check, since tensorflow-datasets retries for minutes without a network."""
     answered = threading.Event()
 
     def probe() -> None:
@@ -50,7 +50,7 @@ def is_online() -> bool:
         try:
             urllib.request.build_opener().open(request, timeout=_PROBE_SECONDS).close()
         except urllib.error.HTTPError:
-            pass  # a refusal is an answer too
+            pass  # an HTTP error still shows that the server was reached
         except OSError:
             return
         answered.set()

@@ -62,7 +62,7 @@ def load_folder(folder: Path, reading: Reading, image_size: Size | None) -> Data
 def _split_folders(folder: Path) -> list[Path]:
     """The folder of the training classes, and that of the test classes if there is one."""
     inside = {path.name.lower(): path for path in _subfolders(folder)}
-    if "train" not in inside or len(_listing(inside["train"])) < 2:  # a class may be of trains
+    if "train" not in inside or len(_listing(inside["train"])) < 2:  # "train" may be a class
         return [folder]
     tests = [inside[name] for name in _TEST_FOLDERS if name in inside and _listing(inside[name])]
     return [inside["train"], *tests[:1]]
@@ -77,7 +77,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _files(folder: Path) -> list[Path]:
-    """In an order that does not depend on the operating system."""
+    """The visible files, in an order that does not depend on the operating system."""
     by_parts = {path.relative_to(folder).parts: path for path in folder.rglob("*")}
     visible = sorted(parts for parts in by_parts if not any(map(_is_hidden, parts)))
     return [by_parts[parts] for parts in visible if by_parts[parts].is_file()]
@@ -134,7 +134,7 @@ def _pixels(
     if drafts:
         notes.append(
             f"Decoded {drafts:,} large JPEG file(s) at a reduced size. Pass draft=False for a "
-            "model or a certificate of release 0.2, which knows each photo as it decodes in full."
+            "model or a certificate of release 0.2, which was made from photos decoded in full."
         )
     return unit_features(pixels)
 

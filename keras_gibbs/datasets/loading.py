@@ -45,7 +45,8 @@ def load(
 
             - `label`: the column to predict.
             - `drop`: columns to leave out.
-            - `group`: a column whose equal values mark rows that belong together. The split keeps them so.
+            - `group`: a column whose equal values mark rows that belong together. The split keeps
+              each group whole.
             - `test_size`: the share of rows or groups to hold out; 0.2 by default, and 0 for none.
             - `categorical`, `numeric`: columns to read so, whatever they look like.
             - `missing`: more spellings of a missing value. A model built on the table stores them.
@@ -78,7 +79,7 @@ def load(
         return images.load_folder(path, reading, image_size)
     if image_size is not None or not draft:
         raise ValueError(
-            f"`image_size` and `draft` are for a folder of images, and {name} is none."
+            f"`image_size` and `draft` are for a folder of images, and {name} is not one."
         )
     if files.is_file(path):
         return files.load_file(path, reading)

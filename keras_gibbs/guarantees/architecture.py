@@ -55,14 +55,14 @@ def architecture_of(model: keras.Model) -> Architecture:
 
 
 def _activation_name(activation: Any) -> str:
-    """The name of a function of `keras.activations`, or of the nearest one to a layer."""
+    """The name of a function of `keras.activations`, or of the closest one to an activation layer."""
     if not isinstance(activation, keras.Layer):
         name = getattr(activation, "__name__", "")
         is_stock = getattr(keras.activations, name, None) is activation
         return name if is_stock else f"the custom {activation}"
     is_relu = isinstance(activation, layers.ReLU)
     if is_relu and (activation.max_value is not None or activation.threshold):
-        return "a bent ReLU"
+        return "a ReLU with a maximum or a threshold"
     if isinstance(activation, layers.ELU):
         name, setting, fixed = "elu", "alpha", 1.0
     else:

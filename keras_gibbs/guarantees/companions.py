@@ -1,7 +1,7 @@
 """Checking that the model files with a certificate give the certified answers.
 
 A file with another model fails the check. One that holds the certified model without the certified
-rule, as those of release 0.2.0 do, is named as giving other answers.
+rule, as those of release 0.2.0 do, is reported as giving other answers.
 """
 
 import importlib.util
@@ -29,7 +29,7 @@ from keras_gibbs_core.provenance.evidence import Findings
 EXPORT = "saved_model"
 # A file may hold an optimizer's state, wider integers and a config beside the certified weights.
 _TIMES_THE_MODEL, _SPARE_BYTES = 4, 64 << 20
-# Nothing tells the size of a model that is not here, so an export's variables are read up to this.
+# Without the certified model its size is unknown, so an export's variables are read up to this.
 _WITHOUT_THE_MODEL = 256 << 20
 
 
@@ -146,7 +146,7 @@ def _check_export(
 
 
 def _has_the_certified_graph(folder: Path, record: Record, model: keras.Model) -> bool:
-    """Export the model again, and compare. False if other tools may explain a difference."""
+    """Export the model again, and compare. False if other versions may explain a difference."""
     from keras_gibbs.serving import comparing  # not at the top: JAX must run without TensorFlow
 
     if saved_model.written_by(folder) is None:

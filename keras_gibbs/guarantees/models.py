@@ -20,7 +20,7 @@ _FRONT_LAYERS: dict[str, type[FixedLayer]] = {
 
 
 def model_of(network: Network, arrays: Mapping[str, np.ndarray]) -> GibbsMLP:
-    """The network in float32. By the certificate's `arrays`, it knows the rows that it has met."""
+    """The network in float32, with the record of its training rows from the certificate's `arrays`."""
     values = inputs = keras.Input(network.input_shape, dtype="float32", name="x")
     for transform in network.front:
         values = _FRONT_LAYERS[transform.KIND](**transform.arguments())(values)

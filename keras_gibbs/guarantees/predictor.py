@@ -97,7 +97,7 @@ class KerasPredictor(Predictor):
         return model_inputs(self.model, containers.as_plain(plain), finite=False)
 
     def _features(self, x: Any) -> Any:
-        """`x` as `predict` takes it. Only its container may change: a list of text becomes a tensor."""
+        """`x` as `predict` takes it. Its values are unchanged, though text becomes a tensor."""
         if containers.is_sparse(x):
             return x
         if self.encoding is not None:
@@ -141,7 +141,7 @@ def _predicted(model: keras.Model, features: Any, batch_size: int) -> np.ndarray
     """What `model.predict` gives.
 
     Keras's own `predict` copies its arrays into an input pipeline, which takes a tenth of a second
-    to start. So its step is fed here, with the batches that it would get from there.
+    to start. So the same batches are passed to `predict_on_batch` instead.
     """
     is_stock = not (own_predict(model) or backend.is_distributed(model))
     if is_stock and isinstance(model, GibbsMLP) and not containers.is_sparse(features):

@@ -76,7 +76,7 @@ def _named_classes(names: Sequence[Any], labels: Labels) -> Classes:
 
 
 def found_classes(labels: Labels, names: Sequence[Any] | None) -> Classes:
-    """The outputs of a model that a method builds by itself. They have no say in its answers."""
+    """The classes of a model that a method builds itself: `names`, or else those in the labels."""
     if names is None:
         names = Classes.of_labels(labels).values
         are_numbers = all(type(name) is int for name in names)

@@ -110,7 +110,7 @@ class Distributions:
 
     def __call__(self, network: Network, x: Any, y: Any = None) -> dict[str, dict[str, Tensor]]:
         named = named_layers(network.model)
-        # Listening to the model's own call reaches nested, shared and subclassed layers alike.
+        # Recording the model's own call reaches nested, shared and subclassed layers alike.
         with contextlib.ExitStack() as stack:
             calls = {name: stack.enter_context(_recording(named[name])) for name in self.names}
             network.model(arranged(network.model, x), training=False)

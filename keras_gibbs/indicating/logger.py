@@ -300,7 +300,10 @@ class BoundLogger(keras.callbacks.Callback):
             print(f"Guarantee for the weights that the model has now: {found}.")
 
     def _look_after_a_stop(self, found: Looks) -> dict[str, float]:
-        """The shares of δ do not pay for a look between two validations whose time they chose."""
+        """Count the final weights, unless validation results may have chosen when training stopped.
+
+        The shares of δ do not cover such a look between two scheduled validations.
+        """
         if self._fit is None or any(map(steering.may_watch_validation, self._fit.callbacks)):
             return {validation_bound.KEY: math.nan}
         return found.look()
@@ -342,7 +345,7 @@ def check_split(logger: BoundLogger, model: keras.Model, x: Any, parts: list[Exa
 
 
 def attach(logger: BoundLogger, context: FitContext | None) -> None:
-    """Give a logger the data of one `fit` call, or take it back."""
+    """Give a logger the data of one `fit` call, or release it with None."""
     logger._fit = context
     if context is None:
         logger._train = logger._validation = logger._margin_risk = None

@@ -17,7 +17,7 @@ from keras_gibbs_core.bounds.indicators import Indicators, Means
 from keras_gibbs_ops import energy_logsumexp
 from keras_gibbs_ops.backends import Tensor, backend
 
-# One call takes at most this many chunks of data on the device. Ctrl-C is heard between calls.
+# One call takes at most this many chunks of data on the device. Ctrl-C acts between calls.
 _CHUNKS_A_CALL = 32
 
 

@@ -1,4 +1,4 @@
-"""Which models have inputs that can be moved a little, as the measures on the data need."""
+"""Whether a model's inputs can be perturbed, as the measures on the data require."""
 
 import keras
 import numpy as np
@@ -13,7 +13,7 @@ _READ_CODES = (*CODE_READERS, keras.layers.Embedding)
 
 
 class NotNumeric(ValueError):
-    """No input lies between two of this model's inputs. The message says why."""
+    """The model's inputs are not continuous, so they cannot be perturbed. The message says why."""
 
 
 def require_floats(classifier: Classifier, data: Examples) -> None:

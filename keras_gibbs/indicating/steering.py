@@ -30,7 +30,7 @@ class Effects:
         self._model = model
         self._exposure = exposure_of(model)
         self._rows = rows
-        if self._exposure.shown is not None:  # these may still come to pick a checkpoint
+        if self._exposure.shown is not None:  # an earlier fit's rows may still pick a checkpoint
             rows.merge(self._exposure.shown.rows)
             self._exposure.shown = Shown(rows, None)
         self._validated: list[int] = []  # the checksum of the weights at each validation
@@ -60,13 +60,13 @@ class Effects:
         self._exposure.shown = Shown(self._rows, final)
 
     def _check_rate(self) -> None:
-        """A schedule sets the rate as an epoch begins. A change as one ends is a reaction to it."""
+        """A schedule sets the rate before an epoch, so a change after one may follow validation."""
         if self._validated and _learning_rate(self._model) != self._rate_in_epoch:
             self._exposure.note_steering(self._rows)
 
 
 def _learning_rate(model: keras.Model) -> float:
-    """The rate that callbacks can set. One that follows a `LearningRateSchedule` is not theirs."""
+    """The rate that callbacks can set, or 0 if it follows a `LearningRateSchedule`."""
     rate = getattr(model.optimizer, "learning_rate", None)
     return float(np.asarray(rate)) if isinstance(rate, keras.Variable) else 0.0
 
@@ -84,7 +84,7 @@ def after_all_callbacks(history: stock.History, action: Callable[[], None]) -> N
 
 
 def monitored_key(callback: Any) -> str:
-    """The key that the callback acts on, or "". A ModelCheckpoint may only name one."""
+    """The key that the callback acts on, or "". ModelCheckpoint acts only with `save_best_only`."""
     if not getattr(callback, "save_best_only", True):
         return ""
     return str(getattr(callback, "monitor", ""))

@@ -34,7 +34,7 @@ class Tally(keras.metrics.Metric):
         self.num_classes = num_classes
         self.soft = soft
         self.sums = self.add_variable((4,), "zeros", name="sums", aggregation="sum")
-        # 1, the row and the value of the first bad label. Replicas add theirs up.
+        # A flag, the row and the value of the first bad label, each summed over the replicas.
         self.first_bad = self.add_variable((3,), "zeros", name="first_bad", aggregation="sum")
         self._has_columns = False
 

@@ -26,7 +26,7 @@ from keras_gibbs_core.samples.seen import FALSE_ALARM
 class ValidationRows:
     """Checked validation examples, with what the user passed as `validation_data`.
 
-    Only the latter still has the names of the columns, which may show ids.
+    The latter still has the names of the columns, by which id columns are found.
     """
 
     def __init__(
@@ -117,7 +117,10 @@ def _refuse_groups(sample: Sample) -> None:
 def _refuse_renumbered(
     classifier: Classifier, source: ExampleBlocks, names: Sequence[str] | None
 ) -> None:
-    """`names` are those of a dataset that Keras read from a folder."""
+    """Raise if the labels may be numbered otherwise than the model's classes.
+
+    `names` are the classes of a dataset that Keras read from a folder.
+    """
     count = classifier.num_classes(next(iter(source)).x)
     if names is not None and len(names) != count:
         raise LabelError(

@@ -1,4 +1,7 @@
-"""A guarantee at every epoch: counted looks at validation data."""
+"""`val_error_bound`, a guarantee that holds at all epochs at once.
+
+A look is one count of the errors on the validation rows. Each spends its own share of δ.
+"""
 
 import dataclasses
 import functools
@@ -22,7 +25,7 @@ from keras_gibbs_core.predictors import probes
 from keras_gibbs_core.predictors.outputs import Outputs
 
 KEY = "val_error_bound"
-# `predict` runs as the user has set it up, and a GPU then multiplies with ten bits.
+# `predict` runs as the user has set it up, and a GPU then uses TF32, with a 10-bit mantissa.
 _GPU_ROUNDING = 1e-3
 
 
@@ -91,7 +94,7 @@ class Looks:
         return {"val_error": count.errors / count.rows, KEY: bound}
 
     def _count(self) -> _Count | None:
-        """None if the model has diverged."""
+        """Count the errors and check the premises. Return None if the model has diverged."""
         if self._classifier.has_diverged():
             return None
         errors: list[np.ndarray] = []
@@ -120,7 +123,7 @@ class Looks:
         tolerance = max(_GPU_ROUNDING, archive.tolerance_of(classifier.model))
         outputs = functools.partial(Outputs, None, are_logits=True, tolerance=tolerance)
 
-        # The probes sort by the first column, which for a single unit is its constant cut.
+        # The probes sort by the first column, which for a single unit is constant, so it is put last.
         def call(x: Any, batch_size: int | None = None) -> Outputs:
             return outputs(predicted_scores(classifier, x, batch_size)[:, ::-1])
 
@@ -141,7 +144,7 @@ def _replaces_weights(optimizer: Any) -> bool:
 
 
 def assume_earlier_looks(model: keras.Model) -> None:
-    """A plain model's file holds no count of looks, but each look followed a training step."""
+    """Assume one look for each training step so far, since a plain model's file has no count."""
     exposure = exposure_of(model)
     if not exposure.has_counted_looks:
         steps = int(keras.ops.convert_to_numpy(model.optimizer.iterations))

@@ -17,7 +17,7 @@ from keras_gibbs_core.samples import pixels
 from keras_gibbs_ops.backends import Tensor, backend
 
 _TINY = float(np.finfo(np.float32).tiny)
-_FEW_STEPS = 1e-6  # of float32
+_NUDGE = 1e-6  # a few units in the last place of a float32
 
 
 class Decision(Strict, frozen=True):
@@ -67,11 +67,11 @@ class Decision(Strict, frozen=True):
         is_behind = ops.not_equal(ops.argmax(scores, axis=1), answers)
         is_raised = ops.logical_and(ops.one_hot(answers, columns) > 0, is_behind[:, None])
         highest = ops.max(scores, axis=1, keepdims=True)
-        return ops.where(is_raised, highest + _FEW_STEPS * (1 + ops.abs(highest)), scores)
+        return ops.where(is_raised, highest + _NUDGE * (1 + ops.abs(highest)), scores)
 
 
 def on_scale(images: Tensor, scale: pixels.Scale) -> Tensor:
-    """The images, which raise an error when they are computed if they are on the other scale."""
+    """Return the images, with a run-time check that they are not on the other scale of pixels."""
     is_refused = pixels.is_on_other_scale(scale, ops.max(ops.cast(images, "float32")))
 
     def refuse(is_refused: Any) -> None:
@@ -110,7 +110,7 @@ class ShippingLayer(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable(package="keras_gibbs")
 class PixelScale(ShippingLayer):
-    """Hands on images of the certified scale, and refuses those of the other."""
+    """Passes on images of the certified scale, and refuses those of the other."""
 
     def __init__(self, scale: pixels.Scale, **kwargs: Any) -> None:
         super().__init__(**kwargs)

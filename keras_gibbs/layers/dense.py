@@ -32,7 +32,7 @@ def pre_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:
 
 
 def _before_activation(layer: keras.layers.Dense, outputs: Tensor) -> Tensor:
-    """A subclass may compute anything, so only logits that its outputs imply give its answers."""
+    """The logits that the outputs imply, since a subclass may compute more than xW + b."""
     if layer.activation is keras.activations.log_softmax:
         return outputs
     logits = ops.log(ops.maximum(outputs, _TINY))
@@ -42,7 +42,7 @@ def _before_activation(layer: keras.layers.Dense, outputs: Tensor) -> Tensor:
 
 
 def _without_activation(layer: keras.layers.Dense, inputs: Tensor) -> Tensor:
-    """A quantized layer's kernel holds codes, which only its own call can read."""
+    """Call a quantized layer without its activation. Only its own call can decode its kernel."""
     activation = layer.activation
     layer.activation = keras.activations.linear
     try:

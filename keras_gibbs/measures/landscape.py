@@ -40,7 +40,7 @@ def parameters(classifier: Classifier) -> list[keras.Variable]:
 def _sums(
     classifier: Classifier, weights: list[Tensor], x: Tensor, y: Tensor, real: Tensor
 ) -> tuple[Tensor, Tensor]:
-    # Every variable is listed, since a scope does not see those of the scope around it.
+    # Every variable is listed, since a StatelessScope does not inherit from an outer one.
     values = {id(v): v.value for v in classifier.model.variables}
     values |= {id(v): w for v, w in zip(parameters(classifier), weights, strict=True)}
     with keras.StatelessScope([(v, values[id(v)]) for v in classifier.model.variables]):

@@ -47,7 +47,7 @@ def measure(
 ) -> pd.Series:
     """Return complexity measures of a Keras classifier, whose weights are never written to.
 
-    All are indicators, but for `margin_bound` when `gamma` and `input_bound` are both given. A
+    All are indicators, except `margin_bound` when `gamma` and `input_bound` are both given. A
     measure that is undefined for the model is NaN, with a warning that says why.
 
     Args:

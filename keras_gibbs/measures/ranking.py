@@ -43,7 +43,7 @@ def rank(
         table: a row a model.
         target: the column to predict.
         settings: the columns that were varied. Without them the granulated τ is NaN.
-        measures: by default every other numeric column, but for `seed` and outcomes such as
+        measures: by default every other numeric column, except `seed` and outcomes such as
             `gap` and `test_error`.
         seed: for the bootstrap.
 
@@ -126,7 +126,7 @@ def _granulated(
 def _pairs(
     values: np.ndarray, targets: np.ndarray, levels: pd.DataFrame, setting: str
 ) -> pd.DataFrame:
-    """A row for each two models that differ in `setting` alone, and so not for two seeds.
+    """A row for each two models that differ in `setting` alone. Two seeds are not a pair.
 
     `agreement` is 1 if the measure orders them as the target does, −1 if not, and 0 for a tie.
     """

@@ -28,7 +28,7 @@ TUNING_ROWS = 1000
 BANDWIDTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 RIDGES = (0.01, 0.1, 0.3, 1, 3)
 _CHUNK_VALUES = 1 << 22
-_KEPT_LESSONS = 16
+_CACHED_LESSONS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,7 @@ def teacher_risk(classifier: Classifier, data: Examples, seed: int) -> float:
     rows = np.random.default_rng(seed).permutation(len(data.y))[:MAX_ROWS]
     x = data.x[rows].reshape(len(rows), -1).astype(np.float32, copy=False)
     encoder = encoder_of(classifier.model)
-    lesson = _kept_lesson(x / encoder.spreads if encoder else x, np.asarray(data.y[rows]), seed)
+    lesson = _cached_lesson(x / encoder.spreads if encoder else x, np.asarray(data.y[rows]), seed)
 
     agreeing = 0
     # A power of two, as the classifier's own chunks are, so that none but the last is padded.
@@ -72,10 +72,10 @@ def teacher_risk(classifier: Classifier, data: Examples, seed: int) -> float:
     return 1 - (1 - lesson.teacher_error) * agreeing / len(lesson.answers)
 
 
-def _kept_lesson(x: np.ndarray, y: np.ndarray, seed: int) -> Lesson:
+def _cached_lesson(x: np.ndarray, y: np.ndarray, seed: int) -> Lesson:
     key = hashlib.sha256(x.tobytes() + y.tobytes()).digest(), seed
     lesson = _lessons.get(key) or _lesson(x, y, seed)
-    if len(_lessons) >= _KEPT_LESSONS:
+    if len(_lessons) >= _CACHED_LESSONS:
         _lessons.clear()
     _lessons[key] = lesson
     return lesson

@@ -1,4 +1,4 @@
-"""Checkpoints from which a seeded run goes on to the results of an unbroken one."""
+"""Checkpoints from which a seeded run resumes, with the same results as if it had not stopped."""
 
 import io
 import json

@@ -207,7 +207,7 @@ def _ordered_callbacks(given: Any, log_bounds: bool) -> tuple[BoundLogger | None
 
 def _can_compile(model: keras.Model, given: dict[str, Any]) -> bool:
     capped = keras.config.max_epochs() or keras.config.max_steps_per_epoch()
-    # A step of the user's own returns logs of its own, which only Keras's loop hands on.
+    # A step of the user's own returns logs of its own, which only Keras's loop passes on.
     has_stock_steps = all(
         getattr(getattr(model, step), "__func__", None) is getattr(keras.Model, step)
         for step in ("train_step", "test_step")

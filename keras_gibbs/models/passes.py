@@ -13,13 +13,13 @@ from keras_gibbs.models.arrays import Arrays
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs_ops.backends import backend
 
-# Between pieces of about this length the progress bar moves and Ctrl-C is heard.
+# Between pieces of about this length the progress bar moves and Ctrl-C takes effect.
 PIECE_SECONDS = 0.5
 # A GPU waits for the host at every step of a loop whose length is not compiled in. Its pieces
 # therefore have one length, of at most this many steps.
 ACCELERATOR_STEPS = 256
-# On a CPU, XLA takes about two seconds to compile a loop, which it saves over this many small
-# steps. A step counts once more for each so many rows × parameters.
+# On a CPU, XLA takes about two seconds to compile a loop, and wins that back over this many small
+# steps. A step counts as 1 + rows × parameters / STEP_PRODUCTS small ones.
 WORTH_COMPILING_STEPS, STEP_PRODUCTS = 5000, 10**7
 # Larger arrays stay on the host, and each piece sends its own rows.
 RESIDENT_BYTES = 4 << 30
@@ -36,7 +36,7 @@ class Pass:
         parameters: the model's size.
         epochs: how many passes are planned.
         steps_before: how many steps the model has taken already. With `epochs` it decides whether
-            to compile. A resumed run decides as the whole one does, and so rounds as it does.
+            to compile. A resumed run thus decides, and rounds, as an uninterrupted one.
         has_convolutions: on a CPU such a model's loop is never worth compiling.
     """
 

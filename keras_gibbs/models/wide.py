@@ -38,7 +38,7 @@ def applies(model: keras.Model) -> bool:
 def chunked_loss(
     model: keras.Model, x: Tensor, y: Tensor, sample_weight: Any, training: bool
 ) -> Tensor:
-    """The step's own logits are then never read, so the compiler leaves them out."""
+    """The loss from the last layer's inputs. The compiler drops the step's unused logits."""
     head = model.layers[-1]
     (feed,) = producer(model.outputs[0])[1]
     body = keras.Model(model.inputs[0], feed)

@@ -1,4 +1,4 @@
-"""What a stranger's model may consist of, and how large it may be.
+"""What an untrusted model may consist of, and how large it may be.
 
 Keras's safe mode forbids what is known to be harmful, and that list differs between releases.
 This one names what is allowed.

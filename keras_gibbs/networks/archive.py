@@ -1,4 +1,4 @@
-"""A model as a `.keras` file that can be handed over, or that may be a stranger's."""
+"""Writing a model as a `.keras` file that can be shared, and safely reading an untrusted one."""
 
 import dataclasses
 import io
@@ -119,7 +119,7 @@ def load_model(path: files.PathLike) -> keras.Model:
 
     Raises:
         ValueError: if the file is damaged, holds anything else, or asks for more memory than its
-            size accounts for.
+            size justifies.
     """
     path = Path(path)
     if path.suffix != ".keras":
@@ -137,7 +137,7 @@ def load_model(path: files.PathLike) -> keras.Model:
 def safe_copy(model: keras.Model) -> keras.Model | None:
     """What `load_model` gives for the model's file. None if that fails, or is another model.
 
-    The copy has no optimizer, whose state would tell of the last rows that were trained on.
+    The copy has no optimizer, whose state would leak information on the last training rows.
     """
     try:
         copy = Archive.of(model).load()
@@ -153,7 +153,7 @@ def model_bytes(model: keras.Model) -> bytes | None:
 
 
 def weights_hash(model: keras.Model) -> str:
-    """The same on each backend, though JAX keeps in 32 bits what TensorFlow counts in 64."""
+    """A hash that is the same on each backend, though JAX has int32 where TensorFlow has int64."""
     return array_hash(*_recast(model.get_weights(), np.int32, np.int64))
 
 

@@ -24,7 +24,7 @@ _PARTS = ("fitted", "chosen_on", "groups")
 
 @dataclasses.dataclass(frozen=True)
 class Shown:
-    """Validation rows whose results a plain `fit` had, and the weights with which it ended.
+    """Validation rows that a plain `fit` evaluated, and the weights with which it ended.
 
     Other weights may be a checkpoint that the rows picked. The checksum is None until `fit` ends.
     """
@@ -108,7 +108,7 @@ def exposure_of(model: object) -> Exposure:
     """A Keras model's own record, which it keeps from now on. Anything else gets an empty one."""
     if not isinstance(model, keras.Model):
         return Exposure()
-    # Going round `setattr` keeps Keras from tracking and saving the record.
+    # Bypassing `setattr` keeps Keras from tracking and saving the record.
     return vars(model).setdefault("_gibbs_exposure", Exposure())
 
 
@@ -137,7 +137,7 @@ def weights_checksum(model: keras.Model) -> int:
 
 
 def history_of(model: object) -> History:
-    """The rows and groups that the model, or one nested in it, has met. `input_hashes` finds them."""
+    """The rows and groups that the model, or one nested in it, has seen, by `input_hashes`."""
     exposures = exposures_of(model)
     uses = [
         pair for each in exposures for pair in [(FITTED, each.fitted), (CHOSEN, each.chosen_on)]
@@ -147,7 +147,7 @@ def history_of(model: object) -> History:
 
 
 def input_hashes(x: Any) -> np.ndarray:
-    """The hash by which a model knows each row of what `model_inputs` returns."""
+    """The hash under which a model records each row of what `model_inputs` returns."""
     arrays = rows.arrays_of(x)
     if len(arrays) > 1:
         return _joined(np.stack([input_hashes(array) for array in arrays], axis=1))

@@ -44,7 +44,7 @@ def is_stock(operation: Any) -> bool:
 
 
 def is_identity(operation: Any) -> bool:
-    """Whether it hands its input on at inference, as dropout, augmentation and a float cast do."""
+    """Whether it returns its input at inference, as dropout, augmentation and a float cast do."""
     if not is_stock(operation):
         return type(operation) is PixelScale
     kind = type(operation).__name__

@@ -46,7 +46,7 @@ def _falling_back(with_xla: Callable[..., Any], plain: Callable[..., Any]) -> Ca
     """Call `with_xla` until TensorFlow first refuses it, and `plain` from then on.
 
     A layer may claim `supports_jit` and use an op that XLA lacks, as bicubic `Resizing` does.
-    An error that is not XLA's comes again from `plain`.
+    An error that XLA did not cause is raised again by `plain`.
     """
     if keras.backend.backend() != "tensorflow":
         return with_xla

@@ -1,4 +1,4 @@
-"""What a trace of a model takes for granted, so that no trace outlives a change to it."""
+"""Detecting the changes to a model that make its traces stale."""
 
 from typing import Any
 

@@ -38,7 +38,7 @@ def bounds_beside_observed(panels: Sequence[tuple[pd.DataFrame, str]]) -> Figure
 
 
 def _bounds(axis: Any, frame: pd.DataFrame, unit: str) -> None:
-    """Rows run down beside their names. Too many to name run across, by their place in the table."""
+    """Named rows go down the y axis. If there are too many to name, they go across by number."""
     is_named = len(frame) <= _MOST_NAMED
     places = np.arange(1, len(frame) + 1)
     blue, _, _, orange, *_ = style.colours()

@@ -33,7 +33,7 @@ class _Line:
 
 
 def overall(record: Record, unchecked: Collection[str]) -> Section:
-    """Shares compare with each other, so they are sorted. The rest follow as they were asked for."""
+    """The guarantees on all rows: the percentages from the weakest, then the rest as requested."""
     lines = [line for line in _lines(record) if line.usual.subgroup is None]
     shares = _weakest_first([line for line in lines if line.risk.unit == "percent"])
     rest = [line for line in lines if line.risk.unit != "percent"]
@@ -142,7 +142,7 @@ def _not_recounted(rates: Sequence[str], unchecked: Collection[str]) -> list[Blo
 
 
 def _provably_weak(lines: Sequence[_Line], whole: Statement, name: str) -> list[Block]:
-    """Those that are at best worse than all rows are at worst."""
+    """Name the scopes whose best possible rate is worse than the worst possible overall rate."""
     sign = 1 if whole.side == "at most" else -1
     weak = [
         line.name for line in lines if line.other and sign * (line.other.bound - whole.bound) > 0

@@ -15,7 +15,7 @@ _MOST_IN_A_MATRIX = 20
 
 
 def section(answers: Answers, record: Record | None) -> Section:
-    """A certificate that bounds each class has shown the table already."""
+    """The observed errors. The table by class is left out if the certificate bounds each class."""
     blocks: list[Block] = [note(" ".join(_how_counted(answers, record)))]
     if len(answers.names) <= _MOST_IN_A_MATRIX:
         draw = functools.partial(review.confusion_matrix, _confusion(answers))

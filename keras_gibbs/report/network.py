@@ -56,7 +56,7 @@ def _rows(answers: Answers) -> tuple[Any, Any]:
 
 
 def _measures(measures: pd.Series, scope: str) -> Section:
-    """The measure `error` knows neither the cut-off nor near ties, so it would be a second count."""
+    """The table of measures, without `error`, which ignores the cut-off and near ties."""
     rows = [
         [name, f"{value:,.0f}" if 1e3 <= value < 1e7 else f"{value:.4g}"]
         for name, value in measures.items()

@@ -69,7 +69,7 @@ def _data(record: Record) -> str:
 
 
 def _premise(record: Record, verification: Verification | None) -> str:
-    """What was not checked although it might have been, and then what nothing can check."""
+    """The checks that were skipped, and then the declarations that cannot be checked."""
     sentences = []
     if record.model.is_recorded:
         sentences.append(

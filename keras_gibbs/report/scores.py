@@ -90,7 +90,7 @@ def _above(values: pd.Series, cuts: np.ndarray) -> np.ndarray:
 
 
 def _calibration(answers: Answers, found: pd.DataFrame) -> Chart | None:
-    """A bin of very few rows is left out, since it would tell about them."""
+    """A bin of very few rows is left out, since it would reveal them."""
     columns, event = ["highest", "is_right"], "that the answer is right"
     if len(answers.names) == 2:
         columns, event = ["positive", "is_positive"], f"of {answers.name(_positive(answers))!r}"

@@ -72,7 +72,7 @@ class NewRows:
 
 
 def _column_that_grouped(record: Record | None, sample: Sample) -> str | None:
-    """The id by which `train` grouped its rows unasked. Its model knows which values it has met."""
+    """The id column by which `train` grouped its rows on its own. The model records those ids."""
     if record is None or record.rows.groups is None or sample.others is None or sample.groups:
         return None
     return next((name for name in sample.others if repr(name) == record.rows.groups.by), None)

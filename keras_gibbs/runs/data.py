@@ -59,7 +59,7 @@ def load(name: str | Path, reading: Reading, models: Sequence[Any] = ()) -> Data
 
 
 def needs_whole_photos(name: str | Path, model: Any) -> bool:
-    """Whether `name` is a folder of images, and the model or certificate knows them decoded in full."""
+    """Whether `name` is a folder of images, and the model was made from images decoded in full."""
     is_whole = isinstance(model, Certificate) and not drafts_photos(model.record)
     is_whole = is_whole or any(each.knows_whole_photos for each in exposures_of(_model(model)))
     return is_whole and images.holds_images(path_of(name))

@@ -1,4 +1,4 @@
-"""Ordinary training, with a checkpoint from which it goes on, and its history."""
+"""Ordinary training, with a checkpoint to resume from, and its history."""
 
 import warnings
 from pathlib import Path
@@ -71,7 +71,7 @@ def draw_history(folder: Path) -> None:
 
 
 def _split(job: Job) -> tuple[Any, np.ndarray, tuple[Any, np.ndarray]]:
-    """The rows to fit, and those to watch. A file's test split is for the certificate alone."""
+    """The rows to fit, and validation rows. A file's test split is for the certificate alone."""
     data = job.data
     x, y = data.train.x, data.y_train
     if data.source != "a file":

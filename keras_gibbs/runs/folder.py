@@ -29,7 +29,7 @@ _OF_THE_CERTIFICATE = (
 
 
 def earlier_index(folder: Path) -> dict[str, Any] | None:
-    """The index of the job that the folder holds. One that stopped with no result leaves it free."""
+    """The index of the folder's job. None if there is none, or it stopped before any result."""
     if not (folder / INDEX).exists():
         return None
     # It is read even if it is alone, since a user's own file may have this name.
@@ -66,7 +66,7 @@ def claim(folder: Path, job: Mapping[str, Any], start: Mapping[str, Any]) -> dic
 
 
 def _differs(name: str, stored: Mapping[str, Any], job: Mapping[str, Any]) -> bool:
-    if name == "names":  # an earlier format knows fewer of them
+    if name == "names":  # an earlier format stores fewer names
         return any(job[name][part] != value for part, value in stored[name].items())
     return stored[name] != job.get(name)
 

@@ -1,4 +1,4 @@
-"""One `train`: its data, its untrained model, and what tells it from another."""
+"""One `train`: its data, its untrained model, and the identity that tells it from other jobs."""
 
 import dataclasses
 import json

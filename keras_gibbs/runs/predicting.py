@@ -1,4 +1,4 @@
-"""Answering for the rows of a file, a stretch at a time."""
+"""Answering for the rows of a file, a chunk at a time."""
 
 import collections
 import json
@@ -24,8 +24,8 @@ from keras_gibbs_core.tables import writing
 from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
 
-# Fewer rows may well be those of one customer or one day, which share a gap or a new category.
-_TELLING_ROWS = 100
+# Fewer rows may be those of one customer or one day, and share a missing value or a new category.
+_LEAST_ROWS_TO_REFUSE = 100
 
 
 def predict(
@@ -48,7 +48,7 @@ def predict(
         note: is told what was inferred about the file.
 
     Raises:
-        ValueError: if another column is so in a file of 100 rows or more, and was not in training.
+        ValueError: if a file of 100 rows or more has any other such column, unlike in training.
     """
     writing.check_destination(Path(out))
     certificate = certificate_with_model(Path(run))
@@ -71,10 +71,10 @@ def predict(
             yield _beside(others, answers)
 
     with warnings.catch_warnings(record=True) as caught:
-        # A stretch of a sorted file says nothing of the whole, which `_with_every_column` judges.
+        # A chunk of a sorted file is not typical, so `_with_every_column` checks the whole file.
         warnings.filterwarnings("ignore", f"(?s).*{NEARLY_ALL_UNUSABLE}")
         writing.write_parts(Path(out), answered())
-    # Each stretch of rows repeats a warning, with its own examples after the colon.
+    # Each chunk of rows repeats a warning, with its own examples after the colon.
     for message in {str(w.message).partition(":")[0]: w.message for w in caught[::-1]}.values():
         warnings.warn(message, stacklevel=1)
     rows, abstained = counts.total(), counts.pop(None, 0)
@@ -113,10 +113,10 @@ def _with_every_column(
         unusable += encoding.count_unusable(matrix)
         yield x, others
     # An encoding that stores no meaning does not say which columns were sparse in training either.
-    is_telling = rows >= _TELLING_ROWS and encoding.rules.stored() is not None
+    may_refuse = rows >= _LEAST_ROWS_TO_REFUSE and encoding.rules.stored() is not None
     for name in encoding.lost_columns(unusable, rows):
         found = f"Column {name!r} {NEARLY_ALL_UNUSABLE}"
-        if is_telling and key(name) not in map(key, allowed):
+        if may_refuse and key(name) not in map(key, allowed):
             raise ValueError(
                 f"{found}, unlike in training, so the guarantee is not about such rows. Fill it in "
                 f"as it was spelt in training, or pass --allow-unknown {shlex.quote(name)} to answer "

@@ -55,7 +55,7 @@ def train(
     note: sources.Note = sources.unheard,
     progress: bool = True,
 ) -> Run:
-    """Train, certify and export a model in `out`, or go on where the same job stopped.
+    """Train, certify and export a model in `out`, or resume the same job there.
 
     Args:
         data: a table, an .npz file, a folder of images or a set's name.

@@ -43,7 +43,7 @@ def verify(path: files.PathLike, inputs: Inputs) -> Verified:
     try:
         data = _load(certificate, inputs, old)
     except PremiseError as error:
-        # The rows have not been split, so their fingerprint cannot tell which it is.
+        # The rows have not been split, so their fingerprint cannot show whether they differ.
         raise VerificationError(
             f"Either the data differ from the issuer's, or the certificate is void. {error}"
         ) from None

@@ -53,7 +53,7 @@ class ExportedAnswers:
         return self._decision.scores(self._probabilities(x), as_logits=True)
 
     def _own_probabilities(self, x: Any) -> Any:
-        """A cut-off is on the model's own outputs, which for two sigmoids are not a softmax."""
+        """A cut-off applies to the model's own outputs, which for two sigmoids are not a softmax."""
         model = self._classifier.model
         outputs = model(arranged(model, x), training=False)
         return self._decision.probabilities(only_output(model, outputs))

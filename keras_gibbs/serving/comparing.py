@@ -23,19 +23,19 @@ from keras_gibbs_core.records import array_hash
 _LABELS = ("_user_specified_name", "_class", "_gradient_op_type", "debug_name")
 
 
-def are_the_same(stranger: Path, own: Path) -> bool:
+def are_the_same(untrusted: Path, own: Path) -> bool:
     expected = _description(own)
     try:
-        return _description(stranger) == expected
+        return _description(untrusted) == expected
     except (DecodeError, LookupError, RecursionError, TypeError, ValueError):
         return False
 
 
-def have_the_same_writer(stranger: Path, own: Path) -> bool:
-    """Whether both say that the same tools wrote them, which give one model one graph."""
+def have_the_same_writer(untrusted: Path, own: Path) -> bool:
+    """Whether both name the same versions, which always export a model as the same graph."""
     writers = [
         (saved_model.written_by(folder), _graph(folder).meta_info_def.tensorflow_version)
-        for folder in (stranger, own)
+        for folder in (untrusted, own)
     ]
     return writers[0] == writers[1]
 
@@ -103,7 +103,7 @@ def _for_python(objects: Any, digests: "_Digests") -> list[Any]:
 
 
 class _Digests:
-    """Of a graph's nodes and functions. Each covers all that the node or function depends on."""
+    """The digests of a graph's nodes and functions. Each covers all that its part depends on."""
 
     def __init__(self, graph: Any) -> None:
         self.graph = graph
@@ -142,7 +142,7 @@ class _Digests:
             functions = [value.func] if value.HasField("func") else value.list.func
             if functions:
                 found.append((name, [self.of_function(each.name) for each in functions]))
-            elif name == "shared_name":  # only which variables and tables are one matters
+            elif name == "shared_name":  # it only matters which nodes share a variable or table
                 found.append((name, self._resources.setdefault(value.s, len(self._resources))))
             elif name not in _LABELS:
                 found.append((name, _digest(value)))

@@ -57,7 +57,7 @@ def put_channels_last(function: Any) -> None:
     ]
 
     def to_last(function: Any, name: str, node: Any, tensor: str) -> str:
-        if tensor != node.input[0]:  # the kernel has one layout
+        if tensor != node.input[0]:  # the kernel's layout does not change
             return tensor
         return _transposed(function, name, node, tensor, [0, *range(2, _rank(node)), 1])
 

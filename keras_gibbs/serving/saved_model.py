@@ -34,7 +34,7 @@ from keras_gibbs_ops.backends import backend
 FORMAT_VERSION = 1
 GRAPH = "saved_model.pb"
 FINGERPRINT = "fingerprint.pb"
-# The stored value that says which of the others each variable gets.
+# The checkpoint's entry that maps each variable to its stored value.
 OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 # The status with which the process that exports for JAX passes on a `NotPortableError`.
 REFUSED = 65
@@ -77,7 +77,7 @@ def export(
     """Export a Keras classifier, with `assets` in `assets.extra/`.
 
     It answers by the rule of `plan`, and refuses images that are not on the scale `pixels`. A
-    model from a certificate's `model.keras` brings both with it.
+    model from a certificate's `model.keras` already holds both.
     """
     if not isinstance(model, keras.Model):
         raise ValueError(f"Only a Keras model can be exported. Received: {type(model).__name__}.")
@@ -136,7 +136,7 @@ def _with_options(
     if decision is not None and from_logits is None and outputs_logits(model) is None:
         from_logits = decision.are_logits
     if keras.backend.backend() != "tensorflow":
-        Classifier(model, from_logits)  # or its refusal would come from another process
+        Classifier(model, from_logits)  # raises here, and not in the child process
     decision = decision or model_file.decision_of(model, plan, from_logits)
     return model, ExportOptions(decision, from_logits, pixels)
 
@@ -168,7 +168,7 @@ def _about(folder: Path) -> dict[str, Any]:
 
 
 def _tools() -> dict[str, Any]:
-    """All that may change the graph of one model, but for TensorFlow's version, which it holds."""
+    """All that may change the graph of one model, except the TensorFlow version in it."""
     return {
         "keras_gibbs": importlib.metadata.version("keras-gibbs"),
         "keras": keras.version(),

@@ -16,7 +16,7 @@ _LAST_LETTER = 0x2FFFF  # no character beyond has a case or a decomposition
 
 
 class Words(tf.Module):
-    """Spells a vector of cells so that `table` finds those that `word` makes one of `known`.
+    """Normalizes a vector of cells as `word` does, so that `table` finds those among `known`.
 
     TensorFlow lowers letters by the server's locale, where the `I` of Turkish becomes `ı`, and has
     no op that normalizes accents. So the graph holds Python's own table of letters, and compares

@@ -23,7 +23,7 @@ from keras_gibbs_core import files
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """All that a sweep's folder holds. Every number in it is an indicator, but for `error_bound`.
+    """All that a sweep's folder holds. Every number in it is an indicator, except `error_bound`.
 
     Attributes:
         runs: a row a run, with its settings, final values, versions and device.

@@ -1,4 +1,4 @@
-"""The few things that `keras.ops` cannot say, once for each backend. Not public."""
+"""The few things that `keras.ops` cannot express, once for each backend. Not public."""
 
 from typing import TYPE_CHECKING, Any
 

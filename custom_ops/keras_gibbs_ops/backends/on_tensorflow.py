@@ -50,7 +50,7 @@ def after(tensors: Sequence[Any]) -> contextlib.AbstractContextManager[Any]:
 def scan(step: Function, carry: Any, sequences: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
     """Run `carry, outputs = step(carry, slices)` along axis 0, and stack the float32 outputs."""
     length = sequences[0].shape[0] or tf.shape(sequences[0])[0]
-    # Tracing the step once apart gives the outputs' shapes; nothing uses it, so it never runs.
+    # A separate trace of the step gives the outputs' shapes. Nothing uses it, so it never runs.
     _, sample = step(carry, [sequence[0] for sequence in sequences])
     stacks = [tf.TensorArray(tf.float32, length, element_shape=part.shape) for part in sample]
 
@@ -72,8 +72,8 @@ def take_rows(array: Any, rows: Any) -> Any:
 def map_windows(function: Function, arrays: Sequence[Any], starts: Any, size: int) -> Any:
     """Stack the float32 `function(*windows)`, for the `size` rows of `arrays` from each start.
 
-    The starts are known to be in range. Only inside a loop does XLA leave a slice's start open.
-    Outside one it compiles the program again for each start.
+    The starts are known to be in range. A slice's start is dynamic for XLA only inside a loop.
+    Outside one, the program is compiled again for each start.
     """
 
     def on_window(start: Any) -> Any:
@@ -152,7 +152,7 @@ def to_device(array: Any) -> Any:
 
 
 def _copy_by_numpy(array: np.ndarray) -> Any:
-    """TensorFlow would hold two copies for a moment, and without huge pages it is slower."""
+    """A tensor that NumPy copied. TensorFlow briefly holds two copies, and uses no huge pages."""
     memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)

@@ -134,7 +134,7 @@ def _serial_number(function: Any) -> list[int]:
 def _one_op_for_adam(optimizer: Any) -> Iterator[None]:
     """Trace Adam's update as TensorFlow's own op for the same formula.
 
-    Keras spells it in about forty ops for each variable, which are most of a small model's trace.
+    Keras writes it as about forty ops for each variable, which are most of a small model's trace.
     """
     general = getattr(optimizer, "update_step", None)
     is_adam = getattr(general, "__func__", None) is keras.optimizers.Adam.update_step

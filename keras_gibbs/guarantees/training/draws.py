@@ -23,7 +23,7 @@ from keras_gibbs_ops.backends import Tensor, backend
 _SCREENED_ROWS, _FINALISTS = 6000, 16
 # One call scores at most this many draws, with this many weights in all, on this many rows.
 _GROUP_DRAWS, _GROUP_WEIGHTS, _CHUNK_ROWS = 16, 1 << 22, 1000
-_NOISE_BITS = 23  # of each weight's 64, as many as float32 can hold with a half added
+_NOISE_BITS = 23  # of the 64 random bits of a weight; float32 holds these plus 0.5 exactly
 
 
 def best_draw(

@@ -27,12 +27,12 @@ from keras_gibbs_ops.backends import Tensor, backend
 BATCH_SIZE = 250
 STEPS_A_CALL = 50
 LEARNING_RATE = 0.15
-# On a CPU, XLA takes seconds to compile the steps, which a run of fewer than these never wins back.
+# On a CPU, XLA takes seconds to compile the steps, which a shorter run does not win back.
 _WORTH_COMPILING_STEPS = 500
 # Longer runs take smaller steps, and the scales slower ones still. Otherwise a scale shrinks to
 # hide the optimizer's own noise, and its layer stops learning.
 _LONG_RUN, _SCALE_RATE = 5000, 0.15
-# Shares of the run: the loss has become the 0-1 error by the first, and the scales freeze at the second.
+# The shares of the run after which the loss is the 0-1 error, and after which the scales are frozen.
 _SHARPENED, _FROZEN = 0.3, 0.8
 _PROBIT = 1.702  # sigmoid(1.702 t) is within 0.01 of the normal distribution function
 

@@ -64,7 +64,7 @@ def data_free(
 ) -> StochasticNetwork:
     batches = max(1, len(problem.y) // posterior_training.BATCH_SIZE)
     prior = data_free_prior(architecture.shapes(), options.seed)
-    # Larger networks take fewer of their dearer steps, which keeps a run to minutes on a CPU.
+    # Larger networks take fewer steps, since each costs more. A run then takes minutes on a CPU.
     most = min(20_000, max(5000, 10**9 // sum(mean.size for mean in prior.means)))
     steps = options.epochs * batches if options.epochs else min(most, max(2000, 80 * batches))
     return StochasticNetwork(

@@ -49,7 +49,7 @@ def select(
 
 
 def is_official(candidate: Study) -> bool:
-    """Whether results of `candidate` may speak about its source."""
+    """Whether results of `candidate` count as a test of the paper or slides that it comes from."""
     return candidate in select(NAMES)
 
 

@@ -12,7 +12,7 @@ from msgspec import Meta
 from keras_gibbs.studies.engine import validation
 
 LEARNING_RATES = {"sgd": 0.1, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "path_sgd": 0.1}
-# These two may stand among a study's measures.
+# These two may be listed among a study's measures.
 CURVE = "sharpness_curve"
 UNSEEN = "unseen_error"
 _NOT_REPLAYED = (
@@ -31,7 +31,7 @@ Widths = Annotated[tuple[Count, ...], Meta(description="a list of widths, such a
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """One run. A default never changes, since keys leave out the settings that have theirs.
+    """One run. A default never changes, since `key` leaves out settings at their default.
 
     Attributes:
         convolutions: the filters of each 3 × 3 convolution of stride 2 before the dense layers.

@@ -1,4 +1,4 @@
-"""A sweep's folder. Each file is written in one step, and only by the process that holds it."""
+"""A sweep's folder. Each file is written atomically, and only by the process with its lock."""
 
 import warnings
 from collections.abc import Sequence

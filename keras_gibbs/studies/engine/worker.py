@@ -1,4 +1,4 @@
-"""Training a run for a few epochs. A worker needs no disk: all comes and goes in messages."""
+"""Training a run for a leg, which is a few epochs. A worker needs no disk, only messages."""
 
 import dataclasses
 import hashlib
@@ -82,7 +82,7 @@ def held_data(data_id: str, sent: Dataset | None) -> Dataset | None:
 def train_leg(
     settings: Settings, data_id: str, data: Dataset | None, checkpoint: bytes | None
 ) -> Leg | None:
-    """Go on from `checkpoint`. None asks for the data, which is sent to a worker only once."""
+    """Resume from `checkpoint`. Return None to ask for the data, which a worker gets only once."""
     data = held_data(data_id, data)
     if data is None:
         return None
