@@ -205,9 +205,12 @@ class Certificate:
         risks = self.record.plan.risks()
         for each in wanted:
             is_share = each.rate not in risks or risks[each.rate].unit != "number"
-            if is_share and abs(each.value) > 1:
+            # Nobody allows a model to be 25 points worse, so such a number was meant in points.
+            is_lax = each.rate in risks and risks[each.rate].unit == "points" and each.slack >= 0.25
+            if (is_share and abs(each.value) > 1) or is_lax:
                 raise ValueError(
-                    f"`{each.rate}` is a share of 1, and no percentage. Received: {each}."
+                    f"`{each.rate}` is a share of 1, and no percentage: half a point is 0.005. "
+                    f"Received: {each}."
                 )
         if self.record.indicators.majority_error == 0:
             for each in wanted:

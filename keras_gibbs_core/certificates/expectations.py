@@ -32,6 +32,11 @@ class Expectation:
     def __str__(self) -> str:
         return f"{self.rate}{'<=' if self.side == 'at most' else '>='}{self.value:g}"
 
+    @property
+    def slack(self) -> float:
+        """How far past 0 the rate may be, on the side that is bounded."""
+        return self.value if self.side == "at most" else -self.value
+
     def admits(self, value: float) -> bool:
         return value <= self.value if self.side == "at most" else value >= self.value
 

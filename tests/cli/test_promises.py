@@ -143,7 +143,7 @@ def test_a_model_that_abstains_and_then_replaces_the_other(folder, recall_run, t
     old_errors = np.sum(answers.to_numpy(object, na_value=None) != NEW["left"])
     (difference,) = (each for each in statements if each["rate"] == "error_difference")
     assert difference["observed"] == pytest.approx((new_errors - old_errors) / len(NEW), abs=1e-3)
-    verify = ("verify", tmp_path / "c", folder / "new.csv", "--expect", "error_difference<=0.5")
+    verify = ("verify", tmp_path / "c", folder / "new.csv", "--expect", "error_difference<=0.2")
     assert "not counted again" in cli(*verify, status=4).stdout
     assert "[not recounted]" not in cli(*verify, "--against", run).stdout
 

@@ -42,6 +42,14 @@ def test_a_mistaken_expectation_is_refused(expected, cause):
         with_recall(200, 0.85).meets(expected)
 
 
+def test_an_allowance_that_was_meant_in_points_is_refused():
+    labels = [0, 1] * 100
+    cert = core.certify_predictions(labels, labels, against=labels)
+    assert cert.meets("error_difference<=0.05")
+    with pytest.raises(ValueError, match="half a point is 0.005"):
+        cert.meets("error_difference<=0.5")
+
+
 def test_rows_of_one_class_meet_only_an_expectation_about_that_class():
     cert = core.certify_predictions([1] * 200, [1] * 200, rates=["recall"])
     assert cert.meets("recall>=0.9")
