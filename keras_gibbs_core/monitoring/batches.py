@@ -10,10 +10,13 @@ import pandas as pd
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims.risks.losses import Loss
+from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.outputs import numbers
 from keras_gibbs_core.predictors.recorded import Kind
 from keras_gibbs_core.predictors.rules import CutOff
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
 
@@ -103,6 +106,7 @@ class Batch:
             if name != "class_id":
                 is_named = table.shape[1] > 1 and containers.has_headers(table)
                 return table if is_named else numbers(table)
+            refuse_positions(record)
             ids = numbers(table).reshape(-1)
             classes = typed(record.plan.classes) or range(int(np.nanmax(ids)) + 1)
             if not np.isin(ids, range(len(classes))).all():
@@ -122,6 +126,17 @@ class Batch:
             kind="answers" if name == "class_id" else "scores",
             from_logits=name == "logits",
             log_partition=numbers(x[LOG_PARTITION]).reshape(-1) if LOG_PARTITION in names else None,
+        )
+
+
+def refuse_positions(record: Record) -> None:
+    """Raise if recorded predictions named their classes, whose order is then none of the model's."""
+    classes = Classes.named(record.plan.classes)
+    if record.model.is_recorded and not (record.model.has_listed_classes or classes.are_numbers):
+        raise LabelError(
+            f"The certificate knows its classes, {quoted(classes.values)}, only by name, so nothing "
+            "says which of them a position stands for. Pass answers by name, or a frame of scores "
+            "with a column named for each class."
         )
 
 

@@ -11,7 +11,7 @@ from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.monitoring import grouping, labels, memory
-from keras_gibbs_core.monitoring.batches import Batch, placeholders
+from keras_gibbs_core.monitoring.batches import Batch, placeholders, refuse_positions
 from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.predictors.outputs import TIE
 from keras_gibbs_core.predictors.recorded import Recorded
@@ -83,6 +83,10 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     outcomes = examined.outcomes(record.plan, batch.losses)
     may_be_answers = _may_be_answers(batch, outcomes)
     _refuse_other_reading(record, batch, outcomes, may_be_answers)
+    outputs = examined.replies[0].outputs
+    is_named = outputs.headers or (outputs.has_one_score and record.plan.positive is not None)
+    if outputs.scores is not None and not is_named:
+        refuse_positions(record)
     hashes, whole = _hashes(sample, batch.log_partition), None
     marks = memory.marks(hashes)
     if batch.whole is not None:
@@ -121,6 +125,10 @@ def _model(certificate: Certificate, batch: Batch) -> Shipped:
     if not batch.sample.is_recorded:
         return certificate.unchanged_model()
     model = as_certified(Recorded(batch.sample.x, batch.kind), record)
+    if model.classes and not (record.model.has_listed_classes or record.model.weights_sha256):
+        # No network was trained on numbers for these classes, so a 1 may stand for any of them.
+        by_name = dataclasses.replace(model.classes, takes_numbers=False)
+        model = dataclasses.replace(model, classes=by_name)
     if record.model.is_recorded and batch.from_logits is None:
         return model
     # A log may hold probabilities although the model gives logits, so only the user can say.

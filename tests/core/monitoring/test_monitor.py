@@ -679,3 +679,25 @@ def test_a_new_class_is_an_error_under_a_certificate_that_lists_no_classes(rng):
     options = {"groups": np.arange(1000), "whole_groups": True, "other_classes": [3]}
     monitor.update({"logits": logits}, labels, **options)
     assert monitor.history["observed"].iloc[0] == np.mean(labels == 3)
+
+
+def test_no_number_or_position_stands_for_a_class_unless_the_classes_were_listed(rng):
+    names = np.array(["ok", "fraud"])
+
+    def week():
+        is_fraud = rng.integers(2, size=500)
+        return special.expit(rng.normal(size=500) + 4 * is_fraud - 2), is_fraud
+
+    p, is_fraud = week()
+    frame = pd.DataFrame({"fraud": p, "ok": 1 - p})
+    monitor = Monitor(core.certify_predictions(names[is_fraud], frame))
+    listed = Monitor(core.certify_predictions(names[is_fraud], frame, classes=names))
+    p, is_fraud = week()
+    says, scores = (p > 0.5).astype(int), np.stack([1 - p, p], axis=1)
+    for x in (says, p, scores, {"class_id": says}):
+        with pytest.raises(LabelError):
+            monitor.update(x, names[is_fraud])
+    with pytest.raises(LabelError):
+        monitor.update(names[says], is_fraud)
+    assert monitor.update(pd.DataFrame(scores, columns=names), names[is_fraud]) == "no sign"
+    assert listed.update(scores, is_fraud) == "no sign"
