@@ -64,6 +64,8 @@ def as_plain(value: Any) -> Any:
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     if is_array and not isinstance(value, _PANDAS):
         array = np.asarray(value)
+        if not array.dtype.isnative:  # as FITS and netCDF files give them; pandas refuses those
+            array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype.names:
             return pd.DataFrame(array)
         return array.astype(np.float32) if array.dtype.name == "bfloat16" else array

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from keras_gibbs_core import certify_predictions
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples.sample import Sample
 
@@ -48,6 +49,13 @@ def test_labels_keep_their_values_in_every_container(kind, values):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint8", "object"])
 def test_whole_numbers_are_labels_in_any_type(dtype):
     assert values_of(Sample.of(X, np.array(NUMBERS, dtype)).labels) == NUMBERS
+
+
+def test_arrays_in_the_other_byte_order_give_the_same_certificate():
+    scores = np.random.default_rng(0).random(300)
+    labels = (scores > 0.4).astype(int)
+    swapped = [each.astype(each.dtype.newbyteorder()) for each in (labels, scores)]
+    assert certify_predictions(*swapped).record == certify_predictions(labels, scores).record
 
 
 def test_bytes_are_text():
