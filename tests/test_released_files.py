@@ -148,9 +148,10 @@ CASES = {
 
 def test_no_stored_certificate_is_left_out():
     folders = {path.relative_to(STORED).parts[:2] for path in STORED.rglob("certificate.json")}
-    # `odd_v2` and the formats of the latest release have tests of their own.
+    # `odd_v2`, `photos_v2` and the formats of the latest release have tests of their own.
     names = {"/".join(parts) for parts in folders if parts[0].endswith(("_v1", "_v2"))}
-    names = {name for name in names if not name.startswith(("odd_v2", "audit", "monitor"))}
+    apart = ("odd_v2", "photos_v2", "audit", "monitor")
+    names = {name for name in names if not name.startswith(apart)}
     assert names == {*CASES, "more_v2/void"}
 
 
