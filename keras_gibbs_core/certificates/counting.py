@@ -66,7 +66,7 @@ class Examined:
         sample = self.sample.take(rows)
         return dataclasses.replace(
             self,
-            sample=sample.regrouped(sample.groups, is_own_split=True),
+            sample=sample.regrouped(sample.groups, settled=tuple(premises.PREMISES)),
             labels=self.labels[rows],
             replies=tuple(reply.take(rows) for reply in self.replies),
         )

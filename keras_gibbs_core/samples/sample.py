@@ -39,7 +39,7 @@ class Sample:
         meaning: how a table's cells were read.
         is_recorded: whether `x` holds predictions, which say little about the rows themselves.
         is_ordered: False for the rows of a dataset, which may come in another order each time.
-        is_own_split: whether this package held the rows out, with every group whole.
+        settled: if this package held the rows out, the premises that it checked before the split.
         known_hashes: for a dataset, whose `x` keeps only a few values of each row.
     """
 
@@ -53,7 +53,7 @@ class Sample:
     meaning: Meaning = dataclasses.field(default_factory=Meaning)
     is_recorded: bool = False
     is_ordered: bool = True
-    is_own_split: bool = False
+    settled: tuple[str, ...] = ()
     known_hashes: np.ndarray | None = None
     unlabelled_others: pd.DataFrame | None = None
 

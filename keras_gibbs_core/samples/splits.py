@@ -28,4 +28,5 @@ def split(
     codes = None if sample.groups is None else sample.groups.codes
     is_test = held_out(len(sample), codes, share, seed)
     test = sample.take(np.flatnonzero(is_test))
-    return sample.take(np.flatnonzero(~is_test)), test.regrouped(test.groups, is_own_split=True)
+    settled = tuple(name for name in premises.PREMISES if name == "unseen" or name not in assumed)
+    return sample.take(np.flatnonzero(~is_test)), test.regrouped(test.groups, settled=settled)

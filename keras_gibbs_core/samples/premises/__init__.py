@@ -60,9 +60,9 @@ def check_counted(
     sort_keys: Sequence[np.ndarray] = (),
 ) -> None:
     """Raise if held-out rows, or the model's `outcomes` on them, speak against a premise."""
-    if "unseen" not in assumed and not sample.is_own_split:
+    if "unseen" not in (*assumed, *sample.settled):
         marks.check(sample)
-    if "labelled_at_random" not in assumed and not sample.is_own_split:
+    if "labelled_at_random" not in (*assumed, *sample.settled):
         labelling.check_columns(sample, with_features=False)
     check_independent(sample, assumed, outcomes, sort_keys)
 
@@ -80,7 +80,7 @@ def check_independent(
     """
     if "independent" in assumed:
         return
-    if not sample.is_own_split:
+    if "independent" not in sample.settled:
         _grouped(sample, may_group=False)
     _check_likeness(Traits.of(sample, outcomes or {}, sort_keys), sample)
 

@@ -378,3 +378,13 @@ def test_a_row_number_is_refused_though_the_first_rows_have_one_label():
     x, _ = measurements(np.random.default_rng(0))
     with pytest.raises(PremiseError, match="numbers the rows"):
         premises.before_training(Sample.of(x.assign(n=x.index), x.index >= 1200), ())
+
+
+def test_what_a_split_only_assumed_is_checked_on_its_test_rows():
+    x, y = measurements(np.random.default_rng(0))
+    x["patient_id"] = np.random.default_rng(1).integers(300, size=len(x))
+    premises.check_counted(splits.split(Sample.of(x, y), 0.2, 0, ())[1], ())
+    _, test = splits.split(Sample.of(x, y), 0.2, 0, ("independent",))
+    premises.check_counted(test, ("independent",))
+    with pytest.raises(PremiseError, match="'patient_id' repeats"):
+        premises.check_counted(test, ())
