@@ -104,7 +104,11 @@ def _supersedes(certificate: Certificate, out: Path) -> bool:
     old, new = load_certificate(out).record.provenance, certificate.record.provenance
     assert isinstance(new, Audited)
     is_same_draw = isinstance(old, Audited) and (old.digest, old.nonce) == (new.digest, new.nonce)
-    return is_same_draw and new.unlabelled <= old.unlabelled  # type: ignore[union-attr]
+    if is_same_draw and new.unlabelled > old.unlabelled:  # type: ignore[union-attr]
+        raise FileExistsError(
+            f"{out} exists already, and has more labels than these. Pass all labels, or another --out."
+        )
+    return is_same_draw
 
 
 def verify(
@@ -221,6 +225,17 @@ def _read_labels(
             )
         if (is_repeated := pd.Index(places).duplicated()).any():
             raise ValueError(f"the id {returned[is_repeated][0][:60]!r} has two labels. Keep one.")
+        for shown in ids.shown:
+            if key(shown.name) == key(own.label or "") or not grid.readable(shown.name):
+                continue
+            sent, back = shown.text_by_row()[rows], grid[shown.name].text_by_row()
+            is_moved = sheets.moved(sent, back, has_label, places)
+            if is_moved.sum() > 1:  # one may be a correction
+                raise ValueError(
+                    f"{is_moved.sum():,} labelled ids, such as {returned[is_moved][0][:60]!r}, stand "
+                    f"beside another id's {shown.name!r}, as when a sheet is sorted without its ids. "
+                    f"Their labels would be other rows'. Give each row its id from {TO_LABEL} again."
+                )
     column = Labels.of_cells(cells).take(has_label)
     return {
         int(rows[at]): column.values[code] for at, code in zip(places, column.codes, strict=True)

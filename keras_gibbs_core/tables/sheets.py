@@ -1,5 +1,6 @@
-"""Ids that survive a trip through a spreadsheet, which rewrites whatever looks like a value."""
+"""Ids and cells that survive a trip through a spreadsheet, which rewrites whatever looks like a value."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -34,3 +35,21 @@ def places(returned: pd.Index, ids: Sequence[str]) -> list[int]:
     readings = [each.get_indexer(returned) for each in spellings]
     usual, other = sorted(readings, key=lambda at: (at < 0).sum())
     return np.where(usual < 0, other, usual).tolist()
+
+
+def moved(sent: np.ndarray, returned: np.ndarray, rows: np.ndarray, at: list[int]) -> np.ndarray:
+    """Flag the `rows` of a returned column that hold another's cell, and not the one sent `at` theirs.
+
+    A cell that a spreadsheet has rewritten may equal another by chance, but is then gone from the
+    whole column. One that was moved is still there.
+    """
+    before, after = (pd.Index(list(map(_content, each)), object) for each in (sent, returned))
+    own, found = before[at], after[rows]
+    return np.asarray((found != own) & (found != "") & found.isin(before) & own.isin(after))
+
+
+def _content(cell: str | None) -> str:
+    text = " ".join((cell or "").removeprefix("'").casefold().split())
+    with contextlib.suppress(ValueError):
+        return f"{float(text):.10g}"
+    return text

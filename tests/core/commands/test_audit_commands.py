@@ -127,7 +127,7 @@ def test_half_done_labelling_is_reported_and_can_be_finished():
     half = sheet.assign(label=sheet["label"].mask(sheet.index >= 150))
     assert "50 of the 200 drawn rows have no label" in certify(half)
     assert "have no label" not in certify(sheet)
-    assert "exists already" in certify(half, status=2)
+    assert "has more labels" in certify(half, status=2)
     assert "labels differ" in cli("verify audit pool.csv --labels done.csv", 1)
 
 
@@ -248,3 +248,14 @@ def test_the_stored_audit_draws_the_same_rows_and_gives_the_same_certificate():
     pd.testing.assert_frame_equal(again, before)
     auditing.draw(Path("v1/audit"), "v1/pool.csv", "quince 4417")
     assert Path("v1/audit/to_label.csv").read_text() == Path("before.csv").read_text()
+
+
+def test_a_sheet_that_was_sorted_without_its_ids_is_refused_and_a_rewritten_one_is_not():
+    amounts = np.random.default_rng(0).choice(["1.5", "1.50", "1.52", "2", "007", "7"], 1000)
+    POOL.assign(amount=amounts).to_csv("pool.csv", index=False)
+    sheet = labelled("--budget 80 --show text --show amount")
+    rounded = sheet.assign(amount=sheet["amount"].astype(float).round(1))
+    certify(rounded.assign(text=sheet["text"].str[:7]).sort_values("amount"))
+    few = sheet.assign(label=sheet["label"].where(sheet.index < 5, ""))
+    for each in (sheet, few, rounded.drop(columns="text")):
+        assert "sorted without its ids" in certify(each[::-1].assign(id=list(each["id"])), status=2)
