@@ -66,7 +66,9 @@ class Predictor:
         )
         if len(found) != rows:
             raise ValueError(
-                f"Expected an answer or scores for each of {rows:,} rows. The model gave {len(found):,}."
+                f"Expected an answer or scores for each of {rows:,} rows. The model is asked a part "
+                f"at a time, and gave {len(found):,} in all. For answers that you have already, use "
+                "`certify_predictions`."
             )
         return found
 

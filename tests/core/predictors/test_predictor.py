@@ -114,3 +114,9 @@ def test_outputs_that_do_not_fit_get_a_message_that_names_the_cause(function, y,
 def test_what_is_no_model_is_refused():
     with pytest.raises(TypeError, match="use `certify_predictions`"):
         certify(ANSWERS, X, Y)
+
+
+def test_a_function_that_ignores_its_rows_is_sent_to_certify_predictions(monkeypatch):
+    monkeypatch.setattr(predictor, "_SMALLEST_PART", X.nbytes // 2)
+    with pytest.raises(ValueError, match="a part at a time.*`certify_predictions`"):
+        certify(lambda _: ANSWERS, X, Y)
