@@ -53,7 +53,7 @@ def from_torch(module: Any, example_input: Any) -> GibbsMLP:
     for node in traced.graph.nodes:
         operation = traced.get_submodule(node.target) if node.op == "call_module" else None
         target = node.target if operation is None else type(operation)
-        name = getattr(target, "__name__", target)
+        name = str(getattr(target, "__name__", target))
         is_shape = name in ("size", "getattr", "getitem")
         if node.op not in ("placeholder", "output") and not is_shape:
             _add(twin, name, operation, node)

@@ -29,7 +29,7 @@ class _Predictions(Predictions):
 
     unsure: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "_Predictions":
+    def take(self, rows: np.ndarray | slice) -> "_Predictions":
         unsure = None if self.unsure is None else self.unsure[rows]
         return _as(_Predictions, super().take(rows), unsure=unsure)
 

@@ -196,7 +196,8 @@ def some_rows(blocks: Sequence[Block], rows: int, wanted: int) -> np.ndarray:
     if rows <= wanted:
         return np.arange(rows)
     block = blocks[0]
-    first = block.values[(slice(None), *[0] * (block.values.ndim - 1))]
+    corner: Any = (slice(None), *[0] * (block.values.ndim - 1))
+    first = block.values[corner]
     limit = np.uint32(2**32 * wanted // rows)
     found = []
     for part in _parts(rows, 1):

@@ -64,7 +64,7 @@ class Features:
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
     def _computed(self, rows: np.ndarray) -> np.ndarray:
-        steps = np.empty((len(rows), self.width), self._DTYPE)
+        steps: np.ndarray = np.empty((len(rows), self.width), self._DTYPE)
         size = max(1, _VALUES_AT_ONCE // max(self.width, self._x[0].size))
         for start in range(0, len(rows), size):
             values = flat_features(self._front, self._x[rows[start : start + size]].astype(float))

@@ -61,7 +61,8 @@ class Task:
             return cls(x, labels, form, split.split(x, labels, sample, test_size))
         parts = split.split(split.table_cells(sample.x, form.encoding), labels, sample, test_size)
         training = sample.take(np.sort(parts.training))
-        encoding = form.encoding.refit(training.x, training.groups and training.groups.codes)
+        groups = training.groups.codes if training.groups else None
+        encoding = form.encoding.refit(training.x, groups)
         fitted = Form((len(encoding.names),), encoding, None, form.classes)
         return cls(encoding.to_matrix(sample.x), labels, fitted, parts)
 
