@@ -82,7 +82,8 @@ def objection(shape, generator) -> str | None:
         if groups := premises.before_training(table, ()).groups:
             return f"Grouped by {groups.by}."
         premises.check_counted(table, (), errors)
-        premises.check_counted(file, (), errors, [scores[chosen] > 0.5, scores[chosen]])
+        keys = [scores[chosen] > 0.5, scores[chosen]]
+        premises.check_counted(file, (), errors, lambda span: [each[span] for each in keys])
     except PremiseError as error:
         return str(error)
     return None

@@ -31,7 +31,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
 from keras_gibbs_core.samples import batches, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.premises import labelling, traits, unseen
+from keras_gibbs_core.samples.premises import labelling, unseen
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 
@@ -209,11 +209,13 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
         said["errors"] = outcomes.wrong
         if outcomes.old is not None:
             said["old model's errors"] = outcomes.old.own.wrong
-    keys = []
-    if outcomes is not None and sample.is_recorded:
-        checked = slice(int(traits.rows_to_check(sample).max()) + 1)
-        keys = outcomes.predictions.take(checked).sort_keys(outcomes.labels[checked])
-    premises.check_counted(sample, assumed, said, keys)
+
+    def sort_keys(span: slice) -> list[np.ndarray]:
+        if outcomes is None or not sample.is_recorded:
+            return []
+        return outcomes.predictions.take(span).sort_keys(outcomes.labels[span])
+
+    premises.check_counted(sample, assumed, said, sort_keys)
 
 
 def check_own_split(

@@ -103,12 +103,13 @@ class Sample:
     def blocks(self) -> list[hashing.Block]:
         return [] if self.x is None else hashing.blocks_of(self.x, len(self))
 
-    def first_blocks(self, rows: int) -> list[hashing.Block]:
-        """The cells of the first rows. Recorded predictions need never be read any further."""
-        if rows >= len(self) or self.x is None or not self.is_recorded:
-            return [block.take(slice(rows)) for block in self.blocks]
+    def blocks_in(self, span: slice) -> list[hashing.Block]:
+        """The cells of a span of rows. Recorded predictions need never be read any further."""
+        rows = len(range(len(self))[span])
+        if rows == len(self) or self.x is None or not self.is_recorded:
+            return [block.take(span) for block in self.blocks]
         x = self.x.iloc if isinstance(self.x, pd.DataFrame | pd.Series) else self.x
-        return hashing.blocks_of(x[:rows], rows)
+        return hashing.blocks_of(x[span], rows)
 
     @functools.cached_property
     def hashes(self) -> np.ndarray | None:

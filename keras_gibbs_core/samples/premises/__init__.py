@@ -29,7 +29,13 @@ from keras_gibbs_core.samples.premises import (
     serials,
 )
 from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
-from keras_gibbs_core.samples.premises.traits import Traits
+from keras_gibbs_core.samples.premises.traits import (
+    SortKeys,
+    Traits,
+    later_windows,
+    scattered,
+    units,
+)
 from keras_gibbs_core.samples.sample import Sample
 
 _LEAST_GROUPS = 20
@@ -49,7 +55,7 @@ def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool =
     if "independent" in assumed:
         return sample
     sample = _grouped(sample, may_group)
-    _check_likeness(Traits.of(sample, {}), sample)
+    _check_likeness(sample, {}, None)
     return sample
 
 
@@ -57,7 +63,7 @@ def check_counted(
     sample: Sample,
     assumed: Sequence[str],
     outcomes: Mapping[str, np.ndarray] | None = None,
-    sort_keys: Sequence[np.ndarray] = (),
+    sort_keys: SortKeys | None = None,
 ) -> None:
     """Raise if held-out rows, or the model's `outcomes` on them, speak against a premise."""
     if "unseen" not in (*assumed, *sample.settled):
@@ -71,26 +77,39 @@ def check_independent(
     sample: Sample,
     assumed: Sequence[str],
     outcomes: Mapping[str, np.ndarray] | None = None,
-    sort_keys: Sequence[np.ndarray] = (),
+    sort_keys: SortKeys | None = None,
 ) -> None:
     """Raise if the rows, or the model's `outcomes` on them, show that they depend on each other.
 
     The model exists already, so it is too late to group them: it may have met their relatives.
-    `sort_keys` are more values of each row by which independent rows may have been sorted.
     """
     if "independent" in assumed:
         return
     if "independent" not in sample.settled:
         _grouped(sample, may_group=False)
-    _check_likeness(Traits.of(sample, outcomes or {}, sort_keys), sample)
+    _check_likeness(sample, outcomes or {}, sort_keys)
 
 
-def _check_likeness(traits: Traits, sample: Sample) -> None:
+def _check_likeness(
+    sample: Sample, outcomes: Mapping[str, np.ndarray], sort_keys: SortKeys | None
+) -> None:
+    traits = Traits.of(sample, outcomes, sort_keys)
     if not sample.is_recorded:
         serials.check(traits, sample)
     ids.check_unnamed(traits)
     order.check(traits, sample)
     near_copies.check(traits)
+    rows = units(sample)
+    if len(rows) == len(traits):
+        return
+    # Those were only the first rows. Each check gets the rest in a form that keeps its evidence.
+    for window in later_windows(rows):
+        order.check(Traits.of(sample, outcomes, sort_keys, window), sample)
+    if sample.is_recorded and sample.others is None:  # nothing describes the rows themselves
+        return
+    traits = Traits.of(sample, outcomes, rows=scattered(rows))
+    ids.check_unnamed(traits)
+    near_copies.check_throughout(traits, sample, rows)
 
 
 def _grouped(sample: Sample, may_group: bool) -> Sample:

@@ -72,7 +72,7 @@ def _score_hashes(sample: Sample) -> tuple[np.ndarray | slice, np.ndarray | None
 
     There are none for recorded answers, which repeat evenly where the classes are balanced.
     """
-    heads = (block.values for block in sample.first_blocks(_HEAD) if not block.is_text)
+    heads = (block.values for block in sample.blocks_in(slice(_HEAD)) if not block.is_text)
     if not any(head.dtype.kind == "f" and (head > np.floor(head)).any() for head in heads):
         return _ALL, None
     rows = hashing.some_rows(sample.blocks, len(sample), MOST_ROWS)

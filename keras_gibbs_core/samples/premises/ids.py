@@ -17,7 +17,6 @@ from keras_gibbs_core.samples.premises.traits import (
     Trait,
     Traits,
     evenly_spaced,
-    rows_to_check,
     shuffled,
 )
 from keras_gibbs_core.samples.sample import Sample
@@ -71,7 +70,7 @@ def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) 
         rows = np.union1d(repeats, groups.first_rows()[groups.codes[repeats]])
         sample, groups = sample.take(rows), groups.take(rows)
     traits = Traits.of(sample, {})
-    trait = Trait("", groups.codes[rows_to_check(sample)], is_text=True)
+    trait = Trait("", groups.codes[traits.rows], is_text=True)
     pairs = _sharing(trait)
     if has_few_values:
         facts = [each for each in traits.facts if each.name != name]

@@ -4,12 +4,18 @@ Around an independent row the others thin out evenly, at a pace that the data's 
 Around a near copy there is a gap: a few rows are very close, and the next is far away.
 """
 
+import itertools
+import math
+
 import numpy as np
 
+from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.premises.refusal import refusal
-from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, shuffled
+from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, shuffled, traits_of
+from keras_gibbs_core.samples.sample import Sample
 
 _MOST_ROWS = 20_000
+_CELL_ROWS = 500
 _MOST_CENTRES = 1000
 _CENTRES_AT_ONCE = 100
 _NEIGHBOURS = 64
@@ -43,6 +49,30 @@ def check(traits: Traits) -> None:
             "Pass the rows as they came, or name each row's original with `groups=` (--group) and "
             "keep each group out of the training rows too",
         )
+
+
+def check_throughout(traits: Traits, sample: Sample, rows: np.ndarray) -> None:
+    """Check a long sample's `rows`, of which `traits` show some.
+
+    A random few would seldom hold both a row and its near copy. All that lie in a small cell do.
+    """
+    fine = {each.name for each in traits.facts if _is_fine(each)}
+    if len(fine) < _LEAST_COLUMNS:
+        return
+    blocks = hashing.blocks_of(sample.others, len(sample)) if sample.is_recorded else sample.blocks
+    columns = (each for each in traits_of(blocks, rows, is_feature=True) if each.name in fine)
+    halvings = math.ceil(math.log2(len(rows) / _CELL_ROWS))
+    cells = [np.arange(len(rows))]
+    for column in itertools.islice(itertools.cycle(columns), halvings):
+        halves = [half for cell in cells for half in _halves(cell, column.values[cell])]
+        cells = [halves[at] for at in shuffled(len(halves))[: _MOST_ROWS // _CELL_ROWS]]
+    check(Traits.of(sample, {}, rows=rows[np.sort(np.concatenate(cells))]))
+
+
+def _halves(cell: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """The cell stays whole if ties would leave a part so small that it looks like a huddle."""
+    is_low = values < np.partition(values, len(values) // 2)[len(values) // 2]
+    return [cell[is_low], cell[~is_low]] if is_low.sum() > _NEIGHBOURS else [cell]
 
 
 def _is_fine(trait: Trait) -> bool:

@@ -14,13 +14,7 @@ from keras_gibbs_core import randomness
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.premises import serials
 from keras_gibbs_core.samples.premises.refusal import GROUP_THEM, refusal
-from keras_gibbs_core.samples.premises.traits import (
-    Pairs,
-    Trait,
-    Traits,
-    is_time_name,
-    rows_to_check,
-)
+from keras_gibbs_core.samples.premises.traits import Pairs, Trait, Traits, is_time_name
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
 
@@ -65,7 +59,9 @@ def _alike(traits: Traits) -> list[str]:
     *earlier, stretches = _stretches(traits)
     pairs = _neighbours(stretches, 1, _FAR)
     found = [each.name for each in traits.outcomes if pairs.ratio([each]) < _ALIKE_OUTCOMES]
-    found += ["features"] if pairs.ratio(traits.probes) < _ALIKE_FEATURES else []
+    # Late in a file that is sorted by confidence, scores differ by less than the key's last digit.
+    probes = [] if traits.is_recorded and traits.rows.min() > 0 else traits.probes
+    found += ["features"] if pairs.ratio(probes) < _ALIKE_FEATURES else []
     if found:
         return found
     # Other neighbours count only if both their labels and their features are alike.
@@ -107,17 +103,17 @@ def _clocks(traits: Traits, sample: Sample) -> Iterator[tuple[str, np.ndarray]]:
             continue
         if not trait.is_text:
             yield trait.name, trait.ranks
-        elif (texts := _codes(trait, sample)) is not None:
+        elif (texts := _codes(trait, sample, traits.rows)) is not None:
             yield trait.name, pd.factorize(texts, sort=True)[0]
 
 
-def _codes(trait: Trait, sample: Sample) -> pd.Series | None:
+def _codes(trait: Trait, sample: Sample, rows: np.ndarray) -> pd.Series | None:
     """A column's texts if they hold digits, as dates and the names of files do."""
     table = sample.x if trait.is_feature else sample.others
     names = list(containers.column_names(table) or ())
     if trait.name not in names:
         return None
-    column = containers.as_plain(table).iloc[rows_to_check(sample), names.index(trait.name)]
+    column = containers.as_plain(table).iloc[rows, names.index(trait.name)]
     has_digits = column.iloc[:_HEAD].astype(str).str.contains(r"\d").mean() > _NEARLY_ALL
     return column.astype(str) if has_digits else None
 

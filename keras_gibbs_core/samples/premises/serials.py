@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from keras_gibbs_core.samples.premises.refusal import refusal
-from keras_gibbs_core.samples.premises.traits import Trait, Traits, evenly_spaced, traits_of
+from keras_gibbs_core.samples.premises.traits import Trait, Traits, evenly_spaced, traits_of, units
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
 
@@ -23,7 +23,7 @@ def check(traits: Traits, sample: Sample) -> None:
     if not any(are_serial):
         return
     # The first rows of a sorted file may all have one label.
-    rows = evenly_spaced(sample.groups.first_rows() if sample.groups else np.arange(len(sample)))
+    rows = evenly_spaced(units(sample))
     labels = Trait("", sample.labels.codes[rows], is_text=True)
     for trait in itertools.compress(traits_of(sample.blocks, rows, is_feature=True), are_serial):
         if is_related(trait, labels):

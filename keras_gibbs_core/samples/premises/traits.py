@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
 from keras_gibbs_core.tables.options import key
 
-# The checks look at no more than this, so that they stay quick on any sample.
+# A check looks at no more than this at once, so that it stays quick on any sample.
 MOST_ROWS = 100_000
+_MOST_WINDOWS = 8
 _MOST_PAIRS = 20_000
 _MOST_UNNAMED_COLUMNS = 1024
 _MOST_PROBES = 32
@@ -24,6 +25,9 @@ _MOST_SCORES = 8
 # Pairs count as alike only if chance explains it less than about once in 300,000 times.
 _LEAST_Z = 4.5
 _TIME = re.compile(r"(.*_)?(t|time|timestamp|ts|date|datetime|epoch|step|frame|day|week|at)")
+
+# For a span of rows, more values of each by which independent rows may have been sorted.
+SortKeys = Callable[[slice], Sequence[np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,11 +70,23 @@ def is_time_name(name: str) -> bool:
     return bool(_TIME.fullmatch(key(name)))
 
 
-def rows_to_check(sample: Sample) -> np.ndarray:
-    """A sample's first rows, or the first row of each group."""
-    if sample.groups is None:
-        return np.arange(min(len(sample), MOST_ROWS))
-    return sample.groups.first_rows()[:MOST_ROWS]
+def units(sample: Sample) -> np.ndarray:
+    """The rows that must be independent: all, or the first of each group."""
+    return np.arange(len(sample)) if sample.groups is None else sample.groups.first_rows()
+
+
+def later_windows(rows: np.ndarray) -> list[np.ndarray]:
+    """Runs of neighbours, evenly spaced from the last of the `rows` back to the first `MOST_ROWS`."""
+    size = MOST_ROWS // 10
+    count = np.clip(math.ceil((len(rows) - MOST_ROWS) / size), 0, _MOST_WINDOWS)
+    stops = np.linspace(len(rows), MOST_ROWS, count, endpoint=False).astype(int)
+    return [rows[stop - size : stop] for stop in stops]
+
+
+def scattered(rows: np.ndarray) -> np.ndarray:
+    """Some of the rows at random. Even steps could always pass over a row's relatives."""
+    generator = np.random.Generator(np.random.Philox(0))
+    return rows[np.unique(generator.integers(len(rows), size=MOST_ROWS))]
 
 
 def evenly_spaced(rows: np.ndarray, most: int = MOST_ROWS) -> np.ndarray:
@@ -97,14 +113,16 @@ def traits_of(blocks: list[hashing.Block], rows: np.ndarray, is_feature: bool) -
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
-    """The columns of a sample's first rows, or of the first row of each group.
+    """The columns of some of a sample's rows.
 
     Attributes:
+        rows: their positions in it.
         outcomes: the label, and what else a guarantee counts, such as the model's errors.
         sort_keys: what else the rows may be sorted by. Whole numbers are classes.
         is_recorded: whether the features are a model's predictions.
     """
 
+    rows: np.ndarray
     columns: list[Trait]
     outcomes: list[Trait]
     sort_keys: list[Trait]
@@ -115,18 +133,23 @@ class Traits:
         cls,
         sample: Sample,
         outcomes: Mapping[str, np.ndarray],
-        sort_keys: Sequence[np.ndarray] = (),
+        sort_keys: SortKeys | None = None,
+        rows: np.ndarray | None = None,
     ) -> "Traits":
-        rows = rows_to_check(sample)
-        columns = list(traits_of(sample.first_blocks(rows[-1] + 1), rows, is_feature=True))
+        """`rows` are sorted. By default they are the first `units`."""
+        rows = units(sample)[:MOST_ROWS] if rows is None else rows
+        span, places = slice(rows[0], rows[-1] + 1), rows - rows[0]
+        columns = list(traits_of(sample.blocks_in(span), places, is_feature=True))
+        keys = sort_keys(span) if sort_keys else ()
         if sample.others is not None:
             others = hashing.blocks_of(sample.others.iloc[rows], len(rows))
             columns += traits_of(others, np.arange(len(rows)), is_feature=False)
         counted = {"labels": sample.labels.codes, **outcomes}
         return cls(
+            rows,
             columns,
             [Trait(name, values[rows], True) for name, values in counted.items()],
-            [Trait("", values[rows], values.dtype.kind != "f") for values in sort_keys],
+            [Trait("", values[places], values.dtype.kind != "f") for values in keys],
             sample.is_recorded,
         )
 
@@ -134,9 +157,8 @@ class Traits:
         def taken(traits: list[Trait]) -> list[Trait]:
             return [dataclasses.replace(each, values=each.values[rows]) for each in traits]
 
-        return Traits(
-            taken(self.columns), taken(self.outcomes), taken(self.sort_keys), self.is_recorded
-        )
+        columns, outcomes, sort_keys = map(taken, (self.columns, self.outcomes, self.sort_keys))
+        return Traits(self.rows[rows], columns, outcomes, sort_keys, self.is_recorded)
 
     def __len__(self) -> int:
         return len(self.labels.values)

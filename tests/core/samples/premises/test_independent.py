@@ -6,6 +6,7 @@ import pytest
 from scipy import signal
 from sklearn import datasets
 
+from keras_gibbs_core import certify_predictions
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises, splits
 from keras_gibbs_core.samples.premises import copies, ids, traits
@@ -388,3 +389,34 @@ def test_what_a_split_only_assumed_is_checked_on_its_test_rows():
     premises.check_counted(test, ("independent",))
     with pytest.raises(PremiseError, match="'patient_id' repeats"):
         premises.check_counted(test, ())
+
+
+@pytest.mark.usefixtures("short_head")
+@pytest.mark.parametrize("late", ["nearly copies", "Neighbouring rows", "share a value"])
+def test_dependence_that_shows_only_after_the_first_rows_is_refused(late):
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator, 3000)
+    x = x.assign(shade=[f"s{each}" for each in generator.permutation(3000)])
+    for rows in (x.index, x.a.argsort(), np.argsort(y, kind="stable")):
+        premises.before_training(Sample.of(x.iloc[rows], y[rows]), ())
+    if late == "Neighbouring rows":
+        x.iloc[2500:, :5] = signal.lfilter([0.3], [1, -0.95], x.iloc[2500:, :5], axis=0)
+    else:
+        x.iloc[1500:, :5] = x.iloc[:1500, :5] + generator.normal(0, 0.01, (1500, 5))
+        y = np.tile(y[:1500], 2)
+    if late == "share a value":
+        x["shade"] = np.tile(x["shade"][:1500], 2)
+    with pytest.raises(PremiseError, match=late):
+        premises.before_training(Sample.of(x, y), ())
+
+
+def test_long_predictions_may_be_sorted_by_confidence_but_not_end_in_an_outage(monkeypatch):
+    monkeypatch.setattr(traits, "MOST_ROWS", 10_000)
+    generator = np.random.default_rng(0)
+    p = generator.beta(0.1, 1, 30_000)
+    y = generator.random(len(p)) < p
+    rows = np.argsort(abs(p - 0.5), kind="stable")
+    certify_predictions(y[rows], p[rows])
+    y[25_000:] = np.repeat(generator.random(250) < 0.5, 20)
+    with pytest.raises(PremiseError, match="Neighbouring rows"):
+        certify_predictions(y, p)
