@@ -70,7 +70,7 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     record, sample = certificate.record, batch.sample
     if sample.by is not None and not record.plan.by:
         raise ValueError("The certificate has no subgroups, so leave `by` out.")
-    model = _model(certificate, batch)
+    model = labels.with_other_answers(_model(certificate, batch), record, batch.other_classes)
     if batch.has_labels:
         sample = certificate.conventions.as_read(record, sample)
         known, is_new_class = labels.with_stand_ins(model, sample, batch.other_classes)
@@ -80,10 +80,11 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     examined = counting.examine(model, dataclasses.replace(sample, labels=known))
     sample = grouping.as_certified(record, examined.sample, batch.has_whole_groups)
     examined = dataclasses.replace(examined, sample=sample)
+    outputs = examined.replies[0].outputs
+    labels.refuse_unknown_answers(examined.classes, outputs)
     outcomes = examined.outcomes(record.plan, batch.losses)
     may_be_answers = _may_be_answers(batch, outcomes)
     _refuse_other_reading(record, batch, outcomes, may_be_answers)
-    outputs = examined.replies[0].outputs
     is_named = outputs.headers or (outputs.has_one_score and record.plan.positive is not None)
     if outputs.scores is not None and not is_named:
         refuse_positions(record)

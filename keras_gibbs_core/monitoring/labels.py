@@ -1,4 +1,4 @@
-"""A batch's labels. One of a class that the user says is new is an error of the model."""
+"""A batch's classes. A label of one that the user says is new is an error, unless it was answered."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes
@@ -17,6 +18,33 @@ from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.meaning import spelling
 
 _IMPLAUSIBLE = 1e-12
+
+
+def with_other_answers(model: Shipped, record: Record, other_classes: Sequence[Any]) -> Shipped:
+    """A model that gives only answers may have classes that the certified rows lacked.
+
+    Its guarantees cover their rows too, on which it may be right. A cost table has no price for them.
+    """
+    is_scored = model.expects_scores or record.model.has_one_score
+    if not (model.classes and record.model.has_own_answers) or is_scored or record.plan.costs:
+        return model
+    new = {spelling(each): each for each in model.classes.lacks(map(plain, other_classes))}
+    classes = dataclasses.replace(model.classes, values=(*model.classes.values, *new.values()))
+    return dataclasses.replace(model, classes=classes)
+
+
+def refuse_unknown_answers(classes: Classes, outputs: Outputs) -> None:
+    if outputs.answers is None or outputs.classes is not None:
+        return
+    try:
+        classes.positions(outputs.answers)
+    except LabelError:
+        raise LabelError(
+            f"The model answers {quoted(classes.lacks(outputs.answers.present))}, and the classes are "
+            f"{quoted(classes.values)}. Give each its certified name. If the certified rows lacked a "
+            "class, name it in the update's `other_classes=` (--other-class). Under a certificate of "
+            "scores or costs, certify again with all classes listed, and monitor that certificate."
+        ) from None
 
 
 def with_stand_ins(
@@ -44,7 +72,7 @@ def with_stand_ins(
             f"{labels.name} holds {quoted(classes.lacks(dict.fromkeys(known.present)))}, and the "
             f"classes are {quoted(classes.values)}. Give each its certified name, and pass None or "
             "NaN for no label (--missing for a file). Name a class that is truly new with "
-            "`other_classes=` (--other-class), and it counts as an error."
+            "`other_classes=` (--other-class), and it counts as an error unless it is the answer too."
         ) from None
     return known, np.array([each in new for each in labels.values])[labels.codes]
 

@@ -145,8 +145,8 @@ class Monitor:
                 rows drawn at random from those. A certificate about groups needs this.
             by: each row's subgroups, to test the statements about them.
             losses: the rows' losses of your own, to test the statements about them.
-            other_classes: new classes among the labels, on which the model is wrong. Any other
-                label that the certificate does not name is refused.
+            other_classes: new classes. The model is wrong on one unless it answers it. Any other
+                label or answer that the certificate does not name is refused.
             name: what to call the batch, such as its week. A name that was used before is refused.
             assume: premises that you know to hold whatever the rows show. The monitor says so.
 

@@ -701,3 +701,17 @@ def test_no_number_or_position_stands_for_a_class_unless_the_classes_were_listed
         monitor.update(names[says], is_fraud)
     assert monitor.update(pd.DataFrame(scores, columns=names), names[is_fraud]) == "no sign"
     assert listed.update(scores, is_fraud) == "no sign"
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+def test_a_class_that_the_certified_rows_lacked_may_be_answered_and_be_right(rng, per_class):
+    monitor = Monitor(of_answers(rng, per_class=per_class))
+    answers, labels = answered(rng)
+    rare = rng.permutation(1000)[:30]
+    answers[rare[:25]], labels[rare[5:]] = 7, [8, *[7] * 24]
+    with pytest.raises(LabelError, match="answers 7.*other_classes="):
+        monitor.update(answers)
+    monitor.update(answers, other_classes=range(10))
+    monitor.update(answers, labels, other_classes=range(10))
+    error = monitor.history.query("rate == 'error'")["observed"]
+    assert error.tolist() == [np.mean(answers != labels)]
