@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -120,7 +121,8 @@ def _finish(job: Job, folder: Path, progress: bool) -> tuple[Certificate, dict[s
     else:
         indicators = fitting.fit(job, folder, progress)
         certificate = _held_out(job, folder)
-    certificate = certificate.with_source(job.source)
+    part = job.source.part if len(job.data.y_test) else "all"
+    certificate = certificate.with_source(msgspec.structs.replace(job.source, part=part))
     run_folder.write_outputs(certificate, folder)
     if len(job.data.y_test):
         indicators["test_error"] = _test_error(certificate, job)

@@ -102,6 +102,8 @@ def _load(certificate: Certificate, inputs: Inputs, old: Any) -> Dataset:
 def _part(record: Record, data: Dataset) -> Sample:
     if source := record.rows.source:
         is_test = source.part == "test"
+        if source.part == "all" and len(data.y_test) and record.provenance.method == "replay":
+            raise VerificationError("The certificate is about all rows, and the data are split.")
     else:
         rows = record.rows.fingerprint.rows
         is_preferred = len(data.y_train) != rows or not record.provenance.TRAINS

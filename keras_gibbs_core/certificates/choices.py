@@ -95,8 +95,9 @@ def _of_source(record: Record) -> Iterator[Choice]:
     if source is None:
         return
     options, part = source.options, wording.part(record)
-    split = f"{part}; {100 * options.test_size:g}% is held out, with seed {options.seed}"
-    yield "Rows", split if part else "all that have a label"
+    if part and options.test_size:
+        part += f"; {100 * options.test_size:g}% is held out, with seed {options.seed}"
+    yield "Rows", part or "all that have a label"
     yield from _listed(_chosen(options, "test_size", "seed") | _chosen(source, "options", "part"))
 
 

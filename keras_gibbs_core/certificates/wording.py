@@ -64,7 +64,7 @@ def rate_name(record: Record, rate: str) -> str:
 def part(record: Record) -> str | None:
     """Which split of a file the rows are, if it was split."""
     source = record.rows.source
-    return _PARTS.get(source.part) if source and source.options.test_size else None
+    return _PARTS.get(source.part) if source else None
 
 
 def figure(record: Record, statement: Statement) -> str:

@@ -196,3 +196,18 @@ def test_the_command_takes_a_whole_file_in_any_order_and_its_run_verifies(tmp_pa
     stored = kg.load_certificate(tmp_path / "run")
     assert stored.statements["bound"].tolist() == again.statements["bound"].tolist()
     assert len(pd.read_csv(tmp_path / "run" / "history.csv")) == 3
+    assert stored.record.rows.source.part == "all"
+
+
+def test_verify_says_that_only_the_training_part_of_a_split_file_was_used(tmp_path):
+    np.savez(
+        tmp_path / "rows.npz", x_train=X[:900], y_train=Y[:900], x_test=X[900:], y_test=Y[900:]
+    )
+    source = Source(Options(test_size=0), "train")
+    certificate = replayed(x=X[:900], y=Y[:900])
+    certificate.with_source(source).save(tmp_path / "true")
+    output = cli("verify", tmp_path / "true", tmp_path / "rows.npz").output
+    assert "Rows: the training split of the data." in output
+    certificate.with_source(msgspec.structs.replace(source, part="all")).save(tmp_path / "false")
+    with pytest.raises(kg.VerificationError, match="the data are split"):
+        runs.verify(tmp_path / "false", Inputs(tmp_path / "rows.npz"))
