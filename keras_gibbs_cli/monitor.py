@@ -34,7 +34,7 @@ STATUSES = {"no sign": 0, "broken": 4, "shifted": 5}
     "other_classes",
     metavar="LABEL",
     multiple=True,
-    help="A new class among the labels, on which the model is wrong. Repeatable.",
+    help="A new class. The model is wrong on it, unless it answers it. Repeatable.",
 )
 @click.option("--unlabelled", is_flag=True, help="Look for a shift, and leave the labels unread.")
 @click.option(
