@@ -1,39 +1,33 @@
-"""Checking a certificate against its data, trusting as little as can be."""
+"""Checking a certificate against its data, by taking the issuer's steps again.
+
+1. `matching` shows that the rows and the models are the certificate's, and runs the models.
+2. The provenance says again which rows count, and the premises are checked again.
+3. `recount` compares the statements with those that these rows give.
+4. Every file beside the certificate is accounted for, and `verdict` says how much was checked.
+
+A certificate about a pool replaces steps 1 to 3 with `pool_recount`.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
-
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import candidates, counting, pool_recount, recount, storage
-from keras_gibbs_core.certificates.certificate import (
-    Certificate,
-    as_certified,
-    load_certificate,
-    stated_classes,
-)
-from keras_gibbs_core.certificates.conventions import Hashed
+from keras_gibbs_core.certificates import counting, matching, pool_recount, recount, storage
+from keras_gibbs_core.certificates.certificate import Certificate, load_certificate
 from keras_gibbs_core.certificates.counting import Examined
-from keras_gibbs_core.certificates.record import Grouping, Record
+from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.verdict import Verification, verification_of
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.errors import PremiseError, VerificationError
-from keras_gibbs_core.predictors.observing import observe
-from keras_gibbs_core.predictors.recorded import Recorded
-from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.audit.pool import Columns
 from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
-from keras_gibbs_core.provenance.trained import NetworkPredictor
 from keras_gibbs_core.samples import containers, premises
-from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.sample import Sample
 
 _FILES_MATCH = "The files match their SHA-256 hashes."
@@ -113,27 +107,22 @@ class Verifier:
         findings = Findings([_FILES_MATCH])
         pool_recount.check_commitment(record, nonce, digest, findings)
         recount.check_arithmetic(record)
-        _check_model_file(record, model_file, findings)
+        matching.check_model_file(record, model_file, findings)
         containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
-        source = counting.source_of(x, y, groups, by)
-        if isinstance(source, Sample):
-            _check_size(record, len(source))
-            source = (
-                dataclasses.replace(source, is_recorded=True)
-                if record.model.is_recorded
-                else source
-            )
-            source = certificate.conventions.as_read(record, source)
-        new = _new_model(certificate, model, source, findings)
-        old = _old_model(certificate, against)
+        source = matching.as_read(certificate, counting.source_of(x, y, groups, by))
+        new = matching.new_model(certificate, model, source, findings)
+        old = matching.old_model(certificate, against)
         try:
-            examined = _examined(certificate, new, old, source, findings)
+            examined = matching.examine(certificate, new, old, source, findings)
+            if record.provenance.TRAINS:
+                sample = premises.before_training(examined.sample, record.assumed)
+                examined = dataclasses.replace(examined, sample=sample)
             covered = _recount(certificate, examined, losses, findings)
         except PremiseError as error:
             raise VerificationError(f"The certificate is void. {error}") from None
         _check_files(certificate, path, examined, findings)
         was_run = new is not None and not record.model.is_recorded
-        found = _as_found(record, examined)
+        found = matching.as_found(record, examined)
         return verification_of(
             found, findings, covered, was_run=was_run, has_answers=new is not None
         )
@@ -158,7 +147,7 @@ def check_pool(
 ) -> Verification:
     """`check`, for a certificate about a pool."""
     record, findings = certificate.record, Findings([_FILES_MATCH])
-    _check_model_file(record, model_file, findings)
+    matching.check_model_file(record, model_file, findings)
     pool_recount.check_commitment(record, nonce, digest, findings)
     pool_recount.check(record, given, labels, findings)
     _check_files(certificate, path, None, findings)
@@ -166,182 +155,26 @@ def check_pool(
     return verification_of(record, findings, covered, was_run=False, has_answers=True)
 
 
-def _check_size(record: Record, rows: int) -> None:
-    if rows != record.rows.fingerprint.rows:
-        raise VerificationError(
-            f"The data differ: the certificate is about {record.rows.fingerprint.rows:,} rows, and "
-            f"these are {rows:,}."
-        )
-
-
-def _check_model_file(record: Record, path: files.PathLike | None, findings: Findings) -> None:
-    if path is None:
-        return
-    if record.model.file is None or record.model.file.sha256 != storage.file_hash(Path(path)):
-        raise VerificationError(f"{path} is not the model file that the certificate records.")
-    findings.checked.append(f"{Path(path).name} has the hash that the certificate records.")
-
-
-def _new_model(
-    certificate: Certificate, model: Any, source: Any, findings: Findings
-) -> Shipped | None:
-    """What gives the certified answers here, if anything does."""
-    record = certificate.record
-    if model is not None and (record.provenance.TRAINS or record.model.is_recorded):
-        holds = "recorded predictions" if record.model.is_recorded else "its own weights"
-        raise ValueError(
-            f"`model=` is for a model's held-out certificate. This one is about {holds}."
-        )
-    if record.model.is_recorded:
-        if not isinstance(source, Sample):
-            raise ValueError("This certificate is about recorded predictions. Pass them as `x`.")
-        return None if source.x is None else as_certified(Recorded(source.x), record)
-    if isinstance(source, Sample) and source.x is None:
-        raise ValueError("This certificate is about a model that was run. Pass its rows as `x`.")
-    shipped = certificate.shipped
-    if model is not None:
-        shipped = as_certified(certificate.framework.predictor(model), record)
-    if shipped is None:
-        return None
-    if isinstance(shipped.predictor, NetworkPredictor):
-        findings.trusted.append(
-            "The float32 model that ships answers as its float64 twin, which was run here, does."
-        )
-    hashes = shipped.predictor.weights_hashes()
-    if hashes and record.model.weights_sha256 in hashes:
-        findings.checked.append("The model has the certified weights.")
-    elif hashes and (model is None or record.model.weights_sha256 is not None):
-        raise VerificationError("The model's weights differ from those that were certified.")
-    else:
-        findings.trusted.append("The model that you passed is the one that is used.")
-    return shipped
-
-
-def _old_model(certificate: Certificate, against: Any) -> Shipped | None:
-    stated = certificate.record.old
-    if against is None:
-        return None
-    if stated is None:
-        raise VerificationError("The certificate compares its model with no other.")
-    listed = (
-        stated_classes(stated.classes, stated.model) if stated.model.has_listed_classes else None
-    )
-    found = candidates.old_model(certificate.framework, against, listed, stated.positive)
-    assert found is not None
-    hashes = found.shipped.predictor.weights_hashes()
-    if hashes and stated.model.weights_sha256 not in (None, *hashes):
-        raise VerificationError("The model in `against` is not the one that was compared.")
-    return found.shipped
-
-
-def _examined(
-    certificate: Certificate,
-    new: Shipped | None,
-    old: Shipped | None,
-    source: Any,
-    findings: Findings,
-) -> Examined:
-    """The verifier's rows, once they have shown themselves to be the certificate's."""
-    record, conventions = certificate.record, certificate.conventions
-    encoding = new.predictor.encoding if new else None
-    digests = []
-
-    def digest(x: Any, rows: int) -> None:
-        if (found := conventions.digests(record, x, rows, encoding)) is not None:
-            digests.append(found)
-
-    if new is None:
-        observed = observe([], source, record.model.columns, None, digest)
-        classes = stated_classes(record.plan.classes, record.model)
-        labels = observed.sample.labels
-        positions = (classes or Classes.of_labels(labels)).positions(labels)
-        examined = Examined(observed.sample, positions, (), (), observed.pixels)
-    else:
-        examined = counting.examine(new, source, old, each_chunk=digest)
-    _check_size(record, len(examined.sample))
-    stated = record.rows.fingerprint
-    joined = np.concatenate(digests) if digests else None
-    found = conventions.fingerprint(
-        record, Hashed(examined.sample, examined.labels, encoding, joined)
-    )
-    if found != stated:
-        may_be_table_model = record.model.weights_sha256 and not record.model.columns
-        if new is None and may_be_table_model and containers.is_frame(examined.sample.x):
-            raise VerificationError(
-                "The certificate's model is not loaded here, and a table model knows the rows only "
-                "as it encodes them. So these cannot be matched, even if they are the issuer's. That "
-                "takes `keras_gibbs.verify`, with a model file that loads or with `model=`."
-            )
-        is_reordered = found.unordered_sha256 == stated.unordered_sha256
-        problem = "in another order" if is_reordered else "with other values or labels"
-        raise VerificationError(f"The data differ from the certificate's: as many rows, {problem}.")
-    if record.model.pixels and examined.pixels not in (None, record.model.pixels):
-        raise VerificationError(
-            f"`pixels` differs: the inputs do not run from {record.model.pixels}."
-        )
-    kind = "labels" if record.model.is_recorded else "rows and labels"
-    findings.checked.append(f"The {kind} are those that the certificate names.")
-    sample = conventions.completed(record, examined.sample, findings.trusted)
-    if record.provenance.TRAINS:
-        sample = premises.before_training(sample, record.assumed)
-    return dataclasses.replace(examined, sample=sample)
-
-
-def _has_its_groups(record: Record, sample: Sample, findings: Findings) -> bool:
-    stated, found = record.rows.groups, Grouping.of(sample.groups)
-    if stated is None and found is not None:
-        raise VerificationError(
-            f"The certificate is void. The rows belong together by {found.by or 'your groups'}, and "
-            "it counts them as independent."
-        )
-    if stated is None:
-        return True
-    named = f" (by {stated.by})" if stated.by else ""
-    if found is None and not record.provenance.TRAINS:
-        findings.trusted.append(f"The groups{named}. Pass `groups=`, since a recount needs them.")
-        return False
-    if found is None or found.sha256 != stated.sha256:
-        raise VerificationError(
-            f"The groups differ from the certificate's{named}. Pass the issuer's as `groups=`."
-        )
-    findings.checked.append("The groups are those that the certificate names.")
-    return True
-
-
 def _recount(
     certificate: Certificate, examined: Examined, losses: Sequence[Loss], findings: Findings
 ) -> set[recount.Key]:
     """Check the premises and the statements as far as the rows allow. Return the recounted ones."""
     record, sample = certificate.record, examined.sample
-    plan, assumed, provenance = record.plan, record.assumed, record.provenance
+    plan = record.plan
     if counting.for_its_classes(plan, examined.labels) != plan:
         raise PremiseError("It states a rate that needs rows of every class, and they are of one.")
     if sample.by is not None and not plan.by:
         raise VerificationError("The certificate has no subgroups.")
-    if not _has_its_groups(record, sample, findings):
+    if not matching.has_its_groups(record, sample, findings):
         return set()
     outcomes = _outcomes(certificate, examined, losses, findings)
-    evidence = Evidence(plan, certificate.arrays, sample, examined.labels, record.rows.fingerprint)
-    count = _unseen(record, examined, provenance.recount(evidence, findings))
-    if not provenance.TRAINS:
-        counting.check_independence(sample, assumed, outcomes)
-    if examined.models and not provenance.TRAINS:
-        counting.check_classes(plan, examined)
-        counting.check_labelling(examined, assumed)
-    if provenance.TRAINS and provenance.HOLDS_OUT and outcomes is not None and count is not None:
-        counting.check_own_split(examined, outcomes, count, assumed)
-    findings.checked.append("The rows show nothing against the premises that were not overruled.")
+    count = _count(certificate, examined, outcomes, findings)
     if count is None:
         return set()
     only = record.indicators.only_class
     if only is not None and (examined.labels[count.rows] != only).any():
         raise VerificationError(f"Not every counted row has the class {plan.classes[only]!r}.")
-    # Equal rows may differ in their subgroup, or in an old model's answer.
-    if count.rows.size < len(sample) and (record.old or plan.by or not provenance.IGNORES_ORDER):
-        findings.trusted.append("The rows were not put in an order that steers which are counted.")
-    if record.rows.groups and record.rows.groups.only_new:
-        findings.depth.append("the model's own record of the groups that it met chose the rows")
-        findings.trusted.append("That record leaves out no group for being a hard one.")
+    _note_trust_in_count(record, count, len(sample), findings)
     if outcomes is None:
         same("counted rows", record.error.trials, len(count.rows))
         return set()
@@ -350,7 +183,7 @@ def _recount(
     )
     recount.check_indicators(record, sample, outcomes, count)
     recount.check_baseline(record, outcomes, count, findings)
-    counting.check_weighting(plan, record.statements, sample, outcomes, count, assumed)
+    counting.check_weighting(plan, record.statements, sample, outcomes, count, record.assumed)
     return covered
 
 
@@ -364,10 +197,30 @@ def _outcomes(
     return certificate.conventions.stored_outcomes(record, examined.sample, examined.labels)
 
 
-def _unseen(record: Record, examined: Examined, count: Count) -> Count | None:
-    """None if only a model that is not here can tell which groups were counted."""
-    if record.provenance.TRAINS:
-        return count
+def _count(
+    certificate: Certificate, examined: Examined, outcomes: Outcomes | None, findings: Findings
+) -> Count | None:
+    """The rows that count, after the same checks of the premises as the issuer's.
+
+    None if only a model that the verifier lacks can tell which groups were counted.
+    """
+    record = certificate.record
+    provenance, fingerprint = record.provenance, record.rows.fingerprint
+    evidence = Evidence(
+        record.plan, certificate.arrays, examined.sample, examined.labels, fingerprint
+    )
+    own = provenance.recount(evidence, findings)
+    count: Count | None = own
+    if not provenance.TRAINS:
+        count = _of_unseen_groups(record, examined, own)
+        _check_held_out(record, examined, outcomes)
+    elif provenance.HOLDS_OUT and outcomes is not None:
+        counting.check_own_split(examined, outcomes, own, record.assumed)
+    findings.checked.append("The rows show nothing against the premises that were not overruled.")
+    return count
+
+
+def _of_unseen_groups(record: Record, examined: Examined, count: Count) -> Count | None:
     only_new = record.rows.groups is not None and record.rows.groups.only_new
     if only_new and len(examined.models) < 1 + (record.old is not None):
         return None
@@ -375,6 +228,24 @@ def _unseen(record: Record, examined: Examined, count: Count) -> Count | None:
     if is_new is not None and not only_new:
         raise PremiseError("The model was trained on other rows of these same groups.")
     return None if only_new and is_new is None else counting.restricted(count, is_new)
+
+
+def _check_held_out(record: Record, examined: Examined, outcomes: Outcomes | None) -> None:
+    counting.check_independence(examined.sample, record.assumed, outcomes)
+    if examined.models:
+        counting.check_classes(record.plan, examined)
+        counting.check_labelling(examined, record.assumed)
+
+
+def _note_trust_in_count(record: Record, count: Count, rows: int, findings: Findings) -> None:
+    """List as trusted each way in which the issuer could have steered which rows are counted."""
+    # Equal rows may differ in their subgroup, or in an old model's answer.
+    order_matters = record.old or record.plan.by or not record.provenance.IGNORES_ORDER
+    if count.rows.size < rows and order_matters:
+        findings.trusted.append("The rows were not put in an order that steers which are counted.")
+    if record.rows.groups and record.rows.groups.only_new:
+        findings.depth.append("the model's own record of the groups that it met chose the rows")
+        findings.trusted.append("That record leaves out no group for being a hard one.")
 
 
 def _check_files(
@@ -402,19 +273,3 @@ def _others(folder: Path, known: set[Path]) -> list[Path]:
         holds_known = not entry.is_symlink() and any(entry in each.parents for each in known)
         found += _others(entry, known) if holds_known else [entry]
     return found
-
-
-def _as_found(record: Record, examined: Examined) -> Record:
-    """The verifier's own rows name the groups, the rows without a label and the merged spellings."""
-    sample, groups = examined.sample, record.rows.groups
-    if groups and sample.groups and sample.groups.by:
-        groups = msgspec.structs.replace(groups, by=sample.groups.by)
-    classes = stated_classes(record.plan.classes, record.model)
-    merged = classes.merged(sample.labels) if classes else ()
-    rows = msgspec.structs.replace(
-        record.rows,
-        groups=groups,
-        unlabelled=sample.unlabelled or record.rows.unlabelled,
-        merged=merged or record.rows.merged,
-    )
-    return msgspec.structs.replace(record, rows=rows)
