@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -27,6 +28,11 @@ def array_hash(*arrays: np.ndarray) -> str:
         digest.update(f"{little.dtype.str}{list(little.shape)}".encode())
         digest.update(np.ascontiguousarray(little).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def json_hash(value: Any) -> str:

@@ -25,6 +25,7 @@ from keras_gibbs_core.predictors.probes import Probe
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.evidence import Findings
+from keras_gibbs_core.records import file_hash
 
 EXPORT = "saved_model"
 # A file may hold an optimizer's state, wider integers and a config beside the certified weights.
@@ -90,7 +91,7 @@ def _by_content(paths: list[Path], limit: int) -> list[list[Path]]:
         if not path.is_file():  # a pipe or a device may never end
             raise VerificationError(f"{path} is not a regular file.")
         _refuse_over(limit, path.stat().st_size, path)
-        copies.setdefault(storage.file_hash(path), []).append(path)
+        copies.setdefault(file_hash(path), []).append(path)
     return list(copies.values())
 
 

@@ -16,8 +16,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from keras_gibbs.serving import saved_model
-from keras_gibbs_core.certificates.storage import file_hash
-from keras_gibbs_core.records import array_hash
+from keras_gibbs_core.records import array_hash, file_hash
 
 # Attributes that only label a node.
 _LABELS = ("_user_specified_name", "_class", "_gradient_op_type", "debug_name")

@@ -24,10 +24,10 @@ from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates.storage import ARRAYS, ASSETS, MODEL, RECORD, file_hash
+from keras_gibbs_core.certificates.storage import ARRAYS, ASSETS, MODEL, RECORD
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.rules import Largest, Rule
-from keras_gibbs_core.records import Strict
+from keras_gibbs_core.records import Strict, file_hash
 from keras_gibbs_core.samples.pixels import Scale
 from keras_gibbs_ops.backends import backend
 

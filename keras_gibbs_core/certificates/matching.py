@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import candidates, counting, storage
+from keras_gibbs_core.certificates import candidates, counting
 from keras_gibbs_core.certificates.certificate import Certificate, as_certified, stated_classes
 from keras_gibbs_core.certificates.conventions import Hashed
 from keras_gibbs_core.certificates.counting import Examined
@@ -22,6 +22,7 @@ from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.trained import NetworkPredictor
+from keras_gibbs_core.records import file_hash
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.hashing import Fingerprint
@@ -31,7 +32,7 @@ from keras_gibbs_core.samples.sample import Sample
 def check_model_file(record: Record, path: files.PathLike | None, findings: Findings) -> None:
     if path is None:
         return
-    if record.model.file is None or record.model.file.sha256 != storage.file_hash(Path(path)):
+    if record.model.file is None or record.model.file.sha256 != file_hash(Path(path)):
         raise VerificationError(f"{path} is not the model file that the certificate records.")
     findings.checked.append(f"{Path(path).name} has the hash that the certificate records.")
 

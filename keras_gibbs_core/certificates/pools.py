@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from keras_gibbs_core import files
-from keras_gibbs_core.certificates import comparison, storage
+from keras_gibbs_core.certificates import comparison
 from keras_gibbs_core.certificates.record import (
     PACKAGE_VERSION,
     Indicators,
@@ -61,10 +60,9 @@ def planned(
     plan = request.plan(listed or classes_of(outputs, request.positive, old), by, has_old)
     rates = dict.fromkeys([*request.rates, *(["error_difference"] if has_old else [])])
     plan = msgspec.structs.replace(plan, rates=tuple(rates) or ("error",))
-    file = model_file and ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
     model = Model(
         is_recorded=True,
-        file=file or None,
+        file=ModelFile.of(model_file) if model_file else None,
         from_logits=from_logits,
         has_listed_classes=listed is not None,
         has_one_score=outputs.has_one_score,

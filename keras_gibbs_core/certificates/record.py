@@ -1,17 +1,19 @@
 """What `certificate.json` holds: a plan, its statements, and what the issuer declares."""
 
 import importlib.metadata
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from keras_gibbs_core import files
 from keras_gibbs_core.claims.baseline import Baseline
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, AnyRule, Largest
 from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.kinds import AnyProvenance
-from keras_gibbs_core.records import Count, Probability, Size, Strict, array_hash
+from keras_gibbs_core.records import Count, Probability, Size, Strict, array_hash, file_hash
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.files import Source
 from keras_gibbs_core.samples.groups import Groups
@@ -28,6 +30,10 @@ class ModelFile(Strict, frozen=True):
 
     name: str
     sha256: str
+
+    @classmethod
+    def of(cls, path: files.PathLike) -> "ModelFile":
+        return cls(Path(path).name, file_hash(Path(path)))
 
 
 class Model(Strict, frozen=True, kw_only=True):

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.certificates import candidates, issuing, storage, stratified
+from keras_gibbs_core.certificates import candidates, issuing, stratified
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import ModelFile
@@ -175,8 +174,7 @@ def certify_sample(
     )
     if model_file is None:
         return certificate
-    file = ModelFile(Path(model_file).name, storage.file_hash(Path(model_file)))
-    described = msgspec.structs.replace(certificate.record.model, file=file)
+    described = msgspec.structs.replace(certificate.record.model, file=ModelFile.of(model_file))
     return dataclasses.replace(
         certificate, record=msgspec.structs.replace(certificate.record, model=described)
     )

@@ -19,7 +19,7 @@ from keras_gibbs_core.certificates.conventions import CUTOFF_ROWS, Conventions
 from keras_gibbs_core.certificates.record import FORMAT_VERSION, Record
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.migrations import certificates as migrations
-from keras_gibbs_core.records import array_hash, json_hash
+from keras_gibbs_core.records import array_hash, file_hash, json_hash
 from keras_gibbs_core.samples import seen
 
 RECORD = "certificate.json"
@@ -157,11 +157,6 @@ def cutoff_rows(arrays: Mapping[str, np.ndarray]) -> seen.Seen:
     if seen.array_names(CUTOFF_ROWS)[0] not in arrays:
         return seen.Seen()
     return seen.Seen.from_arrays(arrays, CUTOFF_ROWS)
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _refuse_unlisted(folder: Path, name: str) -> None:
