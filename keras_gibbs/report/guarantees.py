@@ -124,7 +124,7 @@ def _observed(record: Record, line: _Line) -> str:
     each = line.usual
     if each.observed is None:
         return "no rows"
-    basis = wording.basis_of_estimate(record, each)
+    basis = record.provenance.basis_of_estimate(each)
     rows = f"(an estimate from {basis})" if basis else f"({each.trials:,} rows)"
     if line.risk.unit == "points":
         return f"{100 * each.observed:+.2f} points {rows}"

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from keras_gibbs_core.certificates import candidates, counting, storage
+from keras_gibbs_core.certificates import candidates, counting
 from keras_gibbs_core.certificates.candidates import Candidate
 from keras_gibbs_core.certificates.certificate import Certificate
+from keras_gibbs_core.certificates.conventions import CUTOFF_ROWS
 from keras_gibbs_core.certificates.counting import Examined
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.certificates.record import (
@@ -25,6 +26,7 @@ from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.request import Request
 from keras_gibbs_core.claims.statements import with_chosen_rule
+from keras_gibbs_core.predictors.classes import has_own_order
 from keras_gibbs_core.predictors.observing import refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.rules import Threshold
@@ -32,7 +34,6 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.kinds import AnyProvenance
-from keras_gibbs_core.provenance.prevalence import ByClass
 from keras_gibbs_core.provenance.trained import Training, guard_of
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
@@ -117,7 +118,7 @@ def certify_held_out(
     cutoff_rows = new.cutoff_rows
     if plan.require is not None and sample.hashes is not None:
         cutoff_rows = Seen.of(sample.hashes)
-    arrays = cutoff_rows.arrays(storage.CUTOFF_ROWS) if cutoff_rows else {}
+    arrays = cutoff_rows.arrays(CUTOFF_ROWS) if cutoff_rows else {}
     return _certificate(framework, record, arrays, examined)
 
 
@@ -176,7 +177,7 @@ def _record(
     model = _described(examined.models[0], examined.replies[0].outputs)
     indicators = counting.indicators(sample, outcomes, count)
     # Rows that trained the model, or were chosen by class, are not like those that it will meet.
-    is_by_class = isinstance(provenance, ByClass) or not indicators.majority_error
+    is_by_class = provenance.SAMPLES_BY_CLASS or not indicators.majority_error
     are_typical = provenance.HOLDS_OUT and not is_by_class
     return Record(
         package_version=PACKAGE_VERSION,
@@ -185,7 +186,10 @@ def _record(
         provenance=provenance,
         assumed=assumed,
         model=msgspec.structs.replace(
-            model, pixels=examined.pixels, has_own_answers=_has_own_answers(outcomes)
+            model,
+            pixels=examined.pixels,
+            has_own_answers=_has_own_answers(outcomes),
+            has_own_order=has_own_order(examined.replies[0].outputs, examined.classes),
         ),
         old=_described_old(examined),
         rows=Rows(

@@ -45,6 +45,7 @@ class Model(Strict, frozen=True, kw_only=True):
         has_listed_classes: the issuer listed the classes, so numbers in a file may stand for them.
         has_one_score: a single score a row decides its answer.
         has_own_answers: it gave no scores, or answers that are not their highest. A monitor needs those.
+        has_own_order: its outputs named their classes, in another order than the plan's.
         pixels: the scale of the counted images.
     """
 
@@ -56,6 +57,7 @@ class Model(Strict, frozen=True, kw_only=True):
     has_listed_classes: bool = False
     has_one_score: bool = False
     has_own_answers: bool = False
+    has_own_order: bool = False
     pixels: Scale | None = None
 
 
@@ -159,10 +161,8 @@ class Record(Strict, frozen=True, kw_only=True):
             raise ValueError("a comparison needs both `old` and a statement about it")
         if self.plan.require and self.plan.require.rate not in {s.rate for s in self.statements}:
             raise ValueError("`require` has no statement")
-        if self.provenance.TRAINS and self.model.is_recorded:
-            raise ValueError("a method that trains has no recorded predictions")
-        if self.provenance.TRAINS and self.plan.losses:
-            raise ValueError("a method that trains has no loss of the issuer's own")
+        if self.provenance.TRAINS:
+            self._check_trained()
         if self.baseline and not (self.provenance.HOLDS_OUT and self.indicators.majority_error):
             raise ValueError("`baseline` needs held-out rows of every class")
         only = self.indicators.only_class
@@ -170,13 +170,18 @@ class Record(Strict, frozen=True, kw_only=True):
             self.indicators.majority_error != 0 or only >= len(self.plan.classes)
         ):
             raise ValueError("`only_class` needs counted rows that all have one of the classes")
-        groups = self.rows.groups
-        if self.provenance.TRAINS and groups is not None and groups.only_new:
-            raise ValueError("a method that trains counts every group that it did not reserve")
-        if groups is None and self.indicators.row_error is not None:
+        if self.rows.groups is None and self.indicators.row_error is not None:
             raise ValueError("`row_error` needs groups")
         if self.old is None and self.indicators.old_error is not None:
             raise ValueError("`old_error` needs an old model")
+
+    def _check_trained(self) -> None:
+        if self.model.is_recorded:
+            raise ValueError("a method that trains has no recorded predictions")
+        if self.plan.losses:
+            raise ValueError("a method that trains has no loss of the issuer's own")
+        if self.rows.groups is not None and self.rows.groups.only_new:
+            raise ValueError("a method that trains counts every group that it did not reserve")
 
     def _check_error(self) -> None:
         first = self.statements[0]

@@ -11,7 +11,6 @@ from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.predictors.rules import Abstain, Largest
 from keras_gibbs_core.printing import bullets, printable
 from keras_gibbs_core.provenance.audit.provenance import OfPool
-from keras_gibbs_core.provenance.prevalence import COUNTED, ByClass
 from keras_gibbs_core.samples import pixels
 from keras_gibbs_core.samples.premises.refusal import PREMISES
 
@@ -171,7 +170,7 @@ def counts(record: Record, statement: Statement) -> str:
     value = f"{statement.observed:,.4g}" if unit == "number" else f"{statement.observed:.2%}"
     if unit == "points":
         value = f"{100 * statement.observed:+.2f} points"
-    if basis := basis_of_estimate(record, statement):
+    if basis := record.provenance.basis_of_estimate(statement):
         return f"observed: an estimate of {value}, from {basis}"
     if unit == "points":
         return f"observed: {value} on {statement.trials:,} rows"
@@ -179,14 +178,6 @@ def counts(record: Record, statement: Statement) -> str:
         return f"observed: {statement.events:,} of {statement.trials:,}"
     rows = "rows" if statement.events is None else "rows that bear on it"
     return f"observed: {value} on {statement.trials:,} {rows}"
-
-
-def basis_of_estimate(record: Record, statement: Statement) -> str | None:
-    """None if the observed value is that of the counted rows themselves, with no weights."""
-    if isinstance(record.provenance, OfPool):
-        return f"{statement.trials:,} draws"  # a row may be drawn twice
-    is_derived = isinstance(record.provenance, ByClass) and statement.rate not in COUNTED
-    return f"{statement.trials:,} rows" if is_derived else None
 
 
 def sentence(record: Record, statement: Statement) -> str:
@@ -261,7 +252,7 @@ def terms(record: Record) -> dict[str, float]:
     headline = record.headline
     name = headline.rate.replace("_", " ")
     observed = f"observed {name}, {headline.events or 0:,} of {headline.trials:,} (indicator)"
-    if basis := basis_of_estimate(record, headline):
+    if basis := record.provenance.basis_of_estimate(headline):
         observed = f"estimated {name}, from {basis} (indicator)"
     allowances = record.provenance.allowances(headline) if headline is record.error else {}
     return {observed: headline.observed or 0.0, **allowances}
@@ -310,11 +301,11 @@ def old_model_notes(record: Record) -> list[str]:
 
 
 def baseline(record: Record) -> str:
-    """The majority class is the yardstick for the plain error alone."""
+    """How the model compares with always answering the majority class, if the claim is on the error."""
     if record.headline is not record.error or not record.indicators.majority_error:
         return ""
-    if isinstance(record.provenance, ByClass):
-        return ""  # the issuer chose the classes' shares among its rows
+    if record.provenance.SAMPLES_BY_CLASS:
+        return ""
     majority = record.indicators.majority_error
     text = f"Always answering the majority class errs on {majority:.2%} of these rows (indicator)."
     if any("positive" in risk.needs for risk in _risks(record.plan).values()):

@@ -49,6 +49,8 @@ class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
     HOLDS_OUT: ClassVar[bool] = True
     # Whether the rows' values alone choose which of them are counted.
     IGNORES_ORDER: ClassVar[bool] = False
+    # Whether the issuer chose each class's share of the rows.
+    SAMPLES_BY_CLASS: ClassVar[bool] = False
 
     @property
     def method(self) -> str:
@@ -112,6 +114,10 @@ class Provenance(Strict, frozen=True, kw_only=True, tag_field="method"):
     def choices(self) -> dict[str, Any]:
         """The fields that `verify` can neither compute nor charge for, by name."""
         return {}
+
+    def basis_of_estimate(self, statement: Statement) -> str | None:
+        """What a weighted observed value was estimated from. None if it is a plain count or mean."""
+        return None
 
     def allowances(self, error: Statement) -> dict[str, float]:
         """Named parts that add up to the gap between the observed error and its bound."""

@@ -27,6 +27,7 @@ _RATES = ("error", "cost", *confusion.OF_CELLS)
 
 class ByClass(Declared, frozen=True, kw_only=True, tag="prevalence"):
     TITLE: ClassVar[str] = "held-out data that were sampled by class"
+    SAMPLES_BY_CLASS: ClassVar[bool] = True
 
     prevalence: Fraction
 
@@ -44,6 +45,9 @@ class ByClass(Declared, frozen=True, kw_only=True, tag="prevalence"):
 
     def choices(self) -> dict[str, Any]:
         return {"prevalence": self.prevalence}
+
+    def basis_of_estimate(self, statement: Statement) -> str | None:
+        return None if statement.rate in COUNTED else f"{statement.trials:,} rows"
 
     def statements(
         self, plan: Plan, outcomes: Outcomes, risks: Mapping[str, Risk]
@@ -83,7 +87,8 @@ class ByClass(Declared, frozen=True, kw_only=True, tag="prevalence"):
                 costs, events = _costs(plan, rate), errors if rate == "error" else None
                 limit = Limit(float(costs @ worst), float(costs @ seen), events, rows)
             delta = _half(plan) * (1 if rate in COUNTED else 2)
-            found.append(Statement(rate, None, question.side, *vars(limit).values(), delta))  # type: ignore[call-arg]
+            counts = (limit.observed, limit.events, limit.trials)
+            found.append(Statement(rate, None, question.side, limit.bound, *counts, delta))
         return tuple(found)
 
     def _cells(self, recall: float, alarms: float) -> list[float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.provenance.audit import names
 from keras_gibbs_core.provenance.audit.pool import PoolHashes
 from keras_gibbs_core.provenance.base import Provenance
@@ -29,6 +30,9 @@ class OfPool(Provenance, frozen=True, kw_only=True):
             "is an answer that differs from such a label.",
             "The pool holds the rows that you care about. Nothing is promised about any other row.",
         ]
+
+    def basis_of_estimate(self, statement: Statement) -> str:
+        return f"{statement.trials:,} draws"  # a row may be drawn twice
 
     @property
     def extent(self) -> str:
