@@ -42,12 +42,12 @@ def margin_lemma(margin_loss: float, kl: float, n: int, *, delta: float = 0.05) 
         >>> round(margin_lemma(0.05, 10, 60000), 3)
         0.133
     """
-    nats = checks.non_negative(kl, "kl") + math.log(
-        6 * checks.count(n, "n", 2) / checks.fraction(delta, "delta")
-    )
-    return (checks.probability(margin_loss, "margin_loss") + 4 * math.sqrt(nats / (n - 1))) * (
-        1 + 1e-11
-    )
+    kl = checks.non_negative(kl, "kl")
+    n = checks.count(n, "n", 2)
+    delta = checks.fraction(delta, "delta")
+    margin_loss = checks.probability(margin_loss, "margin_loss")
+    nats = kl + math.log(6 * n / delta)
+    return (margin_loss + 4 * math.sqrt(nats / (n - 1))) * (1 + 1e-11)
 
 
 def perturbation_bound(
@@ -118,34 +118,27 @@ def margin_bound(
         >>> round(margin_bound([np.eye(2)], **options), 2)
         0.09
     """
-    d, h, norms = (
-        len(kernels),
-        max(max(kernel.shape) for kernel in kernels),
-        spectral_norms(kernels),
-    )
+    input_bound = checks.positive(input_bound, "input_bound")
+    gamma = checks.positive(gamma, "gamma")
+    delta = checks.fraction(delta, "delta")
+    d = len(kernels)
+    h = max(max(kernel.shape) for kernel in kernels)
+    norms = spectral_norms(kernels)
     stable_ranks = sum(
         np.sum(np.square(kernel)) / norm**2 for kernel, norm in zip(kernels, norms, strict=True)
     )
-    log_kl = math.log(
-        42**2 * math.e**2 / 2 * d**2 * h * math.log(4 * h * d) * stable_ranks
-    ) + 2 * float(np.log(norms).sum())
-    log_kl += 2 * math.log(checks.positive(input_bound, "input_bound")) - 2 * math.log(
-        checks.positive(gamma, "gamma")
-    )
-    return margin_lemma(
-        margin_loss,
-        exp_or_inf(log_kl),
-        n,
-        delta=checks.fraction(delta, "delta") / (d * n ** (1 / (2 * d))),
-    )
+    log_kl = math.log(42**2 * math.e**2 / 2 * d**2 * h * math.log(4 * h * d) * stable_ranks)
+    log_kl += 2 * float(np.log(norms).sum())
+    log_kl += 2 * math.log(input_bound) - 2 * math.log(gamma)
+    priors = d * n ** (1 / (2 * d))
+    return margin_lemma(margin_loss, exp_or_inf(log_kl), n, delta=delta / priors)
 
 
 def absorb_biases(kernels: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Kernels of the same function of (x, 1), with the 1 carried through each hidden layer."""
     enlarged = [np.vstack([kernel, bias]) for kernel, bias in zip(kernels, biases, strict=True)]
-    return [
-        np.column_stack([w, np.arange(len(w)) == len(w) - 1]) for w in enlarged[:-1]
-    ] + enlarged[-1:]
+    hidden = [np.column_stack([w, np.arange(len(w)) == len(w) - 1]) for w in enlarged[:-1]]
+    return hidden + enlarged[-1:]
 
 
 def margins(logits: np.ndarray, y: np.ndarray) -> np.ndarray:

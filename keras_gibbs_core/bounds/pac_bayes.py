@@ -15,9 +15,9 @@ MIN_EXAMPLES = 8  # Maurer's constant 2√n needs this many
 
 def confidence_nats(n: int, delta: float) -> float:
     """ln(2√n / δ)."""
-    return math.log(2 * math.sqrt(checks.count(n, "n", MIN_EXAMPLES))) - math.log(
-        checks.fraction(delta, "delta")
-    )
+    n = checks.count(n, "n", MIN_EXAMPLES)
+    delta = checks.fraction(delta, "delta")
+    return math.log(2 * math.sqrt(n)) - math.log(delta)
 
 
 def pac_bayes_kl(error: float, kl: float, n: int, *, delta: float = 0.05) -> float:
@@ -91,9 +91,8 @@ def catoni(error: float, kl: float, n: int, *, beta: float, delta: float = 0.05)
         0.057
     """
     nats = checks.non_negative(kl, "kl") - math.log(checks.fraction(delta, "delta"))
-    exponent = checks.positive(beta, "beta") * checks.probability(
-        error, "error"
-    ) + nats / checks.count(n, "n")
+    weighted_error = checks.positive(beta, "beta") * checks.probability(error, "error")
+    exponent = weighted_error + nats / checks.count(n, "n")
     return round_up(math.expm1(-exponent) / math.expm1(-beta))
 
 
@@ -102,9 +101,9 @@ def monte_carlo(errors: int, trials: int, *, delta: float) -> float:
 
     They need not be identically distributed (Hoeffding 1963, Theorem 1).
     """
-    return kl_inverse(
-        errors / checks.count(trials, "trials"), -math.log(checks.fraction(delta, "delta")) / trials
-    )
+    trials = checks.count(trials, "trials")
+    delta = checks.fraction(delta, "delta")
+    return kl_inverse(errors / trials, -math.log(delta) / trials)
 
 
 def drawn_network(error: float, log_ratio: float, n: int, *, delta: float, charges: float) -> float:

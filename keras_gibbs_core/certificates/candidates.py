@@ -53,9 +53,8 @@ class Candidate:
         as_before = dataclasses.replace(counted, rule=plan.rule, positive=plan.positive_position)
         errors = int(as_before.wrong.sum())
         total = errors + (before.events or 0)
-        chance = scipy.stats.hypergeom.cdf(
-            errors, rows + before.trials, total, rows
-        )  # Fisher's test
+        # Fisher's exact test.
+        chance = scipy.stats.hypergeom.cdf(errors, rows + before.trials, total, rows)
         if errors / rows < (before.observed or 0) / 2 and chance < _FALSE_ALARM:
             raise refusal(
                 "unseen",

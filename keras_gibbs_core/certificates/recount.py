@@ -38,12 +38,12 @@ def check_arithmetic(record: Record) -> None:
         return
     required, risk = record.headline, plan.risks()[plan.require.rate]
     rule = plan.rule
-    is_searched = plan.require.rate in cutoffs.SEARCHES and isinstance(rule, CutOff)
-    if not (is_searched and type(rule) is cutoffs.SEARCHES[plan.require.rate].rule):
+    search = cutoffs.SEARCHES.get(plan.require.rate)
+    if not (search and isinstance(rule, CutOff) and type(rule) is search.rule):
         raise VerificationError(
             f"The rule is not the one that `require` chooses for `{required.rate}`."
         )
-    if isinstance(rule, CutOff) and rule.cut not in cutoffs.CANDIDATES:
+    if rule.cut not in cutoffs.CANDIDATES:
         raise VerificationError("The cut-off is none of the candidates that were paid for.")
     if isinstance(risk, Share):
         shown = risk.limit_of(required.events or 0, required.trials, required.side, required.delta)

@@ -80,9 +80,8 @@ class Plan(Strict, frozen=True, kw_only=True):
             raise ValueError(f"`by` has more than {MAX_SUBGROUPS} subgroups")
         if self.positive is not None and self.positive not in self.classes:
             raise ValueError("`positive` is not one of the classes")
-        if self.costs is not None and {len(self.costs), *map(len, self.costs)} != {
-            len(self.classes)
-        }:
+        sizes = set() if self.costs is None else {len(self.costs), *map(len, self.costs)}
+        if sizes - {len(self.classes)}:
             raise ValueError("`costs` lacks a class")
         if self.require and (self.require.rate not in self.rates or isinstance(self.rule, Largest)):
             raise ValueError("`require` has no statement, or no cut-off")

@@ -58,7 +58,7 @@ def level(plan: Plan, delta: float, question: Question, risk: Risk) -> float:
 
 def stated(plan: Plan, question: Question, risk: Risk, limit: Limit, delta: float) -> Statement:
     """The required rate's bound is the value that was asked for, which the search has shown."""
-    is_asked = plan.require is not None and is_required(plan, question, risk)
+    is_asked = is_required(plan, question, risk)
     bound = plan.require.value if plan.require and is_asked else limit.bound
     counts = (limit.observed, limit.events, limit.trials)
     return Statement(question.rate, question.subgroup, question.side, bound, *counts, delta)
@@ -71,10 +71,9 @@ def tallies(
     subgroups = list(outcomes.by.rows_of(plan.by)) if outcomes.by and plan.by else []
     for (rate, side), questions in itertools.groupby(plan.questions(), lambda q: (q.rate, q.side)):
         risk = risks[rate]
-        is_own_loss = any(each.name == rate for each in plan.losses)
-        if ("old" in risk.needs and not outcomes.old) or (
-            is_own_loss and rate not in outcomes.losses
-        ):
+        lacks_old = "old" in risk.needs and not outcomes.old
+        lacks_loss = any(each.name == rate for each in plan.losses) and rate not in outcomes.losses
+        if lacks_old or lacks_loss:
             continue
         tally = risk.tally(outcomes, side)
         scopes: Sequence[np.ndarray | slice] = [slice(None), *subgroups]
@@ -112,9 +111,9 @@ def restated(plan: Plan, stored: Sequence[Statement], delta: float) -> list[Stat
         allowed = level(plan, delta, question, risk)
         limit = Limit(each.bound, each.observed, each.events, each.trials)
         if isinstance(risk, Share):
-            if not 0 <= (events := -1 if each.events is None else each.events) <= each.trials:
+            if each.events is None or not 0 <= each.events <= each.trials:
                 raise VerificationError(f"The counts of `{each.rate}` do not fit each other.")
-            limit = risk.limit_of(events, each.trials, question.side, allowed)
+            limit = risk.limit_of(each.events, each.trials, question.side, allowed)
         statements.append(stated(plan, question, risk, limit, allowed))
     return statements
 

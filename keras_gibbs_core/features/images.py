@@ -31,9 +31,8 @@ def _flat(values: Any, xp: Any, channels: int = 1) -> Any:
 def _cosines(size: int) -> np.ndarray:
     """The lowest rows of the orthonormal DCT-II."""
     frequency = np.arange(min(FREQUENCIES, size))[:, None]
-    return np.cos(np.pi * frequency * (np.arange(size) + 0.5) / size) * np.sqrt(
-        (1 + (frequency > 0)) / size
-    )
+    waves = np.cos(np.pi * frequency * (np.arange(size) + 0.5) / size)
+    return waves * np.sqrt((1 + (frequency > 0)) / size)
 
 
 def dct(images: Any, xp: Any) -> Any:
@@ -58,15 +57,12 @@ def gradients(images: Any, xp: Any, *, cells: int, border: float) -> Any:
     grey, sizes = xp.mean(images, axis=3), images.shape[1:3]
     slope = [np.eye(size, k=1) - np.eye(size, k=-1) for size in sizes]
     smooth = [(np.eye(size, k=1) + 2 * np.eye(size) + np.eye(size, k=-1)) / 4 for size in sizes]
-    across, down = (
-        _sandwich(grey, smooth[0], slope[1], xp),
-        _sandwich(grey, slope[0], smooth[1], xp),
-    )
+    across = _sandwich(grey, smooth[0], slope[1], xp)
+    down = _sandwich(grey, slope[0], smooth[1], xp)
     # An edge counts only towards directions within about 45° of its own.
     floor = 0.7 * xp.sqrt(across * across + down * down)
-    windows = [
-        _windows(size, cells, border) for size in reversed(sizes)
-    ]  # the slopes are transposed
+    # The slopes are transposed.
+    windows = [_windows(size, cells, border) for size in reversed(sizes)]
     pooled = []
     for turn in range(ORIENTATIONS):
         angle = 2 * math.pi * turn / ORIENTATIONS

@@ -22,8 +22,6 @@ class Transform(Protocol):
 
 def constant(values: Any, xp: Any) -> Any:
     """`values` in the precision that goes with `xp`."""
-    return (
-        np.asarray(values, np.float64)
-        if xp is np
-        else xp.convert_to_tensor(np.asarray(values, np.float32))
-    )
+    if xp is np:
+        return np.asarray(values, np.float64)
+    return xp.convert_to_tensor(np.asarray(values, np.float32))

@@ -38,7 +38,12 @@ class Estimator(Predictor):
             return super().call(x, from_logits, expects_scores)
         classes = tuple(map(plain, model.classes_))
         if from_logits:  # with a loss of the user's own, `predict` gives raw scores too
-            raw = numbers(getattr(model, "predict_proba", model.predict)(x))
+            if not hasattr(model, "predict_proba"):
+                raise ValueError(
+                    "The model has no `predict_proba`, so its answers are counted. Leave "
+                    "`from_logits` out, or pass a function that returns its scores."
+                )
+            raw = numbers(model.predict_proba(x))
             if raw.shape[1:] == (2,) and np.allclose(raw[:, 0], 1 - raw[:, 1]):
                 raw = raw[:, 1]  # XGBoost pairs a logit z with 1 − z
             return dataclasses.replace(Outputs.of(raw, True, True), classes=classes)
@@ -62,10 +67,10 @@ def _fitted_columns(model: Any) -> tuple[str, ...] | None:
             are_made_up = all(
                 re.fullmatch(f"(Column_)?{at}", name) for at, name in enumerate(names)
             )
-            return None if are_made_up and not _knows_frames(model, attribute, names) else names
+            return None if are_made_up and not _knows_frames(attribute, names) else names
     return None
 
 
-def _knows_frames(model: Any, attribute: str, names: tuple[str, ...]) -> bool:
+def _knows_frames(attribute: str, names: tuple[str, ...]) -> bool:
     """Only LightGBM sets scikit-learn's attribute for an array, and it says `Column_0` there."""
     return attribute == _COLUMN_NAMES[0] and names[0] != "Column_0"

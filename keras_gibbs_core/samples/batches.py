@@ -18,9 +18,8 @@ _ENDLESS = -1  # tf.data.INFINITE_CARDINALITY
 
 def is_dataset(x: Any) -> bool:
     """Whether `x` is a tf.data.Dataset, a keras.utils.PyDataset or a PyTorch DataLoader."""
-    return any(hasattr(type(x), name) for name in ("as_numpy_iterator", "num_batches")) or hasattr(
-        x, "batch_sampler"
-    )
+    is_of_keras = hasattr(type(x), "as_numpy_iterator") or hasattr(type(x), "num_batches")
+    return is_of_keras or hasattr(x, "batch_sampler")
 
 
 def chunks(dataset: Any) -> Iterator[tuple[Any, np.ndarray]]:

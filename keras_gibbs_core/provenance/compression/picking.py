@@ -84,9 +84,8 @@ class Picker:
         self._targets = np.concatenate([self._targets, targets])
         self._picks = np.concatenate([self._picks, picks])
         self._is_free[picks] = False
-        if self._fitted_on < _LAST_REFIT and len(self._picks) >= min(
-            2 * self._fitted_on, _LAST_REFIT
-        ):
+        next_refit = min(2 * self._fitted_on, _LAST_REFIT)
+        if self._fitted_on < _LAST_REFIT and len(self._picks) >= next_refit:
             self._refit()
         else:
             self._regression.add(examples, targets)

@@ -81,9 +81,9 @@ class Compression(ErrorOnly, frozen=True, kw_only=True, tag="compression"):
 
     def allowances(self, error: Statement) -> dict[str, float]:
         right = self.k - (error.events or 0)
+        picks = f"the {right:,} picked rows that it gets right, which count as errors"
         return {
-            f"the {right:,} picked rows that it gets right, which count as errors": right
-            / error.trials,
+            picks: right / error.trials,
             "allowance for chance in the sample": error.bound - self.k / error.trials,
         }
 

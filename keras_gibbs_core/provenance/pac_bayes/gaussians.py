@@ -77,13 +77,8 @@ class Posterior:
 
     def kl(self) -> float:
         """KL(Q‖P) = ½ Σ (shift² + ratio² − 1 − 2 ln ratio)."""
-        return (
-            sum(
-                float(np.sum(a * a + np.maximum(0, np.expm1(2 * r) - 2 * r)))
-                for a, r in self._pairs()
-            )
-            / 2
-        )
+        terms = (a * a + np.maximum(0, np.expm1(2 * r) - 2 * r) for a, r in self._pairs())
+        return sum(float(np.sum(each)) for each in terms) / 2
 
     def moments(self, prior: Prior) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each array's mean and variance."""
