@@ -72,7 +72,7 @@ def new_model(
     classes: Classes | None,
     from_logits: bool | None,
 ) -> tuple[Candidate, Request]:
-    """A certificate's model keeps its columns and classes, and its cut-off unless a new one is asked."""
+    """A certificate's model keeps its columns and classes, and its cut-off unless another is given."""
     earlier, cutoff_rows = None, Seen()
     if isinstance(model, Certificate):
         earlier, known = model, model.unchanged_model()

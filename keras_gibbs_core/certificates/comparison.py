@@ -81,7 +81,7 @@ def outcomes(
 
 
 def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) -> None:
-    """Logits from 0 to 1 would all answer the class that they score."""
+    """If scores from 0 to 1 are logits, the model always answers the scored class."""
     assert predictions.scores is not None
     as_logits = np.count_nonzero(labels != predictions.scores.positions[0])
     if as_logits < np.count_nonzero(labels != predictions.answers):
@@ -89,7 +89,7 @@ def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) ->
 
 
 def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
-    """Whether only an order says what the outputs stand for. Numbers as names say no more."""
+    """Whether outputs are matched to classes by position, because they have no names but numbers."""
     if old.predictor.encoding or old.rule.CHANGES_ANSWERS:
         return False
     headers = without_affixes(outputs.headers) if outputs.headers else ()

@@ -30,7 +30,7 @@ class Hashed:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Conventions:
-    """Today's. Each earlier format has a subclass in `migrations`.
+    """The current format's conventions. Each earlier format has a subclass in `migrations`.
 
     Attributes:
         row_arrays: what an earlier format stored about each row. It is read, and never written.
@@ -52,7 +52,7 @@ class Conventions:
         return hashing.fingerprint(rows.sample.hashes, rows.labels, record.rows.is_ordered)
 
     def as_counted(self, record: Record, found: Outcomes, findings: Findings) -> Outcomes:
-        """The verifier's outcomes, with their doubts settled as the issuer settled them."""
+        """The verifier's outcomes, with near ties counted as the issuer counted them."""
         return found
 
     def cutoff_hashes(self, record: Record, sample: Sample, found: Outcomes) -> np.ndarray | None:

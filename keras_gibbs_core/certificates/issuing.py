@@ -80,7 +80,10 @@ def certify_held_out(
     is_read: bool,
     provenance: Declared | None = None,
 ) -> Certificate:
-    """`is_read` says that this package read the labels, so that no other reader numbered them."""
+    """Take the steps of `counting` on held-out rows.
+
+    `is_read` says that this package read the labels, so that no other reader numbered them.
+    """
     if request.losses and not isinstance(source, Sample):
         raise ValueError("A dataset may shuffle its rows, so a loss cannot be paired with them.")
     examined = counting.examine(new.shipped, source, old.shipped if old else None)
@@ -123,7 +126,7 @@ def certify_held_out(
 
 
 def _refuse_broken_scores(outcomes: Outcomes, plan: Plan, is_recorded: bool) -> None:
-    """Such a row counts as an error, which says nothing about any other rate."""
+    """A row without a finite score can count as an error, but has no place in any other rate."""
     broken = outcomes.predictions.not_finite()
     if len(broken) and (is_recorded or plan.rates != ("error",) or plan.rule.CHANGES_ANSWERS):
         raise ValueError(

@@ -45,7 +45,7 @@ def planned(
     from_logits: bool | None,
     model_file: files.PathLike | None,
 ) -> tuple[Pool, Model]:
-    """The pool with its plan, and how its predictions are read. No label has a say."""
+    """The pool with its plan, and how its predictions are read. Neither depends on a label."""
     listed = Classes.declared(classes)
     expects_scores = isinstance(request.rule, Threshold)
     outputs = Recorded(given.predictions, given.kind).call(
@@ -111,7 +111,7 @@ def _check_plan(plan: Plan) -> None:
 
 
 def _check_model(model: Model, plan: Plan) -> None:
-    """The claim is worded from this description, and no model is run that could bear it out."""
+    """No model is run for a pool, so its description may hold only what the predictions show."""
     recorded = Model(
         is_recorded=True,
         file=model.file,

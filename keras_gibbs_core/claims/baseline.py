@@ -51,7 +51,7 @@ class Baseline(Strict, frozen=True):
 
 
 def baseline_of(outcomes: Outcomes) -> Baseline | None:
-    """None for too few rows. A doubt widens it."""
+    """None for too few rows. Rows in doubt widen its limits."""
     if len(outcomes) < LEAST_ROWS:
         return None
     tails = None
@@ -89,7 +89,7 @@ def tail_rows(rows: int) -> int:
 
 
 def sure_answers(outcomes: Outcomes) -> np.ndarray:
-    """How many rows get each answer however doubts go, in the order of `Baseline.answers`."""
+    """How many rows surely get each answer, in the order of `Baseline.answers`."""
     first = outcomes.possible[0]
     sure = first[np.all([each == first for each in outcomes.possible], axis=0)]
     counts = np.roll(np.bincount(sure - ABSTAINS, minlength=outcomes.classes + 1), -1)
@@ -107,7 +107,7 @@ def has_score(predictions: Predictions, score: Score) -> bool:
 def score_ends(predictions: Predictions, score: Score) -> Ends:
     scores, tolerance = predictions.scores, predictions.tolerance
     assert scores is not None
-    # Without a doubt, both ends are one array.
+    # Without rounding to allow for, both ends are one array.
     signs = (-1, 1) if tolerance or scores.are_rounded else (0,)
 
     def confidences(rows: slice) -> np.ndarray:

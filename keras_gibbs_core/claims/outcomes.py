@@ -1,4 +1,8 @@
-"""What each row contributes to a certificate: its label, and every answer that it may get."""
+"""What each row contributes to a certificate: its label, and every answer that it may get.
+
+A row is "in doubt" where its scores are so near a tie or a cut-off that rounding, on another machine
+or in a file, could change its answer. Each statement takes the answer that is worst for it.
+"""
 
 import dataclasses
 import functools
@@ -115,7 +119,7 @@ class OldOutcomes:
     positions: np.ndarray
 
     def as_new(self, new: Outcomes) -> list[Outcomes]:
-        """Outcomes among the new model's classes, one for each way in which doubts may go."""
+        """Outcomes among the new model's classes, one for each possible answer of doubtful rows."""
         # The last entry is for an abstention.
         positions = np.append(self.positions, -1).astype(new.labels.dtype)
         variants = [Predictions(positions[each]) for each in self.own.possible]

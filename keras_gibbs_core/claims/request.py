@@ -25,7 +25,7 @@ class Request:
     """What a user asks for, before the model's classes are known. `certify_holdout` documents it.
 
     Attributes:
-        rule: a cut-off that is still to be chosen is one half.
+        rule: until `require` has chosen a cut-off, 0.5 stands in for it.
     """
 
     delta: float = 0.05

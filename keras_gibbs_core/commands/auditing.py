@@ -171,7 +171,7 @@ def _opened(folder: Path, name: str | Path) -> Audit:
 def _read_pool(
     name: str | Path, source: Source, by: Sequence[str], shown: Sequence[str]
 ) -> Columns:
-    """The label's name is that of another file's column, so it has no say here."""
+    """The labels are in another file, so the options about them do not apply to this one."""
     options = source.options.updated(label=None, missing=(), keep_labels=())
     with grids.naming(path := sources.path_of(name)):
         grid = grids.read(formats.files_of(path), options, [])

@@ -16,7 +16,7 @@ from keras_gibbs_core.tables import columns, formats
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.options import Options, key
 
-# Keyword arguments of `Options`, of which a user gave these and no others.
+# The keyword arguments of `Options` that a user gave, without the defaults.
 Given = Mapping[str, Any]
 # Takes a line that tells a user what was inferred.
 Note = Callable[[str], None]
@@ -80,6 +80,6 @@ def take_losses(
         column = sample.others[found[0]]
         cells = Cells.of(name, column.index, column.to_numpy(object, na_value=None))
         losses.append(Loss(name, columns.numbers_of(cells, options, False), maximum=maximum))
-        # A loss goes with the errors by design, so it must not pass for an id that ties them.
+        # A loss correlates with the errors by design, so the premises must not take it for an id.
         sample = dataclasses.replace(sample, others=sample.others.drop(columns=found))
     return sample, losses

@@ -19,9 +19,9 @@ from keras_gibbs_core.files import locks
 
 PREFIX = ".partial-"
 _NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")
-# All who would fill one folder meet at this name, so its lock admits one of them.
+# Every command that fills a folder uses this name, so its lock admits one at a time.
 _FILLING = f"{PREFIX}00000000-contents"
-# Locks may not reach across machines, so another machine's work is left until it is this still.
+# Locks may not reach across machines, so another machine's work stays until it is idle this long.
 _ABANDONED_SECONDS = 3600
 
 

@@ -54,7 +54,7 @@ class _Released(Conventions):
         # They also let a file's numbers stand for the classes. The fingerprint settles whether they do.
         labels = dataclasses.replace(_respelt(sample.labels, classes), is_literal=False)
         _refuse_untold_merging(record, sample.labels, labels)
-        # Their claims are about the rows that have a label, however those differ in other columns.
+        # A release's claim is only about the labelled rows, so they are not compared with the rest.
         sample = dataclasses.replace(sample, unlabelled_others=None)
         return dataclasses.replace(sample, x=x, labels=labels, by=by, groups=groups)
 

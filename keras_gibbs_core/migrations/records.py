@@ -85,7 +85,7 @@ def upgraded(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Rec
 
 
 class _Source(Strict, frozen=True):
-    """A file that was not split had only the split "train"."""
+    """How a release read its rows. It called all rows of an unsplit file the split "train"."""
 
     split: Literal["train", "test"]
     options: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The one door for models: the user's own call, and its outputs by class.
+"""Running a model through the user's own call, and matching its outputs to classes.
 
 - `predictor` calls a function or an object with `predict`. `estimators`, `torch_modules`,
   `pipelines` and `recorded` are the other kinds, and `kinds` lists them.

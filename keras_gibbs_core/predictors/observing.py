@@ -72,7 +72,7 @@ def observe(
 
 
 def _refuse_unclear_columns(models: Sequence[Shipped], source: Any) -> None:
-    """What goes by position gets the columns in one order, so the two models may not name another."""
+    """Raise if a model takes columns by position, and the two models may want different orders."""
     known = [names for model in models if (names := model.known_columns)]
     given = containers.column_names(source.x) if isinstance(source, Sample) else None
     if not given and len({tuple(map(key, names)) for names in known}) > 1:

@@ -80,7 +80,10 @@ class Predictions:
         return self._best[:, 0] != self._best[:, 1]
 
     def possible(self, labels: np.ndarray, positive: int | None) -> list[np.ndarray]:
-        """Arrays of answers that between them hold each kind that another machine may give."""
+        """Arrays of answers that cover what another machine may answer where scores nearly tie.
+
+        They hold the highest class, its rival, and the label and the positive class if they tie too.
+        """
         unsure = np.flatnonzero(self.is_unsure)
         if not len(unsure):
             return [self.answers]

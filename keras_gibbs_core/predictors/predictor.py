@@ -78,7 +78,7 @@ class Predictor:
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
-        """Held around the calls whose outputs enter a guarantee. Nothing cached may take part."""
+        """A context for the calls whose outputs enter a guarantee, in which no cache is used."""
         yield
 
     def history(self) -> History:

@@ -71,7 +71,7 @@ def _refuse_other_outputs_alone(call: Call, x: Any, outputs: Outputs, in_ones: C
     for part in [chosen] if in_ones else chosen[:, None]:
         try:
             alone = (in_ones or call)(containers.take(x, part, rows))
-        except Exception:  # a model that takes no lone row gives no false answer to one
+        except Exception:  # a model that refuses a single row cannot answer it differently
             continue
         if len(alone) == len(part):
             places = np.arange(len(part))[:, None]
@@ -84,7 +84,7 @@ def _refuse_other_outputs_alone(call: Call, x: Any, outputs: Outputs, in_ones: C
 
 
 def _leaning(outputs: Outputs) -> np.ndarray:
-    """A number a row, whose ends hold rows that the model takes for different classes."""
+    """A sort key whose lowest and highest rows tend to get different answers."""
     if outputs.scores is None:
         assert outputs.answers is not None
         return outputs.answers.codes

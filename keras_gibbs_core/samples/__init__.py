@@ -1,4 +1,4 @@
-"""The one door for data: whatever a user passes becomes a `Sample`, once.
+"""Whatever data a user passes are converted here, once, to a `Sample`.
 
 - `containers` takes other libraries' arrays, frames and tensors, and `batches` their datasets.
 - `files`, `npz` and `dataset` give the samples in a file.

@@ -91,7 +91,7 @@ def _taken(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
 def one_row_each(codes: np.ndarray, seed: int = 0) -> np.ndarray:
     """The sorted positions of one random row of each group. Neither features nor labels have a say.
 
-    A held-out certificate takes the seed 0, so that nobody can shop for the rows that are counted.
+    A held-out certificate takes the seed 0, so that the issuer cannot choose the counted rows.
     """
     order = randomness.permutation(len(codes), "row", seed)
     return np.sort(order[np.unique(codes[order], return_index=True)[1]])

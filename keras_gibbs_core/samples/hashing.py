@@ -1,8 +1,8 @@
 """The row hash, for any input that a model may take, and the fingerprint of a sample.
 
 A cell is hashed by what it says and not by its type, so a table hashes alike whether its whole
-numbers come as integers, floats or text. The hash tells rows apart by accident, and no guarantee
-rests on its resisting a forger: `verify` counts again on the verifier's own rows.
+numbers come as integers, floats or text. The hash is not cryptographic, and no guarantee rests on
+its resisting a forger: `verify` counts again on the verifier's own rows.
 """
 
 import dataclasses

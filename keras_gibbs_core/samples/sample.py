@@ -119,7 +119,7 @@ class Sample:
         return hashing.row_hashes(self.blocks, len(self))
 
     def named_columns(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, pd.Series]]:
-        """The columns of `x`, `others` and `by` whose names are wanted. Predictions are none."""
+        """The columns of `x`, `others` and `by` whose names are wanted, except predictions."""
         found = set()
         for table in (None if self.is_recorded else self.x, self.others):
             for place, name in enumerate(containers.column_names(table) or ()):

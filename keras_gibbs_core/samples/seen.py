@@ -85,7 +85,7 @@ class Seen:
     Attributes:
         hashes: the smallest row hashes: a sample of rows that any later set also samples.
         counts: how often each came in one data set.
-        ceiling: the hashes above this were let go.
+        ceiling: the hashes above this were dropped.
         sets: the sum of each whole data set's hashes, which the order of its rows does not change.
         filters, wholes: what earlier processes stored of the rows, and of the sets.
     """
@@ -123,7 +123,7 @@ class Seen:
         hashes, slots = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         counts = np.zeros(len(hashes), np.uint32)
         np.maximum.at(counts, slots, np.concatenate([self.counts, other.counts]).astype(np.uint32))
-        # A round ceiling is no row's own hash.
+        # The ceiling is rounded, so that it reveals no row's hash.
         beyond = hashes[SKETCH_SIZE : SKETCH_SIZE + 1] >> np.uint64(40) << np.uint64(40)
         self.ceiling = min(self.ceiling, other.ceiling, *beyond)
         is_kept = hashes <= self.ceiling

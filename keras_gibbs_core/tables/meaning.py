@@ -22,7 +22,7 @@ RESPELLINGS = (
     (r"^(-?[0-9]+)\.0*$", r"\1"),  # 1.0 is 1
     (r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]00:00:00$", r"\1"),  # a workbook's dates have a time
 )
-# pandas reads these as missing, so a model cannot rely on ever being shown them.
+# pandas reads these as missing, so they may never reach a model as words.
 LOST_BY_PANDAS = frozenset(["na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"])
 _WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+|,0)")
 # The default format of `np.savetxt`.

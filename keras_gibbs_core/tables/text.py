@@ -100,7 +100,7 @@ def _encoding(file: TableFile, in_parts: bool) -> str:
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
-    """For the lines that pyarrow refuses. pandas would pad a short row without a word."""
+    """For the lines that pyarrow refuses. pandas would silently pad a short row."""
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

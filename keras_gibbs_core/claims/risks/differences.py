@@ -7,7 +7,7 @@ import numpy as np
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Mean, Share
 
-# Those whose condition does not depend on the answers, as a phrase names each.
+# The rates whose condition does not depend on the answers, each with its name in a claim.
 COMPARED = {
     "error": "an error",
     "recall": "a recall",

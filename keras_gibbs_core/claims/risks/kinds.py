@@ -50,7 +50,7 @@ class Risk:
     unit: Literal["percent", "points", "number"] = "percent"
 
     def tally(self, outcomes: Outcomes, side: Side) -> Tally:
-        """What each row contributes. A doubt counts against a claim on that side."""
+        """What each row contributes. A row in doubt counts against a claim on that side."""
         raise NotImplementedError
 
     def limit(self, tally: Tally, side: Side, delta: float) -> Limit:
@@ -82,7 +82,7 @@ class Share(Risk):
     transform: Callable[[float], float] = _same
 
     def cases(self, outcomes: Outcomes) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each way in which doubts may go, the rows that meet the condition and the event."""
+        """For each of `outcomes.possible`, the rows that meet the condition and the event."""
         rows = [(outcomes.labels, answers, outcomes.positive) for answers in outcomes.possible]
         return [(self.condition(*each), self.event(*each)) for each in rows]
 
@@ -117,7 +117,7 @@ class Mean(Risk):
     """The mean of a value between `lowest` and `highest`, on the rows that meet a condition.
 
     Attributes:
-        values: each row's, in each way in which doubts may go.
+        values: each row's, for each answer that it may get.
         condition: it may not depend on the answers.
     """
 

@@ -12,13 +12,13 @@ from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.risks.kinds import Limit, Risk, Side, Tally
 from keras_gibbs_core.predictors.scores import Scores
 
-# Of the room for rounding. Scores that were rounded to neighbouring steps keep their order.
+# A score moves by this share of its possible rounding, so that neighbouring steps keep their order.
 _NEARLY_ALL = 0.99
 _FAR = 1e300
 
 
 def _ranked(scores: Scores, positive: int) -> tuple[np.ndarray, Any]:
-    """What orders the rows, and its rounding. Large logits all have the probability 1, and still differ."""
+    """The values to rank by, and their rounding. Logits stay log-odds, as probabilities saturate."""
     if not scores.are_logits:
         values = scores.map(lambda rows: scores.probabilities(rows)[:, positive])
         return values, scores.room(values, 0.0)
@@ -47,7 +47,7 @@ class Auc(Risk):
         return np.where(np.isnan(values), worst, values), is_positive, tolerance
 
     def limit(self, tally: Tally, side: Side, delta: float) -> Limit:
-        """Equal scores stay equal on another machine, so rounding is one allowance and no doubt a row."""
+        """Tied scores stay tied on another machine, so one allowance covers all rows' rounding."""
         values, is_positive, tolerance = tally
         higher, lower = values[is_positive], values[~is_positive]
         bound, observed = auc(

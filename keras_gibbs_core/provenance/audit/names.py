@@ -47,7 +47,7 @@ def classes_of(outputs: Outputs, positive: Any, old: Labels | None) -> Classes:
         return Classes((False, True) if values and isinstance(values[0], bool) else (0, 1))
     if len(values) == 1:
         values.insert(0, _opposite(values[0], old))
-    # Were such a word a class, a row that a labeller gave up on would pass as labelled.
+    # If such a word were a class, a row that a labeller gave up on would count as labelled.
     marks = [value for value in values if spelling(value) in USUAL_MISSING]
     if marks and len(values) > 2:
         raise LabelError(

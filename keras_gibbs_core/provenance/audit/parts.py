@@ -35,9 +35,9 @@ class Part:
     """Some rows of a region within a scope, and how many of them are drawn.
 
     Attributes:
-        is_mean: the values are more than two, so the draws are with replacement.
+        is_mean: a draw can have more than two values, so the draws are with replacement.
         contradicted: the rows on which the judge contradicts the model, if the judge is used.
-        has_share: chance had a say in the number of draws, so it takes a share of δ whatever that is.
+        has_share: the number of draws is random, so the part always takes a share of δ.
     """
 
     region: Region
@@ -50,7 +50,7 @@ class Part:
 
     @property
     def is_sampled(self) -> bool:
-        """Whether chance has a say in the bound."""
+        """Whether some rows are drawn and not all, so that the bound can fail."""
         return 0 < self.draws < len(self.rows)
 
     @property

@@ -61,8 +61,8 @@ def least_margins(points: np.ndarray) -> np.ndarray:
 class Regression:
     """The solution of (K + ridge · I) weights = targets, as examples are added.
 
-    With K + ridge · I = F Fᵀ, new examples only add rows to F and to F⁻¹ targets. Those rows are
-    what each example taught, given the earlier ones.
+    With K + ridge · I = F Fᵀ, new examples only add rows to F and to F⁻¹ targets. A row of the
+    latter is an example's "lesson": its scaled residual, given the earlier examples.
     """
 
     def __init__(self, examples: np.ndarray, targets: np.ndarray, ridge: float) -> None:

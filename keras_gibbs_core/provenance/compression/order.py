@@ -64,7 +64,7 @@ class Hashable:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Order:
-    """The rows on a circle of 2⁶⁴ points.
+    """The rows, placed by their hashes on a ring of 2⁶⁴ points.
 
     Attributes:
         opening: the rows that the first round picks.
@@ -119,7 +119,7 @@ def _row_hashes(cells: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 
 def _opening(hashable: Hashable, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pick the inputs with the lowest hashes, and colour each column by its values in them.
+    """Pick the inputs with the lowest hashes. A column's "colour" is a hash of its values in them.
 
     An input that occurs with several labels is picked once with each, so no class is preferred.
     """

@@ -1,8 +1,9 @@
 """Picking rows round by round.
 
-A round goes on round the circle of `Order` from where the last one ended, and picks the first wrong
-row. The distances to these first rows tell how rare wrong rows are, without a look at any unpicked
-row. They set the length of an arc, and the round also picks the worst rows on that arc.
+`Order` places each row by its hash on a ring of 2⁶⁴ points. A round scans the ring from where the
+last round stopped, and picks the first row that the model gets wrong. The distances to these first
+rows estimate how rare wrong rows are, and depend on picked rows alone. That estimate sets how much
+more of the ring is scanned, and the round also picks the rows with the lowest margins on that arc.
 """
 
 from collections.abc import Iterator
@@ -16,8 +17,8 @@ from keras_gibbs_core.provenance.compression.order import CIRCLE
 from keras_gibbs_core.provenance.compression.settings import MAX_PICKS, Setting, quota
 
 _ROWS_AT_ONCE = 256
-_LAST_REFIT = 1024  # picks; beyond them the scaling and the vocabularies stay
-_FULL_STEPS = 20  # picks; until then the model's scores are no guide
+_LAST_REFIT = 1024  # picks, after which the scaling and the vocabularies are fixed
+_FULL_STEPS = 20  # picks, before which the model's scores are too poor to shorten a step
 # A row with a greater squared length is never picked, since its distances would lose their digits.
 _FARTHEST = 1e4
 # Margins are compared in steps, so that rounding cannot order equal ones. No step ends at 0.
@@ -120,7 +121,7 @@ class Picker:
         return self._worst(np.concatenate(found), np.concatenate(found_margins), wanted)
 
     def _turns(self) -> Iterator[np.ndarray]:
-        """Indices into the order, once round the circle from the cursor."""
+        """Indices into the order, in chunks, from the cursor to the end and then from the start."""
         count = len(self._rows)
         first = int(np.searchsorted(self._rows.order.points, np.uint64(self._cursor)))
         for start in range(first, first + count, _ROWS_AT_ONCE):

@@ -155,7 +155,9 @@ class PacBayes(ErrorOnly, frozen=True, kw_only=True):
     def _split(self, groups: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarray]:
         setup = self.setup
         units = rows if groups is None else int(groups.max()) + 1
-        if isinstance(self, DataFree):  # a free choice of this would be one of prior, unpaid
+        if isinstance(
+            self, DataFree
+        ):  # choosing this freely would choose the prior, at no cost in δ
             size = scaling.rows_to_reserve(units) if setup.input_exponent is None else 0
             same("reserved", setup.reserved, size)
         has_no_scaling = setup.input_exponent is None and not setup.reserved

@@ -1,4 +1,4 @@
-"""Bringing inputs to unit scale without looking at the counted rows for free.
+"""Bringing inputs to unit scale, with no use of the counted rows that the bound does not pay for.
 
 There are two ways. One power of two for all inputs comes from a grid that a data-free certificate
 pays for. Statistics of each column come from reserved rows, which are not counted.

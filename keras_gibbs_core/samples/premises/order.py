@@ -55,7 +55,7 @@ def _refuse(found: list[str], where: str) -> None:
 
 
 def _alike(traits: Traits) -> list[str]:
-    """What neighbours are alike in."""
+    """The names of the traits in which neighbouring rows are alike beyond chance."""
     *earlier, stretches = _stretches(traits)
     pairs = _neighbours(stretches, 1, _FAR)
     found = [each.name for each in traits.outcomes if pairs.ratio([each]) < _ALIKE_OUTCOMES]
