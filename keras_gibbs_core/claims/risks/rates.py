@@ -3,6 +3,9 @@
 To add one, write its condition and its event as functions of the labels, the answers and the
 positive class, and give it an entry in `RATES`. `rates=`, `--rate`, subgroups, `verify` and the
 report then know it. A phrase may use {bound}, {examples} and {positive}.
+
+Three uses need a proof for each rate, and so have their own lists: `require` has
+`cutoffs.SEARCHES`, comparisons `differences.COMPARED`, and pools and prevalences `confusion.OF_CELLS`.
 """
 
 from typing import Any
