@@ -17,6 +17,7 @@ from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, shuffled,
 from keras_gibbs_core.samples.sample import Sample
 
 _LEAST_SHARE = 0.01
+_LEAST_SHARE_OF_A_PART = 0.05
 _LEAST_COPIES = 5
 _LEAST_DISTINCT = 20
 # One column with no more values than this holds categories.
@@ -46,14 +47,19 @@ def find(sample: Sample) -> Dependence | None:
     distinct, sizes = np.unique(hashes[kept], return_counts=True)
     # One row may be common, as an empty form is.
     common, sizes = distinct[sizes.argmax()], np.delete(sizes, sizes.argmax())
+    if sizes.sum() - len(sizes) < _LEAST_COPIES:
+        return None
+    others = np.arange(len(hashes))[kept][hashes[kept] != common]
+    if sizes.sum() - len(sizes) < _LEAST_SHARE * sizes.sum():
+        others = others[_in_copied_parts(sample, rows, others, hashes)]
+        sizes = np.unique(hashes[others], return_counts=True)[1]
     count = int(sizes.sum()) - len(sizes)
-    if count < max(_LEAST_COPIES, _LEAST_SHARE * sizes.sum()):
+    if not count:
         return None
     if not _repeat_evenly(sizes):
         # Different rows may get one score, so scores show copies only by how evenly they repeat.
         if sample.is_recorded:
             return None
-        others = np.arange(len(sample))[kept][hashes[kept] != common]
         if _by_chance(sample.blocks, others, pd.factorize(hashes[others])[0]):
             return None
     if len(hashes) < len(sample):
@@ -65,6 +71,22 @@ def find(sample: Sample) -> Dependence | None:
         "Remove the copies before the rows are split, or pass `groups=` (--group) if none of them "
         "is among the training rows",
     )
+
+
+def _in_copied_parts(
+    sample: Sample, rows: np.ndarray | slice, places: np.ndarray, hashes: np.ndarray
+) -> np.ndarray:
+    """Flag the `places` among the `rows` whose class or subgroup has many copies for its size.
+
+    A rare one has statements of its own, which a few copies can void.
+    """
+    flags = np.zeros(len(places), bool)
+    for column in (sample.labels, *(sample.by.columns if sample.by else ())):
+        parts = column.codes[rows][places]
+        is_copy = pd.Series(hashing.mix(hashes[places]) + parts.astype(np.uint64)).duplicated()
+        least = np.maximum(_LEAST_COPIES, _LEAST_SHARE_OF_A_PART * np.bincount(parts))
+        flags |= (np.bincount(parts, is_copy) >= least)[parts]
+    return flags
 
 
 def _score_hashes(sample: Sample) -> tuple[np.ndarray | slice, np.ndarray | None]:

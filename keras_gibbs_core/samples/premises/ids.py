@@ -130,7 +130,9 @@ def _may_be_id(trait: Trait, traits: Traits) -> bool:
     is_dropped = not (trait.is_feature or traits.is_recorded)
     if not is_dropped and trait.distinct < rows / _MOST_ROWS_EACH:
         return False
-    return 2 * traits.labels.distinct < trait.distinct <= (1 - _LEAST_SHARE) * rows
+    # A dropped id may repeat only in a rare class.
+    repeats = _LEAST_SHARE * rows if trait.is_feature else min(_LEAST_SHARE * rows, _FEW_VALUES)
+    return 2 * traits.labels.distinct < trait.distinct <= rows - repeats
 
 
 def _sharing(trait: Trait) -> Pairs:

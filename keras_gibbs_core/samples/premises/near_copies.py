@@ -8,6 +8,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.premises.refusal import refusal
@@ -37,7 +38,10 @@ def check(traits: Traits) -> None:
     columns = [each for each in traits.facts if _is_fine(each)]
     if len(columns) < _LEAST_COLUMNS:
         return
-    rows = shuffled(len(traits))[:_MOST_ROWS]
+    # The classes take turns, so that a rare one is looked at as closely as a common one.
+    rows = shuffled(len(traits))
+    turns = pd.Series(rows).groupby(traits.labels.ranks[rows]).cumcount()
+    rows = rows[np.argsort(turns.to_numpy(), kind="stable")[:_MOST_ROWS]]
     points = np.column_stack([np.round(each.quantiles[rows] * _STEPS) for each in columns])
     places, distances = _nearest(points)
     pairs = _across_gaps(rows[: len(places)], rows[places], distances, traits.labels)

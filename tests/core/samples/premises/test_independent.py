@@ -420,3 +420,38 @@ def test_long_predictions_may_be_sorted_by_confidence_but_not_end_in_an_outage(m
     y[25_000:] = np.repeat(generator.random(250) < 0.5, 20)
     with pytest.raises(PremiseError, match="Neighbouring rows"):
         certify_predictions(y, p)
+
+
+def with_rare_cases(noise):
+    """Thirty of 12,000 rows are rare, and each of those comes four times."""
+    generator = np.random.default_rng(0)
+    cases = generator.permutation(np.r_[:12_000, np.tile(np.arange(30), 3)])
+    values = generator.normal(size=(12_000, 12))[cases]
+    x = pd.DataFrame(values + noise * generator.normal(size=values.shape)).add_prefix("c")
+    return x, cases < 30, generator.permutation(12_000)[cases]
+
+
+@pytest.mark.parametrize("part", ["class", "subgroup"])
+def test_copies_in_a_rare_class_or_subgroup_are_grouped(part):
+    x, is_rare, _ = with_rare_cases(0)
+    sample = Sample.of(x, is_rare) if part == "class" else Sample.of(x, x.c0 > 0, by=is_rare)
+    assert premises.before_training(sample, ()).groups.count == 12_000
+
+
+def test_copies_of_a_rare_class_show_in_its_recorded_scores():
+    x, is_rare, _ = with_rare_cases(0)
+    with pytest.raises(PremiseError, match="copies of another"):
+        certify_predictions(is_rare, 1 / (1 + np.exp(-x.c0)), rates=["recall"])
+
+
+def test_near_copies_in_a_rare_class_are_refused():
+    x, is_rare, _ = with_rare_cases(0.02)
+    with pytest.raises(PremiseError, match="nearly copies"):
+        premises.before_training(Sample.of(x, is_rare), ())
+
+
+def test_a_dropped_id_that_repeats_only_in_a_rare_class_is_refused():
+    x, is_rare, cases = with_rare_cases(0.5)
+    sample = Sample.of(x.assign(reference=cases), is_rare).with_features(list(x))
+    with pytest.raises(PremiseError, match="share a value of 'reference'"):
+        premises.before_training(sample, ())
