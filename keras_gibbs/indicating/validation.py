@@ -56,8 +56,11 @@ class ValidationRows:
             if seen is not paid:
                 subject = "A model inside this one" if use == CHOSEN else "The model"
                 unseen.check_rows(unseen.History([(use, seen)]), hashes, subject)
-        groups = self._whole.groups if self._whole else None
-        if groups is None or groups.ids is None or paid.overlaps(hashes):
+        if self._whole is None or paid.overlaps(hashes):
+            return
+        unseen.check_ids(history, self._whole, "The model")
+        groups = self._whole.groups
+        if groups is None or groups.ids is None:
             return
         if any(known.chance_of_matches(groups.ids) < FALSE_ALARM for known in history.groups):
             raise refusal(

@@ -176,6 +176,7 @@ def unseen_rows(examined: Examined, assumed: Sequence[str], first: int = 0) -> n
         if reply.guard_hashes is not None:
             unseen.check_rows(history, reply.guard_hashes, subject)
             sketches.check_whole_set(model.predictor, examined.sample, examined.labels, subject)
+        unseen.check_ids(history, examined.sample, subject)
         flags.append(unseen.new_rows(history, examined.sample.groups, subject))
     known = [each for each in flags if each is not None]
     return np.logical_and.reduce(known) if known else None

@@ -4,13 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Filter, Seen
+from keras_gibbs_core.tables.kinds import is_id_name
 
 # Known groups only cost rows, so far less evidence is asked for than for a refusal.
 _SUSPECT = 0.05
+_FALSE_ALARM = 1e-3
 _LEAST_GROUPS = 10
 
 
@@ -35,11 +39,30 @@ def check_rows(history: History, hashes: np.ndarray, subject: str) -> None:
             )
 
 
+def check_ids(history: History, sample: Sample, subject: str) -> None:
+    """Raise if no groups were named, and a column holds the ids of groups that the model knows."""
+    if not history.groups or (sample.groups and sample.groups.ids is not None):
+        return
+    for name, column in sample.named_columns(is_id_name):
+        if column.dtype == object and not column.map(pd.api.types.is_hashable).all():
+            continue
+        ids = Groups.of(column, may_be_blank=True).ids
+        if ids is not None and _chance(history, ids) < _FALSE_ALARM:
+            raise refusal(
+                "unseen",
+                f"{subject} was trained on groups of rows, and {name!r} holds many of their ids.",
+                f"Pass the groups as `groups=` (--group {name}), so that only new ones are counted",
+            )
+
+
+def _chance(history: History, ids: np.ndarray) -> float:
+    """The chance that as many of these ids would seem known if they were all new."""
+    return min((each.chance_of_matches(ids) for each in history.groups), default=1.0)
+
+
 def new_rows(history: History, groups: Groups | None, subject: str) -> np.ndarray | None:
     """If some groups seem to be known, flag the rows of those that are surely new."""
-    if groups is None or groups.ids is None:
-        return None
-    if min((each.chance_of_matches(groups.ids) for each in history.groups), default=1) >= _SUSPECT:
+    if groups is None or groups.ids is None or _chance(history, groups.ids) >= _SUSPECT:
         return None
     is_new = ~np.any([each.may_hold(groups.ids) for each in history.groups], axis=0)
     if len(np.unique(groups.codes[is_new])) < _LEAST_GROUPS:

@@ -1,9 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from keras_gibbs_core.certificates import counting
 from keras_gibbs_core.errors import SeenDataError
+from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises import unseen
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Seen
 
 
@@ -12,6 +17,11 @@ def customers(numbers):
 
 
 HISTORY = unseen.History(groups=Seen.of_groups(customers(np.arange(500))).filters)
+
+
+class Knowing(Predictor):
+    def history(self):
+        return HISTORY
 
 
 def test_known_rows_are_refused_with_the_use_that_the_model_made_of_them():
@@ -36,3 +46,16 @@ def test_of_known_and_new_groups_only_new_ones_are_counted_and_each_is_whole():
 def test_new_groups_are_nearly_always_all_counted():
     fresh = (customers(np.arange(start, start + 100)) for start in range(500, 10_500, 100))
     assert sum(unseen.new_rows(HISTORY, groups, "The model") is None for groups in fresh) >= 90
+
+
+def test_known_groups_are_found_in_an_id_column_that_was_not_named_as_the_groups():
+    def examined(first, is_named=False):
+        x = pd.DataFrame({"customer": [f"C{number}" for number in range(first, first + 400)]})
+        sample = Sample.of(x, np.arange(400) % 2, x["customer"] if is_named else None)
+        model = Shipped(Knowing(lambda rows: np.zeros(len(rows), int)), None)
+        return counting.examine(model, sample)
+
+    with pytest.raises(SeenDataError, match="'customer' holds many of their ids.*--group customer"):
+        counting.unseen_rows(examined(300), ())
+    assert not counting.unseen_rows(examined(300, is_named=True), ())[:200].any()
+    assert counting.unseen_rows(examined(500), ()) is None
