@@ -72,7 +72,7 @@ def features(
         except ValueError as error:
             problems.append(f"Column {name!r} {error}")
     if problems:
-        raise ValueError("\n  ".join(["", *problems[:20]]) if len(problems) > 1 else problems[0])
+        raise ValueError(" ".join(problems[:20]))
     notes += ["Numbers have a decimal comma."] if mark == "," else []
     notes += _describe(floats, categories)
     texts = {name: cells.text_by_row() for name, cells in categories.items()}
