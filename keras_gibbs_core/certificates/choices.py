@@ -28,6 +28,7 @@ _PHRASES = {
     "has_listed_classes": "The issuer listed the classes",
     "has_one_score": "One score a row decides the answer",
     "has_own_answers": "The answers do not follow from scores",
+    "has_own_order": "The outputs name their classes in another order",
     "pixels": "Pixels run from",
     "label": "Column of labels",
     "answer": "Column of answers",

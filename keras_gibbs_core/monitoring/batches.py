@@ -104,8 +104,7 @@ class Batch:
         def read(x: Any) -> Any:
             table = containers.as_table(x[name], f"`{name}`")
             if name != "class_id":
-                is_named = table.shape[1] > 1 and containers.has_headers(table)
-                return table if is_named else numbers(table)
+                return table if containers.has_headers(table) else numbers(table)
             refuse_positions(record)
             ids = numbers(table).reshape(-1)
             classes = typed(record.plan.classes) or range(int(np.nanmax(ids)) + 1)
@@ -130,12 +129,15 @@ class Batch:
 
 
 def refuse_positions(record: Record) -> None:
-    """Raise if recorded predictions named their classes, whose order is then none of the model's."""
-    classes = Classes.named(record.plan.classes)
-    if record.model.is_recorded and not (record.model.has_listed_classes or classes.are_numbers):
+    """Raise unless the certificate's classes are known to be in the order of the model's outputs."""
+    model, classes = record.model, Classes.named(record.plan.classes)
+    is_by_name = model.is_recorded or (model.has_own_answers and not model.weights_sha256)
+    if model.has_own_order or (
+        is_by_name and not (model.has_listed_classes or classes.are_numbers)
+    ):
         raise LabelError(
-            f"The certificate knows its classes, {quoted(classes.values)}, only by name, so nothing "
-            "says which of them a position stands for. Pass answers by name, or a frame of scores "
+            f"The certified outputs were matched to {quoted(classes.values)} by name, so nothing "
+            "says which class a position stands for. Pass answers by name, or a frame of scores "
             "with a column named for each class."
         )
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from keras_gibbs_core.certificates import counting
@@ -10,14 +11,17 @@ from keras_gibbs_core.certificates.certificate import Certificate, as_certified
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.claims.plan import Plan
+from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.monitoring import grouping, labels, memory
 from keras_gibbs_core.monitoring.batches import Batch, placeholders, refuse_positions
 from keras_gibbs_core.predictors.observing import as_read
-from keras_gibbs_core.predictors.outputs import TIE
+from keras_gibbs_core.predictors.outputs import TIE, Outputs
 from keras_gibbs_core.predictors.recorded import Recorded
-from keras_gibbs_core.predictors.rules import Abstain, ShortList
-from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.predictors.rules import Largest, ShortList, Threshold
+from keras_gibbs_core.predictors.shipped import Shipped, class_in_header
 from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.groups import one_row_each
 from keras_gibbs_core.samples.sample import Sample
 
@@ -82,12 +86,10 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     examined = dataclasses.replace(examined, sample=sample)
     outputs = examined.replies[0].outputs
     labels.refuse_unknown_answers(examined.classes, outputs)
-    outcomes = examined.outcomes(record.plan, batch.losses)
+    outcomes = examined.outcomes(_plan_for(record.plan, outputs), batch.losses)
     may_be_answers = _may_be_answers(batch, outcomes)
     _refuse_other_reading(record, batch, outcomes, may_be_answers)
-    is_named = outputs.headers or (outputs.has_one_score and record.plan.positive is not None)
-    if outputs.scores is not None and not is_named:
-        refuse_positions(record)
+    _refuse_unnamed_scores(record, batch, examined.classes, outcomes, outputs)
     hashes, whole = _hashes(sample, batch.log_partition), None
     marks = memory.marks(hashes)
     if batch.whole is not None:
@@ -143,6 +145,47 @@ def _model(certificate: Certificate, batch: Batch) -> Shipped:
     return model
 
 
+def _moves_answers(plan: Plan) -> bool:
+    """Whether the certified answers are others than those that the model gives by itself."""
+    return plan.rule.CHANGES_ANSWERS and plan.rule != Threshold(0.5)
+
+
+def _plan_for(plan: Plan, outputs: Outputs) -> Plan:
+    """Answers need no cut-off, and do not show whether they have been through it."""
+    if outputs.scores is not None or not plan.rule.CHANGES_ANSWERS:
+        return plan
+    if _moves_answers(plan):
+        raise ValueError(
+            f"The certified model is {plan.rule.phrase(repr(plan.positive))}, and answers do not "
+            "show whether they were cut there. Pass the scores, which for a file from `predict` are "
+            "--scores 'probability_*'. To monitor answers alone, certify the answers."
+        )
+    return msgspec.structs.replace(plan, rule=Largest(), require=None)
+
+
+def _refuse_unnamed_scores(
+    record: Record, batch: Batch, classes: Classes, outcomes: Outcomes, outputs: Outputs
+) -> None:
+    """Raise if recorded scores would get their classes by a guess."""
+    scores = outcomes.predictions.scores
+    if scores is None or not batch.sample.is_recorded:
+        return
+    if not outputs.has_one_score:
+        headers = outputs.headers
+        if not headers or (classes.lacks(headers) and classes.lacks(without_affixes(headers))):
+            refuse_positions(record)
+    elif not record.model.has_one_score:
+        scored = classes.values[scores.positions[0]]
+        if scored != 1 and class_in_header(batch.sample.x, classes) < 0:
+            raise LabelError(
+                "The certificate was made from a score for each class, so nothing says whose a single "
+                f"score is. Pass one for each class, or that of {scored!r} in a column named "
+                f"'p_{scored}'."
+            )
+    elif not record.model.is_recorded:
+        refuse_positions(record)
+
+
 def _may_be_answers(batch: Batch, outcomes: Outcomes) -> bool:
     scores = outcomes.predictions.scores
     if scores is None or not batch.sample.is_recorded:
@@ -166,7 +209,7 @@ def _refuse_other_reading(
                 "--from-logits)."
             )
     if may_be_answers and batch.kind is None and scores.values.ndim == 1:
-        if plan.positive_position == 0 or isinstance(plan.rule, Abstain | ShortList):
+        if plan.positive_position == 0 or _moves_answers(plan) or isinstance(plan.rule, ShortList):
             raise ValueError(
                 "The predictions are all 0 or 1, which could be answers or probabilities, and this "
                 "certificate reads those differently. Pass the scores as {'probabilities': ...}."

@@ -19,6 +19,7 @@ from keras_gibbs_core.claims.risks.rates import RATES
 from keras_gibbs_core.claims.statements import Statement, tallies
 from keras_gibbs_core.monitoring.evidence import Values
 from keras_gibbs_core.predictors.predictions import ABSTAINS
+from keras_gibbs_core.provenance.prevalence import ByClass
 
 ANSWER = "answer"
 NO_ANSWER = "no answer"
@@ -70,6 +71,10 @@ def why_unwatched(record: Record, statement: Statement, risk: Risk | None) -> st
         return "only a better model would contradict it"
     if not record.indicators.majority_error and statement.rate not in _WITHIN_A_CLASS:
         return "it is about the rows of one class"
+    if isinstance(record.provenance, ByClass) and statement.rate not in _WITHIN_A_CLASS:
+        return (
+            "it holds only at the stated prevalence, and follows from the rates within each class"
+        )
     if Watch(statement.rate, None, statement.bound, risk, 1).limit() >= 1:
         return "no rows could contradict it"
     return None
@@ -169,9 +174,11 @@ def of_baseline(record: Record, baseline: Baseline, delta: float) -> list[Watch]
 
     **An answer.** Its count is binomial, and the limit only rises when the count is rounded up.
 
-    The rows may have picked the model, or its cut-off, so a limit must hold for every candidate.
+    The rows may have picked the model, its recipe or its cut-off, so a limit must hold for every
+    candidate.
     """
     plan, rows = record.plan, baseline.rows
+    share = record.provenance.delta(plan) / plan.delta if record.baseline else 1
     kinds: list[list[tuple[str, str | None, int, int]]] = []
     if tails := baseline.tails:
         beyond = baselines.tail_rows(rows)
@@ -185,7 +192,7 @@ def of_baseline(record: Record, baseline: Baseline, delta: float) -> list[Watch]
     for kind in filter(None, kinds):
         half = delta / 4 / sum(map(bool, kinds)) / len(kind)
         for rate, name, count, candidates in kind:
-            bound = clopper_pearson(count, rows, delta=half / plan.compared / candidates)
+            bound = clopper_pearson(count, rows, delta=half * share / plan.compared / candidates)
             watches.append(Watch(rate, name, bound, RATES["error"], half))
     return watches
 

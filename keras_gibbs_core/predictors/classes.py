@@ -156,10 +156,21 @@ def predictions_of(
     if outputs.scores.ndim == 1:
         positions = (scored if own is None else positions[1],)
     scores = Scores(outputs.scores, positions, len(classes), bool(outputs.are_logits), is_saved)
+    is_short = is_saved and width < len(classes) and scores.are_probabilities
+    if is_short and (outputs.scores.sum(axis=1) < 0.5).any():
+        raise LabelError(
+            f"There are probabilities for {width} of the {len(classes)} classes, and in some rows they "
+            "add up to less than a half. Pass a column for each class."
+        )
     predictions = Predictions(given, scores, outputs.tolerance)
     if outputs.has_one_score:
         predictions.needed_scores("One score a row")
     return predictions
+
+
+def has_own_order(outputs: Outputs, classes: Classes) -> bool:
+    """Whether the outputs name their classes, and those are not `classes` in that order."""
+    return _own_positions(outputs, classes) not in (None, tuple(range(len(classes))))
 
 
 def _own_positions(outputs: Outputs, classes: Classes) -> tuple[int, ...] | None:

@@ -156,16 +156,20 @@ def _refuse_moved_columns(names: tuple[str, ...]) -> None:
         )
 
 
+def class_in_header(scores: Any, classes: Classes) -> int:
+    """The position of the class that a lone column such as `p_stay` is named for, or −1."""
+    (header, *_) = containers.column_names(scores) or [getattr(scores, "name", None)]
+    if not isinstance(header, str) or header.isdigit():
+        return -1
+    return classes.find(re.sub(r"(?i)^(p|prob|proba|probability)_", "", header))
+
+
 def _refuse_other_header(scores: Any, classes: Classes, scored: int) -> None:
-    """A column such as `p_stay` holds the probability of that class, whichever is the positive one."""
-    header = getattr(scores, "name", None)
-    if not isinstance(header, str):
-        return
-    name = re.sub(r"(?i)^(p|prob|proba|probability)_", "", header)
-    if classes.find(name) not in (-1, scored) and not header.isdigit():
+    """A column holds the probability of the class that it is named for, whichever is positive."""
+    if (named := class_in_header(scores, classes)) not in (-1, scored):
         raise LabelError(
-            f"The column {header!r} is named for the class {name!r}, and would be read as the score "
-            f"of {classes.values[scored]!r}. Pass that class's column, or rename this one."
+            f"The column is named for the class {classes.names[named]!r}, and would be read as the "
+            f"score of {classes.values[scored]!r}. Pass that class's column, or rename this one."
         )
 
 

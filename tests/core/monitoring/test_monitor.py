@@ -691,7 +691,7 @@ def test_no_number_or_position_stands_for_a_class_unless_the_classes_were_listed
     p, is_fraud = week()
     frame = pd.DataFrame({"fraud": p, "ok": 1 - p})
     monitor = Monitor(core.certify_predictions(names[is_fraud], frame))
-    listed = Monitor(core.certify_predictions(names[is_fraud], frame, classes=names))
+    listed = Monitor(core.certify_predictions(names[is_fraud], frame[names], classes=names))
     p, is_fraud = week()
     says, scores = (p > 0.5).astype(int), np.stack([1 - p, p], axis=1)
     for x in (says, p, scores, {"class_id": says}):
@@ -715,3 +715,76 @@ def test_a_class_that_the_certified_rows_lacked_may_be_answered_and_be_right(rng
     monitor.update(answers, labels, other_classes=range(10))
     error = monitor.history.query("rate == 'error'")["observed"]
     assert error.tolist() == [np.mean(answers != labels)]
+
+
+NAMES = np.array(["ok", "fraud"])
+
+
+def by_name(p):
+    return pd.DataFrame({"fraud": p, "ok": 1 - p})
+
+
+def test_no_position_stands_for_a_class_that_was_certified_in_another_place(rng):
+    (p, labels), (new, truth) = one_score(rng), one_score(rng)
+    listed = Monitor(core.certify_predictions(NAMES[labels], by_name(p), classes=NAMES))
+    unlisted = Monitor(core.certify_predictions(NAMES[labels], by_name(p)))
+    answering = certify_model(
+        Framework(), lambda x: NAMES[1 * (x[:, 0] > 0.5)], p[:, None], NAMES[labels], Request()
+    )
+    for monitor, x in [
+        (listed, by_name(new).to_numpy()),
+        (unlisted, pd.DataFrame({"p0": 1 - new, "p1": new})),
+        (Monitor(answering), {"class_id": 1 * (new > 0.5), "log_partition": new}),
+    ]:
+        with pytest.raises(LabelError, match="which class a position stands for"):
+            monitor.update(x, NAMES[truth])
+    assert listed.update(by_name(new), NAMES[truth]) == "no sign"
+
+
+def test_a_single_score_must_say_whose_it_is(rng):
+    (p, labels), (new, truth) = one_score(rng), one_score(rng)
+    matrix = by_name(p).to_numpy()
+    monitor = Monitor(core.certify_predictions(NAMES[labels], matrix, classes=NAMES[::-1]))
+    with pytest.raises(LabelError, match="whose a single score is"):
+        monitor.update(new, NAMES[truth])
+    named = pd.Series(new, name="p_fraud")
+    for x in (named, named.to_frame(), {"probabilities": named}):
+        with pytest.raises(LabelError, match="named for the class 'fraud'"):
+            monitor.update(x, NAMES[truth])
+    assert monitor.update(pd.Series(1 - new, name="p_ok"), NAMES[truth]) == "no sign"
+
+
+def test_probabilities_that_lack_a_class_are_refused(rng):
+    logits, labels = scored(rng)
+    with pytest.raises(LabelError, match="2 of the 3 classes"):
+        Monitor(of_logits(rng)).update({"probabilities": special.softmax(logits, 1)[:, 1:]}, labels)
+
+
+def test_answers_are_taken_only_where_no_cut_off_moves_them(rng):
+    (p, labels), (new, truth) = one_score(rng), one_score(rng)
+    says = 1 * (new > 0.5)
+    monitor = Monitor(core.certify_predictions(NAMES[labels], p, positive="fraud"))
+    monitor.update(NAMES[says])
+    assert monitor.update(NAMES[says], NAMES[truth]) == "no sign"
+    assert monitor.history["observed"].iloc[-1] == np.mean(says != truth)
+    moved = Monitor(core.certify_predictions(NAMES[labels], p, positive="fraud", threshold=0.1))
+    for answers in (says, NAMES[says]):
+        with pytest.raises(ValueError, match="Pass the scores"):
+            moved.update(answers, NAMES[truth])
+
+
+def test_another_share_of_positives_breaks_no_statement_about_a_stated_one(rng):
+    options = {"prevalence": 0.02, "threshold": 0.95}
+    monitor = Monitor(core.certify_predictions(*one_score(rng)[::-1], **options))
+    assert monitor.update(*one_score(rng)) == "no sign"
+    assert set(monitor.history["rate"]) == {"recall", "false_positive_rate"}
+
+
+def test_the_reference_pays_for_the_recipe_that_its_rows_may_have_picked(rng, monkeypatch):
+    record = of_logits(rng).record
+    compared = msgspec.structs.replace(
+        record, plan=msgspec.structs.replace(record.plan, compared=8)
+    )
+    expected = watches.of_baseline(compared, record.baseline, 0.05)
+    monkeypatch.setattr(type(record.provenance), "delta", lambda self, plan: plan.delta / 8)
+    assert watches.of_baseline(record, record.baseline, 0.05) == expected

@@ -111,6 +111,12 @@ def test_raw_scores_of_a_loss_of_ones_own_are_read_as_logits():
     assert certify(model, X, Y == 0, from_logits=True).empirical_error == expected
 
 
+def test_answers_are_never_read_as_logits():
+    model = svm.LinearSVC().fit(TRAIN, 1 + (TRAIN_Y == 0))
+    with pytest.raises(ValueError, match="no `predict_proba`"):
+        certify(model, X, 1 + (Y == 0), from_logits=True)
+
+
 def test_sparse_rows_and_texts():
     model = MODELS["logistic"]().fit(TRAIN.to_numpy(), TRAIN_Y)
     expected = error_of(model, X.to_numpy(), Y)
