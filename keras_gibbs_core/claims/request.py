@@ -195,6 +195,13 @@ def _cost_table(costs: Any, classes: Classes) -> tuple[tuple[float, ...], ...]:
                 f"`costs` needs one {kind} for each class, and has none or several for "
                 f"{quoted(lacking)}. Its rows are named by the labels, and its columns by the answers."
             )
+        if others := classes.lacks(names):
+            # The bound allows for the highest cost, which may be that of a class without a row.
+            raise ValueError(
+                f"`costs` has a {kind} for {quoted(others)}, and the classes are "
+                f"{quoted(classes.values)}. If it can occur, list all classes with `classes=` "
+                "(--class). Otherwise leave it out of the table."
+            )
         places.append([found.index(place) for place in range(len(classes))])
     if not isinstance(costs, Mapping | pd.DataFrame) and places[0] != sorted(places[0]):
         raise ValueError(

@@ -101,6 +101,15 @@ def test_costs_are_matched_by_name(costs):
     assert cert.statement("cost").observed == pytest.approx(COSTS.to_numpy()[Y, ANSWERS].mean())
 
 
+def test_a_priced_class_that_no_row_has_is_never_dropped_from_the_table():
+    pets = PETS[Y % 2]
+    with pytest.raises(ValueError, match="has a row for 'eel'.*classes="):
+        core.certify_predictions(pets, pets, costs=COSTS)
+    costs = COSTS.copy()
+    costs.loc["eel", "cat"] = 10_000
+    assert core.certify_predictions(pets, pets, costs=costs, classes=PETS).bound("cost") > 10
+
+
 def test_costs_without_names_are_refused_where_the_classes_are_in_another_order():
     labels, answers = LEAVES.astype(int), SAYS.astype(int)
     with pytest.raises(ValueError, match="`costs` has no names"):
