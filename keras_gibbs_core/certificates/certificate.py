@@ -22,7 +22,7 @@ from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.probes import Probe
 from keras_gibbs_core.predictors.rules import Abstain, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
-from keras_gibbs_core.printing import for_stdout
+from keras_gibbs_core.printing import for_stdout, quoted
 from keras_gibbs_core.provenance.pac_bayes.provenance import Learned, PacBayes
 from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticCertificate
 from keras_gibbs_core.samples import seen
@@ -182,6 +182,11 @@ class Certificate:
         names = [name for name in by_name if name is not None]
         if not names:
             raise ValueError("This certificate has no subgroups. Make one with `by=`.")
+        if subgroup is None:
+            raise ValueError(
+                f"`{rate}` has a bound for each of {quoted(names)}, and none for all rows. Read one "
+                f"with bound({rate!r}, subgroup={names[0]!r})."
+            )
         fitting = [name for name in names if name.endswith(f"={subgroup}")]
         is_short = len(fitting) == 1 and str(subgroup) not in names
         return by_name[fitting[0] if is_short else checks.one_of(str(subgroup), names, "subgroup")]

@@ -61,3 +61,9 @@ def test_a_verifier_sets_the_confidence_that_a_gate_needs():
     cert = core.certify_predictions(y, y, delta=0.5)
     assert gate.judge(cert, ["error<=0.1"], most_delta=0.5)
     assert not gate.judge(cert, ["error<=0.1"], most_delta=0.05)
+
+
+def test_a_rate_of_each_class_is_no_expectation():
+    labels = np.random.default_rng(0).integers(2, size=100)
+    with pytest.raises(ValueError, match="a bound for each of '0', '1', and none for all rows"):
+        core.certify_predictions(labels, labels, per_class=True).meets("class_error<=0.5")
