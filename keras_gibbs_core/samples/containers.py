@@ -248,14 +248,19 @@ def _take(x: Any, positions: np.ndarray) -> Any:
     return [copy.deepcopy(x[row]) for row in positions.tolist()]
 
 
-def repeating_index(*values: Any) -> pd.DataFrame | None:
-    """The named levels of the first such index that repeat. `set_index` leaves an id there."""
+def index_columns(*values: Any) -> pd.DataFrame | None:
+    """The levels of the first index that has names or times. `set_index` leaves a column there."""
     for value in values:
-        if isinstance(value, pd.DataFrame | pd.Series) and any(value.index.names):
-            levels = map(value.index.get_level_values, range(value.index.nlevels))
-            found = {str(each.name): each for each in levels if each.name and each.has_duplicates}
-            own = {name: found[name] for name in found if name not in (column_names(value) or ())}
-            return pd.DataFrame(own) if own else None
+        if not isinstance(value, pd.DataFrame | pd.Series):
+            continue
+        found = {}
+        for level in map(value.index.get_level_values, range(value.index.nlevels)):
+            is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
+            name = str(level.name or ("time" if is_time else ""))
+            if name and name not in (column_names(value) or ()):
+                found[name] = level
+        if found:
+            return pd.DataFrame(found)
     return None
 
 

@@ -69,7 +69,7 @@ class Sample:
                 "rows to label, use `plan_audit`."
             )
             labels = Labels.of(y).complete(advice)
-            sample = cls(x, labels, others=containers.repeating_index(x, y))
+            sample = cls(x, labels, others=containers.index_columns(x, y))
         elif y is None:
             sample = x
         else:

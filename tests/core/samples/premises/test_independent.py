@@ -220,6 +220,19 @@ def test_a_dropped_column_puts_shuffled_rows_back_in_order(name):
     assert premises.before_training(sample(x.iloc[order], y[order]), ()).groups is None
 
 
+@pytest.mark.parametrize("name", ["Date", None])
+def test_an_index_of_times_puts_shuffled_rows_back_in_order(name):
+    def sample(x, y):
+        times = pd.date_range("2020", periods=len(y), freq="h", name=name)
+        return Sample.of(*shuffled(x.set_axis(times), y))
+
+    with pytest.raises(PremiseError, match="in the order of"):
+        premises.before_training(sample(*series()), ())
+    assert (
+        premises.before_training(sample(*measurements(np.random.default_rng(0))), ()).groups is None
+    )
+
+
 @pytest.mark.parametrize("kind", ["every row twice", "ten times", "a rare class"])
 def test_copies_with_noise_are_refused_until_they_are_grouped(kind):
     generator = np.random.default_rng(0)
