@@ -29,6 +29,7 @@ _PHRASES = {
     "has_one_score": "One score a row decides the answer",
     "has_own_answers": "The answers do not follow from scores",
     "has_own_order": "The outputs name their classes in another order",
+    "unscored_classes": "Classes that the model gives no score",
     "pixels": "Pixels run from",
     "label": "Column of labels",
     "answer": "Column of answers",

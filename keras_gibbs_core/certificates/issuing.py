@@ -193,6 +193,7 @@ def _record(
             pixels=examined.pixels,
             has_own_answers=_has_own_answers(outcomes),
             has_own_order=has_own_order(examined.replies[0].outputs, examined.classes),
+            unscored_classes=_unscored_classes(plan, outcomes),
         ),
         old=_described_old(examined),
         rows=Rows(
@@ -214,6 +215,14 @@ def _has_own_answers(outcomes: Outcomes) -> bool:
         return False
     highest = dataclasses.replace(own, given=None)
     return own.scores is None or bool(((highest.answers != own.given) & ~highest.is_unsure).any())
+
+
+def _unscored_classes(plan: Plan, outcomes: Outcomes) -> tuple[str, ...]:
+    scores = outcomes.predictions.scores
+    if scores is None or scores.values.ndim == 1:
+        return ()
+    scored = set(scores.positions)
+    return tuple(name for at, name in enumerate(plan.classes) if at not in scored)
 
 
 def _described(model: Shipped, outputs: Outputs) -> Model:

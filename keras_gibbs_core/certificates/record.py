@@ -46,6 +46,7 @@ class Model(Strict, frozen=True, kw_only=True):
         has_one_score: a single score a row decides its answer.
         has_own_answers: it gave no scores, or answers that are not their highest. A monitor needs those.
         has_own_order: its outputs named their classes, in another order than the plan's.
+        unscored_classes: those for which its scores had no column.
         pixels: the scale of the counted images.
     """
 
@@ -58,6 +59,7 @@ class Model(Strict, frozen=True, kw_only=True):
     has_one_score: bool = False
     has_own_answers: bool = False
     has_own_order: bool = False
+    unscored_classes: tuple[str, ...] = ()
     pixels: Scale | None = None
 
 

@@ -41,6 +41,7 @@ OTHER_VALUES = {
     "optimizer": ["sgd"],
     "file": [{"name": "other.onnx", "sha256": "f" * 64}],
     "columns": [["other"]],
+    "unscored_classes": [["1"]],
     "from_logits": [True, False],
     "positive": ["1"],
     "sides": ["both"],

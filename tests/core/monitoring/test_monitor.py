@@ -672,7 +672,10 @@ def test_zeros_and_ones_are_not_taken_for_scores_of_the_class_0(rng):
 
 
 def test_a_new_class_is_an_error_under_a_certificate_that_lists_no_classes(rng):
-    monitor = Monitor(core.load_certificate(STORED.parent / "runs_v1" / "function"))
+    stored = core.load_certificate(STORED.parent / "runs_v1" / "function")
+    network = msgspec.structs.replace(stored.record.model, weights_sha256="0" * 64)
+    record = msgspec.structs.replace(stored.record, model=network)
+    monitor = Monitor(core.Certificate(record, {}, None, stored.framework, stored.conventions))
     assert not monitor.state.record.plan.classes
     logits, labels = scored(rng, distance=20)
     labels[rng.random(1000) < 0.3] = 3
