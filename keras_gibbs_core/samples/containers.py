@@ -264,6 +264,16 @@ def index_columns(*values: Any) -> pd.DataFrame | None:
     return None
 
 
+def former_places(*values: Any) -> np.ndarray | None:
+    """The first index of distinct, unsorted integers. Shuffling a frame leaves its order there."""
+    indexes = (each.index for each in values if isinstance(each, pd.DataFrame | pd.Series))
+    for index in indexes:
+        is_whole = index.dtype.kind in "iu" and not index.hasnans
+        if is_whole and not index.is_monotonic_increasing and index.is_unique:
+            return index.to_numpy(np.int64)
+    return None
+
+
 def refuse_misaligned(**columns: Any) -> None:
     """Rows are paired by position. Raise where pandas's indexes would pair them otherwise."""
     indexes = [

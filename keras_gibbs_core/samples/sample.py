@@ -41,6 +41,7 @@ class Sample:
         is_ordered: False for the rows of a dataset, which may come in another order each time.
         settled: if this package held the rows out, the premises that it checked before the split.
         known_hashes: for a dataset, whose `x` keeps only a few values of each row.
+        former_places: where each row stood before its frame was shuffled. These name no row.
     """
 
     x: Any
@@ -56,6 +57,12 @@ class Sample:
     settled: tuple[str, ...] = ()
     known_hashes: np.ndarray | None = None
     unlabelled_others: pd.DataFrame | None = None
+    former_places: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.by is not None:
+            codes = None if self.groups is None else self.groups.codes
+            object.__setattr__(self, "by", dataclasses.replace(self.by, groups=codes))
 
     @classmethod
     def of(cls, x: Any, y: Any = None, groups: Any = None, by: Any = None) -> "Sample":
@@ -69,7 +76,8 @@ class Sample:
                 "rows to label, use `plan_audit`."
             )
             labels = Labels.of(y).complete(advice)
-            sample = cls(x, labels, others=containers.index_columns(x, y))
+            others, places = containers.index_columns(x, y), containers.former_places(x, y)
+            sample = cls(x, labels, others=others, former_places=places)
         elif y is None:
             sample = x
         else:
@@ -142,6 +150,7 @@ class Sample:
             by=self.by and self.by.take(rows),
             others=None if self.others is None else self.others.iloc[rows],
             known_hashes=None if self.known_hashes is None else self.known_hashes[rows],
+            former_places=None if self.former_places is None else self.former_places[rows],
         )
 
     def with_features(self, names: Sequence[str] | None) -> "Sample":

@@ -13,7 +13,7 @@ from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.tables.meaning import spelling
 
 MAX_SUBGROUPS = 500
-# A statement about fewer rows would tell about one of them, and could promise nothing.
+# A statement about fewer rows or groups would tell about one of them, and could promise nothing.
 LEAST_ROWS = 5
 BLANK = "(blank)"
 UNNAMED_BY = "by"
@@ -33,11 +33,13 @@ class Subgroups:
     Attributes:
         names: each column's, if it has one.
         is_listed: whether a column is a Categorical, whose values count even if no row has them.
+        groups: each row's group, if rows belong together. A `Sample` fills this in.
     """
 
     names: tuple[str | None, ...]
     columns: tuple[Labels, ...]
     is_listed: tuple[bool, ...]
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, by: Any) -> "Subgroups":
@@ -66,20 +68,27 @@ class Subgroups:
         )
 
     def take(self, rows: np.ndarray) -> "Subgroups":
-        return dataclasses.replace(self, columns=tuple(each.take(rows) for each in self.columns))
+        columns = tuple(each.take(rows) for each in self.columns)
+        groups = None if self.groups is None else self.groups[rows]
+        return dataclasses.replace(self, columns=columns, groups=groups)
 
     def planned(self) -> tuple[Subgrouping, ...]:
         """The subgroups that get statements. Spellings of one value are one subgroup."""
         plans = []
+        unit = "rows" if self.groups is None else "groups"
         for name, column, is_listed in zip(self.names, self.columns, self.is_listed, strict=True):
             table = pd.DataFrame({"text": column.values, "rows": column.counts})
             spellings = table["text"].map(spelling).rename("spelling")
             merged = table.groupby(spellings).agg({"text": "min", "rows": "sum"})
+            if self.groups is not None:
+                places = merged.index.get_indexer(spellings)[column.codes]
+                pairs = pd.unique(self.groups * len(merged) + places)
+                merged["rows"] = np.bincount(pairs % len(merged), minlength=len(merged))
             is_kept = (merged["rows"] >= LEAST_ROWS) | (is_listed & (merged["rows"] == 0))
             kept = merged["text"][is_kept]
             values = sorted(kept, key=lambda text: text.zfill(20) if text.isdigit() else text)
             if not values:
-                raise ValueError(f"No subgroup of `by` has {LEAST_ROWS} rows. {_ADVICE}")
+                raise ValueError(f"No subgroup of `by` has {LEAST_ROWS} {unit}. {_ADVICE}")
             plans.append(Subgrouping(name, tuple(values)))
         if (count := sum(len(plan.values) for plan in plans)) > MAX_SUBGROUPS:
             raise _too_many(count)

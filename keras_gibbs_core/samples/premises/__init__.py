@@ -6,7 +6,7 @@
 | | copies beyond chance | `copies` |
 | | rows that are nearly copies | `near_copies` |
 | | neighbouring rows that are alike | `order` |
-| | a row number that gives the labels away | `serials` |
+| | a row number or a clock that gives the labels away | `serials` |
 | `unseen` | rows or groups that the model is known to have met | `unseen` |
 | | a column that marks training rows | `marks` |
 | `labelled_at_random` | rows with a label differ from those without | `labelling` |
@@ -99,6 +99,8 @@ def _check_likeness(
     ids.check_unnamed(traits)
     order.check(traits, sample)
     near_copies.check(traits)
+    if not sample.is_recorded:
+        serials.check_clocks(traits, sample)
     rows = units(sample)
     if len(rows) == len(traits):
         return

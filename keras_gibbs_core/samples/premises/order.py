@@ -42,6 +42,12 @@ def check(traits: Traits, sample: Sample) -> None:
             # A name such as `beagle_12.jpg` may tell the label and the answer of independent rows.
             found = _alike(restored) if is_time_name(name) else _alike_in_facts(restored)
             _refuse(found, f" in the order of {name!r}")
+    if sample.former_places is not None:
+        restored = traits.take(np.argsort(sample.former_places[traits.rows]))
+        found = _alike(restored)
+        # The table may have been sorted by a column that is gone, which labels and scores follow.
+        if "errors" in found or ("features" in found and not traits.is_recorded):
+            _refuse(found, " in the order of the index, which they had before they were shuffled,")
 
 
 def _refuse(found: list[str], where: str) -> None:

@@ -4,6 +4,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from keras_gibbs_core import certify_predictions
+from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.subgroups import Subgroups, subgroup_names
 
 BY = {"sex": ["f", "m"] * 6, "site": ["u"] * 5 + ["v"] * 7}
@@ -58,3 +60,20 @@ def test_bad_subgroups_are_refused(by, message):
 def test_a_planned_column_that_is_missing_is_named():
     with pytest.raises(ValueError, match="no column 'site'"):
         sizes({"sex": BY["sex"], "place": BY["site"]}, BY)
+
+
+def test_a_subgroup_of_fewer_than_five_groups_is_not_named():
+    by = ["common"] * 5 + ["rare"] * 4 + ["Rare"] * 3
+    sample = Sample.of(np.arange(12), np.arange(12) % 2, by=by)
+    assert subgroup_names(sample.by.planned()) == ["Rare", "common"]
+    grouped = sample.with_columns(groups=[0, 1, 2, 3, 4, 5, 6, 7, 8, 5, 6, 7])
+    assert subgroup_names(grouped.by.planned()) == ["common"]
+    with pytest.raises(ValueError, match="No subgroup of `by` has 5 groups"):
+        grouped.take(np.arange(1, 12)).by.planned()
+
+
+def test_a_certificate_does_not_name_one_customers_subgroup():
+    y = np.random.default_rng(0).integers(2, size=107)
+    by, groups = ["town"] * 100 + ["island"] * 7, np.minimum(np.arange(107), 100)
+    certificate = certify_predictions(y, np.ones_like(y), groups=groups, by=by)
+    assert subgroup_names(certificate.record.plan.by) == ["town"]
