@@ -42,6 +42,19 @@ STATUSES = {"no sign": 0, "broken": 4, "shifted": 5}
     is_flag=True,
     help="DATA holds held-out rows to compare later ones with, for a certificate that lacks them.",
 )
+@click.option(
+    "--by",
+    metavar="COLUMN",
+    multiple=True,
+    help="The subgroups, unless a command made the certificate. Repeatable.",
+)
+@click.option(
+    "--loss",
+    "losses",
+    metavar="COLUMN",
+    multiple=True,
+    help="Holds the loss of that name, unless a command made the certificate. Repeatable.",
+)
 @common.prediction_options
 @common.logits_option
 @common.assume_option

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Record
-from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.commands import sources
 from keras_gibbs_core.monitoring import state as states
 from keras_gibbs_core.monitoring.batches import LOG_PARTITION, OUTPUTS, Batch
@@ -28,6 +28,7 @@ class NewFile:
 
     Attributes:
         unlabelled: leave its labels unread.
+        by, losses: the columns of those, for a certificate that was made in Python.
     """
 
     data: Path
@@ -38,6 +39,8 @@ class NewFile:
     from_logits: bool | None = None
     labels_file: Path | None = None
     unlabelled: bool = False
+    by: Sequence[str] = ()
+    losses: Sequence[str] = ()
 
     @property
     def names_predictions(self) -> bool:
@@ -73,22 +76,31 @@ class NewFile:
             is_misnamed = "label" in self.reading and key(label) not in present
             has_labels = not self.unlabelled and bool(self.labels_file or is_filled or is_misnamed)
             table = Table.read(self.data, options, self.labels_file) if has_labels else unlabelled
-            columns = [each.column or "" for each in record.plan.by] if has_labels else []
-            has_subgroups = present.issuperset(map(key, columns))
-            batch = _grouped(record, read(table, columns if has_subgroups else ()), table)
+            by, maxima = self._columns(record, present) if has_labels else ((), {})
+            batch = _grouped(record, read(table, by), table)
             whole = (
                 None
                 if table.has_label.all()
                 else _grouped(record, read(unlabelled, ()), unlabelled)
             )
-        sample = batch.sample
-        maxima = {e.name: e.maximum for e in record.plan.losses if key(e.name) in present}
-        losses: Sequence[Loss] = ()
-        if has_labels:
-            sample, losses = sources.take_losses(sample, maxima, options)
+        sample, losses = sources.take_losses(batch.sample, maxima, options)
         return dataclasses.replace(
             batch, sample=sample, has_labels=has_labels, losses=losses, whole=whole
         )
+
+    def _columns(self, record: Record, present: set[str]) -> tuple[Sequence[str], dict[str, float]]:
+        """The subgroups' columns, and each loss's maximum.
+
+        In Python, either may have been worked out from the column whose name it keeps. So only a
+        command's are looked for.
+        """
+        found = present if record.rows.source else set()
+        by = [each.column or "" for each in record.plan.by]
+        maxima = {each.name: each.maximum for each in record.plan.losses}
+        names = [checks.one_of(name, maxima, "loss") for name in self.losses]
+        names += [name for name in maxima if key(name) in found]
+        has_subgroups = found.issuperset(map(key, by))
+        return self.by or (by if has_subgroups else ()), {name: maxima[name] for name in names}
 
 
 def _grouped(record: Record, batch: Batch, table: Table) -> Batch:

@@ -54,10 +54,12 @@ class Batch:
         cls, certificate: Certificate, x: Any, y: Any, groups: Any, by: Any, losses: Sequence[Loss]
     ) -> "Batch":
         """`x` is rows, predictions or an export's outputs. A row's label may be missing."""
+        own = {f"the loss {each.name!r}": each.values for each in losses}
+        features = x.x if isinstance(x, Sample) else x
+        containers.refuse_misaligned(x=features, y=y, groups=groups, by=by, **own)
         if isinstance(x, Sample):
             sample = Sample.of(x, y, groups, by)
             return cls(sample, True, losses)._with_kind(certificate)
-        containers.refuse_misaligned(x=x, y=y, groups=groups, by=by)
         labels = None if y is None else Labels.of(y)
         rows = containers.count_rows(x) if labels is None else len(labels)
         if not rows:

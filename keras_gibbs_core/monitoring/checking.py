@@ -14,7 +14,7 @@ from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.monitoring import grouping, labels, memory, reading
 from keras_gibbs_core.monitoring.batches import Batch, placeholders
 from keras_gibbs_core.predictors.observing import as_read
-from keras_gibbs_core.predictors.outputs import TIE, Outputs
+from keras_gibbs_core.predictors.outputs import TIE, Outputs, tolerance_of
 from keras_gibbs_core.predictors.rules import Largest
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.groups import one_row_each
@@ -57,7 +57,8 @@ class Checked:
             return np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
         predictions = self.outcomes.take(rows).predictions
         # A log may keep other digits than the reference did, and near 1 the last ones decide.
-        predictions = dataclasses.replace(predictions, tolerance=max(TIE, predictions.tolerance))
+        tolerance = max(_logged_tolerance(self.outcomes), predictions.tolerance)
+        predictions = dataclasses.replace(predictions, tolerance=tolerance)
         is_there = baselines.has_score(predictions, score)
         return baselines.score_ends(predictions, score) if is_there else None
 
@@ -124,6 +125,17 @@ def _plan_for(plan: Plan, outputs: Outputs) -> Plan:
     if outputs.scores is not None or not plan.rule.CHANGES_ANSWERS:
         return plan
     return msgspec.structs.replace(plan, rule=Largest(), require=None)
+
+
+def _logged_tolerance(outcomes: Outcomes) -> float:
+    """That of the narrowest type which holds the first scores. A log does not name its type."""
+    if (scores := outcomes.predictions.scores) is None:
+        return TIE
+    values = scores.values[:1000].astype(np.float32).reshape(-1)
+    lower_bits = np.bitwise_or.reduce(values.view(np.uint32))
+    if not lower_bits & 0xFFFF:
+        return tolerance_of("bfloat16")
+    return TIE if lower_bits & 0x1FFF else tolerance_of("float16")
 
 
 def _may_be_answers(batch: Batch, outcomes: Outcomes) -> bool:

@@ -791,3 +791,50 @@ def test_the_reference_pays_for_the_recipe_that_its_rows_may_have_picked(rng, mo
     expected = watches.of_baseline(compared, record.baseline, 0.05)
     monkeypatch.setattr(type(record.provenance), "delta", lambda self, plan: plan.delta / 8)
     assert watches.of_baseline(record, record.baseline, 0.05) == expected
+
+
+def test_the_command_takes_no_column_for_what_python_made_of_it(rng, tmp_path):
+    def week():
+        tenure, labels = rng.integers(60, size=2000), rng.integers(2, size=2000)
+        is_wrong = rng.random(2000) < np.where(tenure < 3, 0.5, 0.05)
+        amount = rng.uniform(0, 100, 2000)
+        return pd.DataFrame({"y": labels, "a": labels ^ is_wrong, "tenure": tenure, "sum": amount})
+
+    table = week()
+    lost = core.Loss("sum", table["sum"] * (table["y"] != table["a"]), maximum=100)
+    years = table["tenure"] // 12
+    core.certify_predictions(table["y"], table["a"], by=years, rates=[lost]).save(tmp_path / "cert")
+    week().to_csv(tmp_path / "week.csv", index=False)
+
+    def status(state, *options):
+        paths = (tmp_path / "cert", tmp_path / "week.csv", "--state", tmp_path / state)
+        arguments = ["monitor", *map(str, paths), "--label", "y", "--answer", "a", *options]
+        return CliRunner().invoke(main, arguments).exit_code
+
+    assert status("unasked") == 0
+    assert status("by", "--by", "tenure") == status("loss", "--loss", "sum") == 4
+    assert status("misspelt", "--loss", "some") == 2
+
+
+def test_a_loss_in_another_order_than_its_rows_is_refused(rng):
+    answers, labels = map(pd.Series, answered(rng))
+    delays = pd.Series(rng.random(1000))
+    loss, shuffled = (core.Loss("delay", each, maximum=1) for each in (delays, delays[::-1]))
+    monitor = Monitor(core.certify_predictions(labels, answers, rates=[loss]))
+    with pytest.raises(PremiseError, match="different orders"):
+        monitor.update(answers, labels, losses=[shuffled])
+
+
+@pytest.mark.parametrize("dropped_bits", [13, 16])
+def test_a_log_in_half_precision_is_no_shift(rng, dropped_bits):
+    def scores(rows, spread=6):
+        return special.expit(rng.normal(0, spread, rows)).astype(np.float32)
+
+    def logged(values):
+        bits = values.view(np.uint32) + (1 << dropped_bits - 1)
+        return (bits >> dropped_bits << dropped_bits).view(np.float32)
+
+    certified = scores(3000)
+    monitor = Monitor(core.certify_predictions(rng.random(3000) < certified, certified))
+    assert monitor.update(logged(scores(5000))) == "no sign"
+    assert monitor.update(logged(scores(5000, spread=2))) == "shifted"
