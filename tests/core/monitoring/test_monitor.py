@@ -826,7 +826,9 @@ def test_a_loss_in_another_order_than_its_rows_is_refused(rng):
 
 
 @pytest.mark.parametrize("dropped_bits", [13, 16])
-def test_a_log_in_half_precision_is_no_shift(rng, dropped_bits):
+def test_a_log_in_half_precision_is_no_shift(dropped_bits):
+    rng = np.random.default_rng(1)
+
     def scores(rows, spread=6):
         return special.expit(rng.normal(0, spread, rows)).astype(np.float32)
 
@@ -836,5 +838,5 @@ def test_a_log_in_half_precision_is_no_shift(rng, dropped_bits):
 
     certified = scores(3000)
     monitor = Monitor(core.certify_predictions(rng.random(3000) < certified, certified))
-    assert monitor.update(logged(scores(5000))) == "no sign"
+    assert monitor.update(logged(scores(20_000))) == "no sign"
     assert monitor.update(logged(scores(5000, spread=2))) == "shifted"
