@@ -827,7 +827,7 @@ def test_a_loss_in_another_order_than_its_rows_is_refused(rng):
 
 @pytest.mark.parametrize("dropped_bits", [13, 16])
 def test_a_log_in_half_precision_is_no_shift(dropped_bits):
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(0)
 
     def scores(rows, spread=6):
         return special.expit(rng.normal(0, spread, rows)).astype(np.float32)
