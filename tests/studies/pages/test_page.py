@@ -61,7 +61,7 @@ def test_verdicts_and_the_leaderboards_follow_the_records(tmp_path, monkeypatch)
     assert len(results.figures) == 9
 
 
-@pytest.mark.parametrize("name", ["paper", "convolutional", "measures"])
+@pytest.mark.parametrize("name", ["paper", "replay", "convolutional", "measures"])
 def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name):
     source = ROOT / "experiments" / name
     shutil.copy(source / "sweep.json", tmp_path)
