@@ -86,6 +86,8 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     outputs = examined.replies[0].outputs
     labels.refuse_unknown_answers(examined.classes, outputs)
     outcomes = examined.outcomes(_plan_for(record.plan, outputs), batch.losses)
+    if sample.is_recorded:
+        outcomes = _as_logged(outcomes)
     hashes, whole = _hashes(sample, batch.log_partition), None
     marks = memory.marks(hashes)
     if batch.whole is not None:
@@ -125,6 +127,17 @@ def _plan_for(plan: Plan, outputs: Outputs) -> Plan:
     if outputs.scores is not None or not plan.rule.CHANGES_ANSWERS:
         return plan
     return msgspec.structs.replace(plan, rule=Largest(), require=None)
+
+
+def _as_logged(outcomes: Outcomes) -> Outcomes:
+    """A log may keep fewer digits than were certified, and its rounding may cross a cut-off."""
+    predictions, tolerance = outcomes.predictions, _logged_tolerance(outcomes)
+    predictions = dataclasses.replace(
+        predictions,
+        scores=predictions.scores and dataclasses.replace(predictions.scores, may_be_few=True),
+        tolerance=tolerance if tolerance > TIE else predictions.tolerance,
+    )
+    return dataclasses.replace(outcomes, predictions=predictions)
 
 
 def _logged_tolerance(outcomes: Outcomes) -> float:

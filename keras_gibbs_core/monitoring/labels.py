@@ -65,6 +65,7 @@ def with_stand_ins(
     stand_in = next((each for each in labels.present if each not in new), classes.values[0])
     values = tuple(stand_in if each in new else each for each in labels.values)
     known = dataclasses.replace(labels, values=values)
+    classes.refuse_ambiguous(known)
     try:
         classes.positions(known)
     except LabelError:

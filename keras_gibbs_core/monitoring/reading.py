@@ -25,7 +25,9 @@ def settled(record: Record, batch: Batch) -> Shipped:
     """The batch's predictions as a model that gives the certified one's answers and scores."""
     x = batch.sample.x
     model = as_certified(Recorded(x, batch.kind), record)
-    if model.classes and not (record.model.has_listed_classes or record.model.weights_sha256):
+    if model.classes and record.model.has_listed_classes:
+        model = dataclasses.replace(model, classes=Classes.declared(model.classes.values))
+    elif model.classes and not record.model.weights_sha256:
         # No network was trained on numbers for these classes, so a 1 may stand for any of them.
         by_name = dataclasses.replace(model.classes, takes_numbers=False)
         model = dataclasses.replace(model, classes=by_name)

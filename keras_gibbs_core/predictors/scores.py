@@ -44,6 +44,8 @@ class Scores:
         positions: the class of each column. A class that the model lacks scores nothing.
         classes: how many there are.
         is_saved: whether they come from a file or a table, which may have rounded them.
+        may_be_few: whether they may be too few to show their rounding, which is then taken to be
+            the coarsest that they allow.
     """
 
     values: np.ndarray
@@ -51,6 +53,7 @@ class Scores:
     classes: int
     are_logits: bool
     is_saved: bool = False
+    may_be_few: bool = False
 
     def take(self, rows: np.ndarray | slice) -> "Scores":
         taken = dataclasses.replace(self, values=self.values[rows])
@@ -130,10 +133,11 @@ class Scores:
         some = self.values[:: max(1, self.values.size // 100_000)].reshape(-1)
         some = some[np.isfinite(some)]
         large = some[np.abs(some) >= 0.1]
-        for decimals in range(_MOST_DECIMALS + 1):
+        coarsest, fewest = (1, 1) if self.may_be_few else (0, 6)
+        for decimals in range(coarsest, _MOST_DECIMALS + 1):
             if _are_rounded(some, decimals):
                 return (10.0**-decimals if decimals else 0.0), False
-            if decimals and len(np.unique(large)) > 5 and _are_rounded(large, decimals):
+            if decimals and len(np.unique(large)) >= fewest and _are_rounded(large, decimals):
                 return 10.0**-decimals, True
         return 0.0, False
 

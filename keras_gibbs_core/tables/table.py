@@ -66,7 +66,8 @@ class Table:
         """Flag the rows in which a column, which may hold lists, is neither empty nor missing."""
         if self.grid.readable(name):
             cells = self.grid[name]
-            classes = {text.lower() for text in self.labels.texts.to_pylist()}
+            names = *self.labels.texts.to_pylist(), *self.options.class_names
+            classes = set(map(str.lower, names))
             missing = sorted({*USUAL_MISSING, *self.options.meaning().missing} - classes)
             return cells.by_row(~cells.is_one_of(missing), False)
         column = self.grid.raw(name)

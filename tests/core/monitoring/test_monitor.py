@@ -840,3 +840,50 @@ def test_a_log_in_half_precision_is_no_shift(dropped_bits):
     monitor = Monitor(core.certify_predictions(rng.random(3000) < certified, certified))
     assert monitor.update(logged(scores(20_000))) == "no sign"
     assert monitor.update(logged(scores(5000, spread=2))) == "shifted"
+
+
+def test_a_file_whose_labels_all_name_the_class_none_is_labelled(rng, tmp_path):
+    labels = rng.choice(["none", "mild"], 200)
+    core.certify_predictions(labels, labels).save(tmp_path / "cert")
+    paths = [str(tmp_path / "cert"), str(tmp_path / "new.csv"), "--state", str(tmp_path / "state")]
+    for place, label in enumerate(["None", "null"]):
+        pd.DataFrame({"a": ["none"] * 3, "y": label}).to_csv(paths[1], index=False)
+        CliRunner().invoke(main, ["monitor", *paths, "--answer=a", "--label=y", f"--name={place}"])
+    assert [each.has_labels for each in Monitor.load(paths[3]).state.history] == [True, False]
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_class_numbers_are_not_taken_for_classes_in_a_batch_that_lacks_the_0(rng, is_listed):
+    labels = rng.integers(1, 4, 300)
+    certificate = core.certify_predictions(labels, labels, classes=[1, 2, 3] if is_listed else None)
+    if not is_listed:  # A table model, whose `data.y_test` holds class numbers.
+        model = msgspec.structs.replace(certificate.record.model, weights_sha256="0" * 64)
+        record = msgspec.structs.replace(certificate.record, model=model)
+        certificate = core.Certificate(record, {}, None, Framework())
+    labels = rng.integers(1 if is_listed else 2, 4, 30)
+    with pytest.raises(LabelError, match="holds"):
+        Monitor(certificate).update(labels.astype(str), labels - 1)
+    assert Monitor(certificate).update(labels.astype(str), labels.astype(str)) == "no sign"
+
+
+@pytest.mark.parametrize(
+    ("threshold", "logged"),
+    [
+        (0.001, lambda p: p.round(2)),
+        (0.9999, lambda p: np.array([float(f"{each:.3g}") for each in p])),
+        (0.9999, lambda p: p.astype(np.float16)),
+    ],
+)
+def test_a_few_rounded_scores_do_not_pass_for_exact_ones(rng, threshold, logged):
+    def rows(count):
+        labels = rng.integers(2, size=count)
+        odds = np.where(labels, 2.0, 0.5) * rng.uniform(0.8, 1.2, count)
+        scores = special.expit(special.logit(threshold) + np.log(odds))
+        is_plain = rng.random(count) < 0.3
+        return np.where(is_plain, 1e-4 * rng.random(count), scores), labels * ~is_plain
+
+    monitor = Monitor(core.certify_predictions(*rows(1000)[::-1], threshold=threshold))
+    scores, labels = rows(30)
+    assert monitor.update({"probabilities": logged(scores)}, labels) == "no sign"
+    scores, labels = rows(30)
+    assert monitor.update({"probabilities": scores}, 1 - labels) == "broken"
