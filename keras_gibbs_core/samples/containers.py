@@ -249,15 +249,18 @@ def _take(x: Any, positions: np.ndarray) -> Any:
 
 
 def index_columns(*values: Any) -> pd.DataFrame | None:
-    """The levels of the first index that has names or times. `set_index` leaves a column there."""
+    """The levels of the first index that does more than number its rows. It may hold an id."""
     for value in values:
         if not isinstance(value, pd.DataFrame | pd.Series):
             continue
         found = {}
-        for level in map(value.index.get_level_values, range(value.index.nlevels)):
+        for number in range(value.index.nlevels):
+            level = value.index.get_level_values(number)
+            if not level.name and level.dtype.kind in "iu" and level.is_unique:
+                continue
             is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
-            name = str(level.name or ("time" if is_time else ""))
-            if name and name not in (column_names(value) or ()):
+            name = str(level.name or ("time" if is_time else f"index level {number}"))
+            if name not in (column_names(value) or ()):
                 found[name] = level
         if found:
             return pd.DataFrame(found)
@@ -265,11 +268,11 @@ def index_columns(*values: Any) -> pd.DataFrame | None:
 
 
 def former_places(*values: Any) -> np.ndarray | None:
-    """The first index of distinct, unsorted integers. Shuffling a frame leaves its order there."""
+    """The first index of unsorted integers. Shuffling a frame leaves its order there."""
     indexes = (each.index for each in values if isinstance(each, pd.DataFrame | pd.Series))
     for index in indexes:
         is_whole = index.dtype.kind in "iu" and not index.hasnans
-        if is_whole and not index.is_monotonic_increasing and index.is_unique:
+        if is_whole and not index.is_monotonic_increasing:
             return index.to_numpy(np.int64)
     return None
 

@@ -30,6 +30,7 @@ _NEARLY_ALL = 0.9
 _FAR = 0.05
 _NEAR = 4
 _MOST_CLOCKS = 2
+_MOST_JOINED = 2000
 _HEAD = 256
 
 
@@ -43,8 +44,10 @@ def check(traits: Traits, sample: Sample) -> None:
             found = _alike(restored) if is_time_name(name) else _alike_in_facts(restored)
             _refuse(found, f" in the order of {name!r}")
     if sample.former_places is not None:
-        restored = traits.take(np.argsort(sample.former_places[traits.rows]))
-        found = _alike(restored)
+        places = sample.former_places[traits.rows]
+        restored = traits.take(np.argsort(places, kind="stable"))
+        series = int(np.unique(places, return_counts=True)[1].max())
+        found = _alike_in_joined(restored, series) or _alike(restored)
         # The table may have been sorted by a column that is gone, which labels and scores follow.
         if "errors" in found or ("features" in found and not traits.is_recorded):
             _refuse(found, " in the order of the index, which they had before they were shuffled,")
@@ -86,6 +89,24 @@ def _alike(traits: Traits) -> list[str]:
 def _alike_in_facts(traits: Traits) -> list[str]:
     pairs = _neighbours(_stretches(traits)[-1], 1, _FAR)
     return ["features"] if pairs.ratio(traits.facts) < _ALIKE_FEATURES else []
+
+
+def _alike_in_joined(traits: Traits, series: int) -> list[str]:
+    """Joined series share their places, so a row's neighbour is the closest of the next few."""
+    steps = np.arange(1, _NEAR * series + 1)[:, None]
+    far = max(len(steps), int(_FAR * len(traits)))
+    rows = np.arange(min(len(traits) - far - len(steps), _MOST_JOINED))
+    if traits.is_recorded or not traits.facts or not 1 < series <= _MOST_KEYS:
+        return []
+
+    def closest(starts: np.ndarray) -> np.ndarray:
+        distances = sum(each.distances(rows, starts + steps) for each in traits.facts)
+        return starts + 1 + np.argmin(distances, axis=0)
+
+    pairs = Pairs.of(rows, closest(rows), closest(rows + far))
+    are_labels_alike = pairs.ratio([traits.labels]) < _ALIKE_OUTCOMES
+    is_alike = are_labels_alike and pairs.ratio(traits.facts) < _ALIKE_FEATURES
+    return ["labels", "features"] if is_alike else []
 
 
 def _period(traits: Traits) -> int:

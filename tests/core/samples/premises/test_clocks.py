@@ -35,6 +35,13 @@ def test_the_index_puts_a_shuffled_series_back_in_order(share):
         certify_predictions(y, (x.b > x.b.median()).to_numpy())
 
 
+def test_the_index_of_joined_series_does_so_too():
+    x = table(0.995, 3000)
+    x = x.set_axis(x.index % 1000).sample(frac=0.25, random_state=0)
+    with pytest.raises(PremiseError, match="in the order of the index"):
+        check(x, x.a > x.a.median())
+
+
 @pytest.mark.parametrize("key", ["label", "a", "age"])
 def test_a_table_that_was_sorted_and_then_shuffled_passes(key):
     x = table().assign(age=lambda x: (40 + 10 * x.a).round(), label=lambda x: x.a + x.b / 2 > 0)
@@ -75,3 +82,24 @@ def test_a_table_that_is_sorted_by_a_duration_passes(unit):
 def test_a_date_that_bears_on_the_label_passes_if_the_rows_do_not_follow_it():
     x = table()
     check(x.assign(signup_ts=1.6e9 + 1e7 * x.a), x.a + x.b > 0)
+
+
+PATIENT = np.arange(ROWS) // 20
+
+
+@pytest.mark.parametrize(
+    "index", [PATIENT, [f"P{each}" for each in PATIENT], [PATIENT, np.arange(ROWS) % 20]]
+)
+def test_an_index_needs_no_name_to_show_relatives(index):
+    own = table().iloc[PATIENT].reset_index(drop=True)
+    x = (own + table() / 2).assign(label=own.a > 0).set_axis(index).sample(frac=1, random_state=0)
+    y = x.pop("label")
+    with pytest.raises(PremiseError, match="share a value of 'index level 0'"):
+        check(x, y)
+
+
+def test_an_index_of_joined_files_or_of_classes_passes():
+    x = table()
+    y = (4 * x.a).round().to_numpy()
+    check(pd.concat([x[:300], x[300:].reset_index(drop=True)]), y)
+    check(x.set_axis(y), y)

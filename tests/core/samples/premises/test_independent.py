@@ -245,7 +245,7 @@ def test_copies_with_noise_are_refused_until_they_are_grouped(kind):
         "a rare class": np.r_[:1500, np.tile(np.flatnonzero(y), 12)],
     }[kind]
     rows = generator.permutation(rows)
-    noisy = x.iloc[rows] + generator.normal(0, 0.02, (len(rows), 5))
+    noisy = x.iloc[rows].reset_index(drop=True) + generator.normal(0, 0.02, (len(rows), 5))
     with pytest.raises(PremiseError, match="nearly copies.*--group"):
         premises.before_training(Sample.of(noisy, y[rows]), ())
     assert premises.before_training(Sample.of(noisy, y[rows], rows), ()).groups.count == len(
