@@ -9,10 +9,12 @@ from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.commands import sources
+from keras_gibbs_core.monitoring import grouping
 from keras_gibbs_core.monitoring import state as states
 from keras_gibbs_core.monitoring.batches import LOG_PARTITION, OUTPUTS, Batch
 from keras_gibbs_core.monitoring.monitor import Monitor
 from keras_gibbs_core.samples.files import Source, predictions_in
+from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables import formats, grids
 from keras_gibbs_core.tables.options import Options, key
@@ -104,12 +106,15 @@ class NewFile:
 
 
 def _grouped(record: Record, batch: Batch, table: Table) -> Batch:
-    """The batch with the id by which the certificate's rows were grouped unasked, or in Python."""
-    by = (record.rows.groups and record.rows.groups.by) or ""
-    names = [name for name in table.grid.names if repr(name) in by.split(" and ")]
-    if batch.sample.groups is not None or not names:
+    """The batch with the ids by which the certificate's rows were grouped unasked, or in Python."""
+    ties, groups = grouping.ties(record.rows.groups), batch.sample.groups
+    if groups is not None and groups.by not in ties:
         return batch
-    return dataclasses.replace(batch, sample=batch.sample.with_columns(table.frame(names[:1])))
+    for name in sorted(table.grid.names):
+        if repr(name) in ties - grouping.ties(groups):
+            more = Groups.of(table.frame([name]), may_be_blank=groups is not None)
+            groups = more if groups is None else groups.joined(more)
+    return dataclasses.replace(batch, sample=batch.sample.regrouped(groups))
 
 
 def read_predictions(record: Record, file: NewFile) -> Batch:

@@ -107,7 +107,7 @@ class Batch:
             table = containers.as_table(x[name], f"`{name}`")
             if name != "class_id":
                 return table if containers.has_headers(table) else numbers(table)
-            refuse_positions(record)
+            refuse_positions(record, may_be_answers=True)
             ids = numbers(table).reshape(-1)
             classes = typed(record.plan.classes) or range(int(np.nanmax(ids)) + 1)
             if not np.isin(ids, range(len(classes))).all():
@@ -130,17 +130,21 @@ class Batch:
         )
 
 
-def refuse_positions(record: Record) -> None:
-    """Raise unless the certificate's classes are known to be in the order of the model's outputs."""
+def refuse_positions(record: Record, *, may_be_answers: bool = False) -> None:
+    """Raise unless the certificate's classes are known to be in the order of the model's outputs.
+
+    With `may_be_answers`, the positions could be certified answers too, so no class may look like one.
+    """
     model, classes = record.model, Classes.named(record.plan.classes)
     is_by_name = model.is_recorded or (model.has_own_answers and not model.weights_sha256)
-    if model.has_own_order or (
-        is_by_name and not (model.has_listed_classes or classes.are_numbers)
-    ):
+    is_listed = model.has_listed_classes
+    if may_be_answers and model.has_own_answers:
+        is_listed = is_listed and all(classes.find(at) < 0 for at in range(len(classes) + 1))
+    if model.has_own_order or (is_by_name and not (is_listed or classes.are_numbers)):
         raise LabelError(
             f"The certified outputs were matched to {quoted(classes.values)} by name, so nothing "
-            "says which class a position stands for. Pass answers by name, or a frame of scores "
-            "with a column named for each class."
+            "says which class a position stands for. Pass labels and answers by name, not as "
+            "`class_id`, or a frame of scores with a column named for each class."
         )
 
 

@@ -8,7 +8,7 @@ must say that the groups are whole, and a batch that shows otherwise is refused.
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.certificates.record import Grouping, Record
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.groups import Groups
@@ -20,6 +20,11 @@ from keras_gibbs_core.tables.options import key
 _COPIES = "copies of a row"
 # A column such as `customer` with no more values than this may hold categories.
 _FEW_VALUES = 20
+
+
+def ties(groups: Groups | Grouping | None) -> set[str]:
+    """Each thing that is said to tie rows together, such as a column's name in quotes."""
+    return set(groups.by.split(" and ")) if groups and groups.by else set()
 
 
 def as_certified(record: Record, sample: Sample, are_whole: bool) -> Sample:
@@ -40,6 +45,11 @@ def as_certified(record: Record, sample: Sample, are_whole: bool) -> Sample:
         raise ValueError(
             f"{about}. Pass each row's as `groups=` (--group), under names that stay the same from "
             "batch to batch."
+        )
+    if groups.by and ties(groups) < ties(stated):
+        raise ValueError(
+            f"{about}, and those by {groups.by} alone may be smaller, with another rate. Pass the "
+            "whole groups as `groups=` (--group), in one column with a name of its own."
         )
     if not are_whole:
         raise PremiseError(

@@ -25,6 +25,7 @@ from keras_gibbs_core.monitoring import memory, watches
 from keras_gibbs_core.monitoring import monitor as monitor_module
 from keras_gibbs_core.predictors.predictions import Predictions
 from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.samples.groups import Groups
 
 STORED = Path(__file__).parents[3] / "saved_models" / "monitor_v1"
 
@@ -887,3 +888,46 @@ def test_a_few_rounded_scores_do_not_pass_for_exact_ones(rng, threshold, logged)
     assert monitor.update({"probabilities": logged(scores)}, labels) == "no sign"
     scores, labels = rows(30)
     assert monitor.update({"probabilities": scores}, 1 - labels) == "broken"
+
+
+def test_certified_answers_in_a_column_class_id_are_not_taken_for_positions(rng):
+    monitor = Monitor(of_answers(rng, classes=[1, 0]))
+    answers, labels = answered(rng)
+    with pytest.raises(LabelError, match="which class a position"):
+        monitor.update(pd.DataFrame({"class_id": answers}), labels)
+    assert monitor.update(answers, labels) == "no sign"
+
+
+def test_one_hot_labels_need_names_where_the_classes_were_matched_by_name(rng):
+    names = np.array(["cat", "ant", "bee"])
+    logits, labels = scored(rng, 2000)
+    scores, labels = pd.DataFrame(special.softmax(logits, axis=1), columns=names), names[labels]
+    monitor = Monitor(core.certify_predictions(labels[:1000], scores[:1000]))
+    one_hot = pd.get_dummies(pd.Series(labels))[1000:]
+    with pytest.raises(LabelError, match="which class a position"):
+        monitor.update(scores[1000:], one_hot.to_numpy())
+    assert monitor.update(scores[1000:], one_hot) == "no sign"
+
+
+def test_groups_that_two_ids_tie_together_need_both(rng, tmp_path):
+    def week():
+        is_family = rng.random(500) < 0.1
+        homes = rng.permutation(np.repeat(np.arange(500), 8))
+        patients = rng.permutation(4500)[np.where(is_family[homes], 500 + np.arange(4000), homes)]
+        answers, labels = answered(rng, 4000, np.where(is_family[homes], 0.3, 0.03))
+        return pd.DataFrame({"patient_id": patients, "home": homes, "a": answers, "y": labels})
+
+    table = week()
+    groups = Groups.of(table["patient_id"]).joined(Groups.of(table["home"]))
+    core.certify_predictions(table["y"], table["a"], groups=groups).save(tmp_path / "cert")
+
+    def result(table):
+        table.to_csv(tmp_path / "week.csv", index=False)
+        paths = (tmp_path / "cert", tmp_path / "week.csv", "--state", tmp_path / "state")
+        options = ["--label", "y", "--answer", "a", "--whole-groups"]
+        return CliRunner().invoke(main, ["monitor", *map(str, paths), *options])
+
+    assert "alone may be smaller" in result(week().drop(columns="home")).output
+    whole = result(week())
+    assert whole.exit_code == 0
+    assert "500 stand for new groups" in whole.output
