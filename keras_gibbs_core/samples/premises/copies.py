@@ -78,14 +78,16 @@ def _in_copied_parts(
 ) -> np.ndarray:
     """Flag the `places` among the `rows` whose class or subgroup has many copies for its size.
 
-    A rare one has statements of its own, which a few copies can void.
+    A rare one has statements of its own, which a few copies can void. But of many small parts one
+    has a high share by luck, so the share must exceed the least beyond chance.
     """
     flags = np.zeros(len(places), bool)
     for column in (sample.labels, *(sample.by.columns if sample.by else ())):
         parts = column.codes[rows][places]
         is_copy = pd.Series(hashing.mix(hashes[places]) + parts.astype(np.uint64)).duplicated()
-        least = np.maximum(_LEAST_COPIES, _LEAST_SHARE_OF_A_PART * np.bincount(parts))
-        flags |= (np.bincount(parts, is_copy) >= least)[parts]
+        counts = np.bincount(parts, is_copy)
+        chances = special.bdtrc(counts - 1, np.bincount(parts), _LEAST_SHARE_OF_A_PART)
+        flags |= ((counts >= _LEAST_COPIES) & (chances < _FALSE_ALARM))[parts]
     return flags
 
 

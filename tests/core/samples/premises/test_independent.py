@@ -468,3 +468,10 @@ def test_a_dropped_id_that_repeats_only_in_a_rare_class_is_refused():
     sample = Sample.of(x.assign(reference=cases), is_rare).with_features(list(x))
     with pytest.raises(PremiseError, match="share a value of 'reference'"):
         premises.before_training(sample, ())
+
+
+def test_a_few_repeats_in_one_of_many_small_classes_are_no_copies():
+    generator = np.random.default_rng(0)
+    x, y = generator.integers(16, size=(2000, 16)), np.arange(2000) % 26
+    x[y == 0] = x[y == 0][np.r_[:70, :7]]
+    assert copies.find(Sample.of(x, y)) is None
