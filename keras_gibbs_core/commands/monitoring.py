@@ -114,7 +114,8 @@ def _grouped(record: Record, batch: Batch, table: Table) -> Batch:
         if repr(name) in ties - grouping.ties(groups):
             more = Groups.of(table.frame([name]), may_be_blank=groups is not None)
             groups = more if groups is None else groups.joined(more)
-    return dataclasses.replace(batch, sample=batch.sample.regrouped(groups))
+    sample = _without(batch.sample, lambda name: repr(name) in ties)
+    return dataclasses.replace(batch, sample=sample.regrouped(groups))
 
 
 def read_predictions(record: Record, file: NewFile) -> Batch:
@@ -156,9 +157,13 @@ def _outputs(record: Record, table: Table, by: Sequence[str]) -> Batch:
 
 
 def _without_outputs(sample: Sample) -> Sample:
+    return _without(sample, lambda name: key(name) in _OF_AN_EXPORT)
+
+
+def _without(sample: Sample, is_unwanted: Callable[[str], bool]) -> Sample:
     if sample.others is None:
         return sample
-    kept = [name for name in sample.others if key(name) not in _OF_AN_EXPORT]
+    kept = [name for name in sample.others if not is_unwanted(name)]
     return dataclasses.replace(sample, others=sample.others[kept] if kept else None)
 
 

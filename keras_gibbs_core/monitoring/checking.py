@@ -98,15 +98,15 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
     if batch.has_labels:
         positions = np.where(is_new_class, outcomes.classes, outcomes.labels)
         if "labelled_at_random" not in assumed:
-            labels.refuse_one_class(record, positions)
-            grouping.refuse_partly_labelled(record, sample, whole)
+            draws = len(sample) if sample.groups is None else sample.groups.count
+            labels.refuse_one_class(record, positions, draws)
+            grouping.check_labelling(record, examined, whole)
         hashes = hashing.mix(hashes + positions.astype(np.uint64))
         marks |= memory.marks(hashes)
     else:
         outcomes = dataclasses.replace(outcomes, labels=outcomes.predictions.answers)
     is_unseen = counting.unseen_rows(examined, assumed)
-    counting.check_labelling(examined, assumed)
-    counting.check_independence(sample, assumed, outcomes)
+    counting.check_independence(sample, (*assumed, "labelled_at_random"), outcomes)
     rows = np.arange(len(sample))
     if sample.groups is not None:
         rows = one_row_each(sample.groups.codes, seed=number)

@@ -5,13 +5,17 @@ patients may be harder than that, and no batch shows whether more visits will fo
 must say that the groups are whole, and a batch that shows otherwise is refused.
 """
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 
+from keras_gibbs_core.certificates import counting
 from keras_gibbs_core.certificates.record import Grouping, Record
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import containers, hashing
-from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.groups import Groups, one_row_each
+from keras_gibbs_core.samples.premises import labelling
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import names_people
@@ -60,20 +64,43 @@ def as_certified(record: Record, sample: Sample, are_whole: bool) -> Sample:
     return sample.regrouped(groups)
 
 
-def refuse_partly_labelled(record: Record, labelled: Sample, whole: Sample | None) -> None:
-    """If single rows were drawn, large groups got a label more often. No weight suits every draw."""
-    if whole is None or record.rows.groups is None:
-        return
-    own, every = ids_of(labelled, 0), ids_of(as_certified(record, whole, are_whole=True), 0)
+def check_labelling(record: Record, examined: counting.Examined, whole: Sample | None) -> None:
+    """Raise unless the labels may have gone to rows, or to whole groups, that were drawn at random.
+
+    A group's rows are alike, so one row of each is compared.
+    """
+    sample, reply = examined.sample, examined.replies[0]
+    if whole is not None and record.rows.groups is not None:
+        assert sample.groups is not None
+        own = one_row_each(sample.groups.codes)
+        rest = one_row_each(_unlabelled_groups(sample, as_certified(record, whole, are_whole=True)))
+        others = None if sample.unlabelled_others is None else sample.unlabelled_others.iloc[rest]
+        sample = dataclasses.replace(sample.take(own), unlabelled_others=others)
+        unlabelled = reply.unlabelled and reply.unlabelled.take(rest)
+        reply = dataclasses.replace(reply.take(own), unlabelled=unlabelled)
+    counting.check_labelling(dataclasses.replace(examined, replies=(reply,)), ())
+    labelling.check_columns(sample, with_features=False)
+
+
+def _unlabelled_groups(labelled: Sample, whole: Sample) -> np.ndarray:
+    """The group of each row without a label. No group may have rows of both kinds.
+
+    If single rows were drawn, large groups got a label more often. No weight suits every draw.
+    """
+    own, every = ids_of(labelled, 0), ids_of(whole, 0)
     assert own is not None
     assert every is not None
-    if lacking := np.count_nonzero(np.isin(every, own)) - len(own):
+    assert whole.groups is not None
+    codes = whole.groups.codes
+    has_label = np.isin(codes, codes[np.isin(every, own)])
+    if lacking := np.count_nonzero(has_label) - len(own):
         raise refusal(
             "labelled_at_random",
             f"{lacking:,} row(s) lack a label although their group has one, and labels for single "
             "rows favour the large groups.",
             "Draw groups at random, and pass all rows of each with their labels, or one random row",
         )
+    return codes[~has_label]
 
 
 def ids_of(sample: Sample, number: int) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.provenance.prevalence import ByClass
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, plain
 from keras_gibbs_core.samples.premises.refusal import refusal
@@ -78,9 +79,15 @@ def with_stand_ins(
     return known, np.array([each in new for each in labels.values])[labels.codes]
 
 
-def refuse_one_class(record: Record, positions: np.ndarray) -> None:
-    chance = (1 - (record.indicators.majority_error or 0.0) / 2) ** len(positions)
-    if chance < _IMPLAUSIBLE and positions.min() == positions.max():
+def refuse_one_class(record: Record, positions: np.ndarray, draws: int) -> None:
+    """`draws` counts the independent rows or groups. The root of a share leaves room for drift."""
+    if isinstance(record.provenance, ByClass) or positions.min() < positions.max():
+        return
+    share, baseline = 1 - (record.indicators.majority_error or 0.0), record.baseline
+    if baseline and positions[0] < min(len(baseline.answers), len(record.plan.classes)):
+        # A row of this class gets it as its answer, or is an error.
+        share = min(share, baseline.answers[positions[0]] / 100 + record.error.bound)
+    if share ** (draws / 2) < _IMPLAUSIBLE:
         raise refusal(
             "labelled_at_random",
             f"All {len(positions):,} labelled rows have one class, so they were chosen by their label.",

@@ -6,6 +6,7 @@ form. What neither settles is refused, since a wrong guess would raise a false a
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from keras_gibbs_core.certificates.certificate import as_certified
@@ -152,6 +153,12 @@ def _check_columns(record: Record, classes: Classes, outputs: Outputs) -> None:
     headers, unscored = outputs.headers, record.model.unscored_classes
     if not headers or (classes.lacks(headers) and classes.lacks(without_affixes(headers))):
         refuse_positions(record)
+        if headers and not _are_in_order(without_affixes(headers)):
+            raise LabelError(
+                f"The scores' columns are {quoted(headers)}, and nothing says which of "
+                f"{quoted(classes.values)} each stands for. Name each by its class, or number them "
+                "from 0 in that order."
+            )
     scores = predictions_of(outputs, classes).scores
     assert scores is not None
     if not {classes.names[at] for at in scores.positions}.union(unscored) >= set(classes.names):
@@ -159,3 +166,8 @@ def _check_columns(record: Record, classes: Classes, outputs: Outputs) -> None:
             f"There are scores for {outputs.width} of the {len(classes)} classes, and a class that "
             "the certified model scores has none. Pass a column for each class."
         )
+
+
+def _are_in_order(names: Sequence[Any]) -> bool:
+    """A log may move its columns, and a certificate keeps no headers. So only numbers place them."""
+    return set(names) == set(range(len(names))) or list(names) == list(range(1, len(names) + 1))

@@ -931,3 +931,58 @@ def test_groups_that_two_ids_tie_together_need_both(rng, tmp_path):
     whole = result(week())
     assert whole.exit_code == 0
     assert "500 stand for new groups" in whole.output
+
+
+@pytest.mark.parametrize("headers", [["low", "mid", "high"], ["out_1", "out_2", "out_3"]])
+def test_columns_that_name_no_class_are_not_read_in_another_order(rng, headers):
+    names = np.array(["a", "b", "c"])
+    logits, labels = scored(rng, 1500)
+    scores, labels = pd.DataFrame(special.softmax(logits, axis=1), columns=headers), names[labels]
+    monitor = Monitor(core.certify_predictions(labels[:1000], scores[:1000], classes=list(names)))
+    with pytest.raises(LabelError, match="which of"):
+        monitor.update(scores[1000:][headers[::-1]], labels[1000:])
+    numbered = scores[1000:].set_axis(["out_1", "out_2", "out_3"], axis=1)
+    assert monitor.update(numbered, labels[1000:]) == "no sign"
+
+
+def test_one_class_is_judged_by_its_own_share_and_by_the_independent_draws(rng):
+    labels = (rng.random(2000) < 0.05).astype(int)
+    answers = labels ^ (rng.random(2000) < 0.02)
+    ones, zeros = np.ones(200, int), np.zeros(200, int)
+    monitor = Monitor(core.certify_predictions(labels, answers))
+    with pytest.raises(PremiseError, match="have one class"):
+        monitor.update(ones[:30], ones[:30])
+    assert monitor.update(zeros, zeros) == "no sign"
+    by_class = Monitor(core.certify_predictions(*one_score(rng)[::-1], prevalence=0.002))
+    assert by_class.update(rng.random(200) / 4, zeros) == "no sign"
+    grouped = Monitor(of_answers(rng, groups=np.arange(1000) // 2))
+    assert grouped.update(ones, ones, groups=zeros, whole_groups=True) == "no sign"
+
+
+@pytest.mark.parametrize(
+    ("labelled", "said"),
+    [
+        (lambda table: table["home"] >= 0, "No sign"),
+        (lambda table: table["home"] % 3 == 0, "No sign"),
+        (lambda table: table["patient_id"] % 2 == 0, "although their group has one"),
+        (lambda table: table.groupby("home")["p"].transform("mean") > 0.7, "no random sample"),
+    ],
+)
+def test_labels_go_to_whole_groups_whose_rows_are_alike(rng, tmp_path, labelled, said):
+    def week():
+        rows = rng.permutation(3600)
+        homes = rows // 12
+        labels = rng.integers(2, size=300)[homes]
+        logits = 3 * labels - 1.5 + rng.normal(size=300)[homes] + rng.normal(size=3600) / 4
+        ids = {"patient_id": rows // 6, "home": homes}
+        return pd.DataFrame({**ids, "p": special.expit(logits), "y": labels})
+
+    table = week()
+    groups = Groups.of(table["patient_id"]).joined(Groups.of(table["home"]))
+    core.certify_predictions(table["y"], table["p"], groups=groups).save(tmp_path / "cert")
+    table = week()
+    table.assign(y=table["y"].where(labelled(table))).to_csv(tmp_path / "week.csv", index=False)
+    paths = (tmp_path / "cert", tmp_path / "week.csv", "--state", tmp_path / "state")
+    options = ["--label", "y", "--score", "p", "--whole-groups"]
+    result = CliRunner().invoke(main, ["monitor", *map(str, paths), *options])
+    assert said in " ".join(result.output.split())
