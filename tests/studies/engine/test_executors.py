@@ -2,16 +2,6 @@ import os
 import subprocess
 import sys
 
-from keras_gibbs.studies.engine.executors import LocalProcesses
-
-
-def test_workers_take_gpu_memory_only_as_they_need_it():
-    with LocalProcesses(1) as pool:
-        growth = pool.submit(os.getenv, "TF_FORCE_GPU_ALLOW_GROWTH").result()
-        claim = pool.submit(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE").result()
-    assert (growth, claim) == ("true", "false")
-
-
 SWEEP = """
 import os, sys
 import keras_gibbs as kg
@@ -25,13 +15,15 @@ study = {"name": "a", "dataset": "diagonals", "settings": {"epochs": 1}, "measur
 with LocalProcesses(1) as pool:
     results = kg.sweep({"study": [study]}, out=sys.argv[1], scheduler=pool, progress=False)
     pool.submit(os.write, 2, b"a worker can still speak").result()
-print(*results.runs["status"])
+    growth = pool.submit(os.getenv, "TF_FORCE_GPU_ALLOW_GROWTH").result()
+    claim = pool.submit(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE").result()
+print(*results.runs["status"], growth, claim)
 """
 
 
-def test_workers_print_no_notice_of_tensorflow_and_leak_no_semaphore(tmp_path):
+def test_workers_take_gpu_memory_as_needed_print_no_notice_and_leak_no_semaphore(tmp_path):
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}  # its notice, on any processor
     command = [sys.executable, "-c", SWEEP, tmp_path]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert done.stdout == "done\n"
+    assert done.stdout == "done true false\n"
     assert done.stderr.partition("begin\n")[2] == "a worker can still speak"

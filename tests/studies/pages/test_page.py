@@ -62,7 +62,9 @@ def test_verdicts_and_the_leaderboards_follow_the_records(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["paper", "replay", "convolutional", "measures"])
-def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name):
+def test_committed_results_redraw_to_the_same_verdicts(tmp_path, name, monkeypatch):
+    # Only the figures' names are compared, and rendering them takes most of the time.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda self, path, **_: path.touch())
     source = ROOT / "experiments" / name
     shutil.copy(source / "sweep.json", tmp_path)
     shutil.copytree(source / "records", tmp_path / "records")
