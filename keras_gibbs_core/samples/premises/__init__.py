@@ -86,7 +86,7 @@ def check_independent(
     if "independent" in assumed:
         return
     if "independent" not in sample.settled:
-        _grouped(sample, may_group=False)
+        _grouped(sample, may_group=False, outcomes=outcomes)
     _check_likeness(sample, outcomes or {}, sort_keys)
 
 
@@ -114,9 +114,11 @@ def _check_likeness(
     near_copies.check_throughout(traits, sample, rows)
 
 
-def _grouped(sample: Sample, may_group: bool) -> Sample:
+def _grouped(
+    sample: Sample, may_group: bool, outcomes: Mapping[str, np.ndarray] | None = None
+) -> Sample:
     given = sample.groups
-    for find in (ids.find_named, copies.find):
+    for find in (lambda each: ids.find_named(each, outcomes), copies.find, copies.find_beside):
         while found := find(sample):
             if not may_group:
                 raise refusal("independent", found.evidence, found.remedy)

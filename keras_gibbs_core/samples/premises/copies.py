@@ -6,6 +6,8 @@ shuffled on its own. And chance never gives many rows the same number of copies,
 more or one fewer.
 """
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -15,11 +17,14 @@ from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence
 from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, shuffled, traits_of
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.kinds import is_id_name
 
 _LEAST_SHARE = 0.01
 _LEAST_SHARE_OF_A_PART = 0.05
 _LEAST_COPIES = 5
 _LEAST_DISTINCT = 20
+# Fewer columns beside predictions may only say where a row comes from.
+_LEAST_FEATURES = 8
 # One column with no more values than this holds categories.
 _FEW_VALUES = 100
 # A coarse column has at most this many values for each distinct row.
@@ -71,6 +76,17 @@ def find(sample: Sample) -> Dependence | None:
         "Remove the copies before the rows are split, or pass `groups=` (--group) if none of them "
         "is among the training rows",
     )
+
+
+def find_beside(sample: Sample) -> Dependence | None:
+    """Copies that show in the features which a file keeps beside its recorded predictions."""
+    if not sample.is_recorded or sample.others is None:
+        return None
+    is_feature = [not is_id_name(str(name)) for name in sample.others.columns]
+    if sum(is_feature) < _LEAST_FEATURES:
+        return None
+    x = {"features": sample.others.loc[:, is_feature], "predictions": sample.x}
+    return find(dataclasses.replace(sample, x=x, is_recorded=False))
 
 
 def _in_copied_parts(

@@ -5,12 +5,14 @@ and are alike in everything else are refused, since only the user knows what the
 """
 
 import itertools
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
+from keras_gibbs_core.samples.premises.serials import is_related
 from keras_gibbs_core.samples.premises.traits import (
     MOST_ROWS,
     Pairs,
@@ -35,9 +37,12 @@ _PAIRS_EACH = 8
 _SOMEWHAT_ALIKE = 0.9
 _ALIKE = 0.5
 _SAME = 0.05
+_FALSE_ALARM = 1e-6
 
 
-def find_named(sample: Sample) -> Dependence | None:
+def find_named(
+    sample: Sample, outcomes: Mapping[str, np.ndarray] | None = None
+) -> Dependence | None:
     """A column that is named like an id, and ties rows that the sample's groups keep apart."""
     for name, column in sorted(sample.named_columns(is_id_name), key=lambda pair: pair[0]):
         is_nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
@@ -51,7 +56,7 @@ def find_named(sample: Sample) -> Dependence | None:
         groups = Groups.of(column, may_be_blank=True)
         if sample.groups and sample.groups.joined(groups).count == sample.groups.count:
             continue
-        if is_people or _ties_rows(name, groups, sample, has_few_values):
+        if is_people or _ties_rows(name, groups, sample, outcomes or {}, has_few_values):
             return Dependence(
                 groups,
                 f"The id {name!r} repeats: it has {distinct:,} values in {len(column):,} rows.",
@@ -61,7 +66,13 @@ def find_named(sample: Sample) -> Dependence | None:
     return None
 
 
-def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) -> bool:
+def _ties_rows(
+    name: str,
+    groups: Groups,
+    sample: Sample,
+    outcomes: Mapping[str, np.ndarray],
+    has_few_values: bool,
+) -> bool:
     """`id` also repeats where two files were joined, and `store_id` may say little about a row."""
     if len(sample) > MOST_ROWS:  # the repeats may come late, as where each month lists every id
         repeats = evenly_spaced(
@@ -69,7 +80,8 @@ def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) 
         )
         rows = np.union1d(repeats, groups.first_rows()[groups.codes[repeats]])
         sample, groups = sample.take(rows), groups.take(rows)
-    traits = Traits.of(sample, {})
+        outcomes = {title: values[rows] for title, values in outcomes.items()}
+    traits = Traits.of(sample, outcomes)
     trait = Trait("", groups.codes[traits.rows], is_text=True)
     pairs = _sharing(trait)
     if has_few_values:
@@ -77,7 +89,19 @@ def _ties_rows(name: str, groups: Groups, sample: Sample, has_few_values: bool) 
         is_alike = max(pairs.ratio([traits.labels]), pairs.ratio(facts)) < _ALIKE
         return is_alike and trait.distinct > 2 * traits.labels.distinct
     probes = [each for each in traits.probes if each.name != name]
-    return min(pairs.ratio([traits.labels]), pairs.ratio(probes)) < _SOMEWHAT_ALIKE
+    kinds = ([traits.labels], [traits.errors], probes, traits.facts)
+    if min(map(pairs.ratio, kinds)) < _SOMEWHAT_ALIKE:
+        return True
+    return "errors" in outcomes and _gathers_errors(trait, traits.errors)
+
+
+def _gathers_errors(trait: Trait, errors: Trait) -> bool:
+    """Errors are rare, so a few pairs of each value's many rows would not show this."""
+    sizes, wrong = np.bincount(trait.ranks), np.bincount(trait.ranks, errors.values)
+    sizes, wrong = sizes[sizes > 1], wrong[sizes > 1]
+    within = np.sum(wrong * (sizes - wrong) / (sizes - 1))
+    is_alike = within < _SOMEWHAT_ALIKE * sizes.sum() * errors.values.var()
+    return bool(is_alike) and is_related(trait, errors, _FALSE_ALARM)
 
 
 def check_unnamed(traits: Traits) -> None:

@@ -1,5 +1,7 @@
 """Each kind of evidence against independent rows is found, and ordinary tables raise no alarm."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -475,3 +477,33 @@ def test_a_few_repeats_in_one_of_many_small_classes_are_no_copies():
     x, y = generator.integers(16, size=(2000, 16)), np.arange(2000) % 26
     x[y == 0] = x[y == 0][np.r_[:70, :7]]
     assert copies.find(Sample.of(x, y)) is None
+
+
+def recorded(answers, y, others):
+    return dataclasses.replace(Sample.of(answers, y), others=others, is_recorded=True)
+
+
+@pytest.mark.parametrize("alike", ["errors", "features"])
+def test_an_id_beside_predictions_is_refused_although_its_labels_are_not_alike(alike):
+    generator = np.random.default_rng(0)
+    recording, y = generator.integers(40, size=2000), generator.integers(2, size=2000)
+    wrong = generator.random(2000) < (
+        generator.beta(0.2, 1.8, 40)[recording] if alike == "errors" else 0.1
+    )
+    noise = generator.normal(size=2000) + (alike == "features") * recording / 5
+    others = pd.DataFrame({"recording_id": recording, "noise": noise})
+    with pytest.raises(PremiseError, match="'recording_id' repeats"):
+        premises.check_counted(recorded(y ^ wrong, y, others), (), {"errors": wrong})
+    others["recording_id"] = generator.permutation(recording)
+    premises.check_counted(recorded(y ^ wrong, y, others), (), {"errors": wrong})
+
+
+def test_copies_show_in_coarse_features_beside_recorded_answers():
+    generator = np.random.default_rng(0)
+    x = pd.DataFrame(generator.integers(16, size=(1000, 10))).add_prefix("c")
+    y, answers = generator.integers(2, size=(2, 1000))
+    premises.check_counted(recorded(answers, y, x), ())
+    rows = generator.integers(250, size=1000)
+    others = x.iloc[rows].assign(id=np.arange(1000))
+    with pytest.raises(PremiseError, match="copies of another"):
+        premises.check_counted(recorded(answers[rows], y[rows], others), ())
