@@ -30,6 +30,11 @@ def files_may_lack_cutoff(record: Record) -> bool:
     return record.issued_as is not None
 
 
+def says_if_answers_are_own(record: Record) -> bool:
+    """Releases up to 0.2.0 did not record whether the answers were other than the highest scores."""
+    return record.issued_as is None
+
+
 def read(
     fields: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> tuple[Record, dict[str, np.ndarray], Conventions]:

@@ -12,6 +12,7 @@ from typing import Any
 from keras_gibbs_core.certificates.certificate import as_certified
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.errors import LabelError
+from keras_gibbs_core.migrations.certificates import says_if_answers_are_own
 from keras_gibbs_core.monitoring.batches import Batch, refuse_positions
 from keras_gibbs_core.predictors.classes import predictions_of
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -111,7 +112,7 @@ def _moves_answers(record: Record) -> bool:
 def _may_have_own_answers(record: Record, certified: Shipped) -> bool:
     """An earlier format does not say, so there something must show that scores were counted."""
     model, source = record.model, record.rows.source
-    if record.issued_as is None:
+    if says_if_answers_are_own(record):
         return model.has_own_answers
     is_scored = model.weights_sha256 or model.has_one_score or model.from_logits is not None
     return not (is_scored or certified.expects_scores or (source and source.scores))
