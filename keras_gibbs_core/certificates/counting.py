@@ -195,13 +195,14 @@ def check_labelling(examined: Examined, assumed: Sequence[str]) -> None:
     if reply.unlabelled is None or "labelled_at_random" in assumed:
         return
 
-    def said(outputs: Outputs) -> dict[str, np.ndarray]:
+    def said(outputs: Outputs, rows: Any) -> dict[str, np.ndarray]:
         found = {"answers": model.predictions(outputs).answers}
         if outputs.scores is not None:
             found["scores"] = outputs.scores.reshape(len(outputs), -1).max(axis=1)
-        return found
+        return {name: values[rows] for name, values in found.items()}
 
-    labelling.check_outputs(said(reply.outputs), said(reply.unlabelled))
+    own, rest = labelling.compared_rows(examined.sample, "in_x")
+    labelling.check_outputs(said(reply.outputs, own), said(reply.unlabelled, rest))
 
 
 def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcomes | None) -> None:

@@ -55,7 +55,7 @@ class _Released(Conventions):
         labels = dataclasses.replace(_respelt(sample.labels, classes), is_literal=False)
         _refuse_untold_merging(record, sample.labels, labels)
         # A release's claim is only about the labelled rows, so they are not compared with the rest.
-        sample = dataclasses.replace(sample, unlabelled_others=None)
+        sample = dataclasses.replace(sample, unlabelled_others=None, group_labelling=None)
         return dataclasses.replace(sample, x=x, labels=labels, by=by, groups=groups)
 
     def fingerprint(self, record: Record, rows: Hashed) -> Fingerprint:

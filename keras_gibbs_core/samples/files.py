@@ -16,7 +16,7 @@ from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.labels import Labels, typed
-from keras_gibbs_core.samples.sample import Sample, Unlabelled
+from keras_gibbs_core.samples.sample import GroupLabelling, Sample, Unlabelled
 from keras_gibbs_core.samples.subgroups import Subgroups
 from keras_gibbs_core.tables import grids, vectors
 from keras_gibbs_core.tables.cells import Cells
@@ -152,7 +152,15 @@ def sample_of(table: Table, x: object, used: Sequence[str], by: Sequence[str]) -
         others if others.shape[1] else None,
         Unlabelled(left_out, len(table.has_label), table.missing_labels) if left_out else None,
         unlabelled_others=table.others(used, ~table.has_label) if is_compared else None,
+        group_labelling=_group_labelling(table, ~table.has_label),
     )
+
+
+def _group_labelling(table: Table, in_x: np.ndarray) -> GroupLabelling | None:
+    if table.options.group is None or np.count_nonzero(~table.has_label) < _LEAST_UNLABELLED:
+        return None
+    groups = Groups.of(table.grid[table.options.group].to_series(), may_be_blank=True)
+    return GroupLabelling.of(groups.codes, table.has_label, in_x)
 
 
 def _subgroups(table: Table, names: Sequence[str]) -> Subgroups:
@@ -217,7 +225,8 @@ def predictions_in(
         is_scored = ~table.has_label & table.is_filled(used[0])
         if np.count_nonzero(is_scored) >= _LEAST_UNLABELLED:
             unlabelled = _predictions(table, source, names, is_scored)
-            sample = dataclasses.replace(sample, unlabelled_x=unlabelled)
+            by_group = _group_labelling(table, is_scored)
+            sample = dataclasses.replace(sample, unlabelled_x=unlabelled, group_labelling=by_group)
     old = None if source.against is None else _answers(table, source.against, table.has_label)
     return sample, old
 

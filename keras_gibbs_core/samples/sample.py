@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_gibbs_core.records import Count, Strict
 from keras_gibbs_core.samples import containers, hashing
-from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.groups import Groups, one_row_each
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.subgroups import UNNAMED_BY, Subgroups, as_series
 from keras_gibbs_core.tables.meaning import Meaning
@@ -25,6 +25,39 @@ class Unlabelled(Strict, frozen=True):
     rows: Count
     of: Count
     words: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GroupLabelling:
+    """How the labels of a file fall on its groups.
+
+    Attributes:
+        sizes, has_label: for each group, its number of rows, and whether any of them has a label.
+        is_partial: whether a group has rows both with and without a label.
+        in_x, in_others: if labels went to groups rather than to rows, the positions in
+            `unlabelled_x` and `unlabelled_others` of one row of each group that has none.
+    """
+
+    sizes: np.ndarray
+    has_label: np.ndarray
+    is_partial: bool
+    in_x: np.ndarray | None = None
+    in_others: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, codes: np.ndarray, has_label: np.ndarray, in_x: np.ndarray) -> "GroupLabelling":
+        """Each argument has a value for every row of the file."""
+        is_reached = np.bincount(codes, has_label) > 0
+        outside, left_out = np.count_nonzero(~is_reached[codes]), np.count_nonzero(~has_label)
+        found = cls(np.bincount(codes), is_reached, is_partial=bool(outside < left_out))
+        if outside <= left_out / 2:
+            return found
+        rows = (np.flatnonzero(~is_reached[codes[each]]) for each in (in_x, ~has_label))
+        x, others = (
+            some[one_row_each(codes[each][some])] if len(some) else None
+            for some, each in zip(rows, (in_x, ~has_label), strict=True)
+        )
+        return dataclasses.replace(found, in_x=x, in_others=others)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +91,7 @@ class Sample:
     known_hashes: np.ndarray | None = None
     unlabelled_others: pd.DataFrame | None = None
     former_places: np.ndarray | None = None
+    group_labelling: GroupLabelling | None = None
 
     def __post_init__(self) -> None:
         if self.by is not None:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples.groups import one_row_each
 from keras_gibbs_core.samples.premises.marks import is_mark_name
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.serials import is_related
@@ -30,14 +31,48 @@ _REMEDY = (
 
 def check_columns(sample: Sample, *, with_features: bool) -> None:
     """Compare the other columns. Before there is a model, its features stand in for its answers."""
-    pairs = list(_others(sample))
+    _check_group_sizes(sample)
+    own, rest = compared_rows(sample, "in_others")
+    pairs = [(some.iloc[own], other.iloc[rest]) for some, other in _others(sample)]
     if with_features and isinstance(sample.unlabelled_x, pd.DataFrame) and not sample.is_recorded:
-        pairs += [(column, sample.unlabelled_x[name]) for name, column in sample.x.items()]
+        pairs += [
+            (column.iloc[own], sample.unlabelled_x[name].iloc[rest])
+            for name, column in sample.x.items()
+        ]
     columns = {}
     for labelled, unlabelled in pairs[:: -(-len(pairs) // _MOST_COLUMNS) or 1]:
         block = hashing.column_block(pd.concat([_thinned(labelled), _thinned(unlabelled)]), None)
         columns[f"values of {labelled.name!r}"] = Trait("", block.values[:, 0], block.is_text)
-    _check(columns, len(_thinned(sample.labels.codes)))
+    _check(columns, len(_thinned(sample.labels.codes[own])))
+
+
+def compared_rows(sample: Sample, part: Literal["in_x", "in_others"]) -> tuple[Any, Any]:
+    """Which rows with a label to compare, and which without.
+
+    A group's rows are alike. So where labels went to groups, one row stands for each.
+    """
+    rest = getattr(sample.group_labelling, part, None)
+    if rest is None or sample.groups is None:
+        return slice(None), slice(None)
+    return one_row_each(sample.groups.codes), rest
+
+
+def _check_group_sizes(sample: Sample) -> None:
+    """The groups with a label are compared with all, so that a few lost labels are no evidence."""
+    found = sample.group_labelling
+    if found is None or not found.is_partial:
+        return
+    reached, every = _thinned(found.sizes[found.has_label]), _thinned(found.sizes)
+    sizes = Trait("", np.concatenate([reached, every]))
+    is_reached = Trait("", np.arange(len(sizes.values)) < len(reached), is_text=True)
+    if is_related(sizes, is_reached, _FALSE_ALARM):
+        raise refusal(
+            "labelled_at_random",
+            "The groups with a label differ in size from the rest, so they are no random sample. "
+            "Labels for single rows favour the large groups.",
+            "Draw groups at random, and label all rows of each, or one random row. Or let "
+            "`plan_audit` (keras-gibbs audit) choose the rows",
+        )
 
 
 def _others(sample: Sample) -> Iterator[tuple[pd.Series, pd.Series]]:

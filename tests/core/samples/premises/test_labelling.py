@@ -3,7 +3,9 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
+from keras_gibbs_cli.main import main
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises
 from keras_gibbs_core.samples.premises import labelling
@@ -75,3 +77,40 @@ def test_columns_that_keep_the_books_of_labelling_are_no_evidence_unless_they_ar
     check_others(has_label, **columns)
     with pytest.raises(PremiseError, match="other values of 'reviewed'"):
         check_others(has_label, "reviewed", **columns)
+
+
+@pytest.mark.parametrize(
+    ("labelled", "said"),
+    [
+        (lambda table, lots: table["patient"] % 3 == 0, "Guarantee"),
+        (lambda table, lots: (table["patient"] % 3 == 0) & (lots < 0.98), "Guarantee"),
+        (
+            lambda table, lots: table.groupby("patient")["p"].transform("mean") > 0.7,
+            "other answers",
+        ),
+        (lambda table, lots: table["age"] > 50, "other values of 'age'"),
+        (lambda table, lots: lots < 0.1, "favour the large groups"),
+    ],
+)
+def test_the_groups_with_a_label_must_be_a_random_sample(tmp_path, labelled, said):
+    rng = np.random.default_rng(0)
+    patients = rng.permutation(np.repeat(np.arange(600), rng.choice([1, 20], 600)))
+    labels, ages = rng.integers(2, size=600)[patients], rng.integers(20, 80, 600)[patients]
+    logits = 3 * labels - 1.5 + rng.normal(size=600)[patients] + rng.normal(size=len(labels)) / 4
+    table = pd.DataFrame({"patient": patients, "age": ages, "p": 1 / (1 + np.exp(-logits))})
+    table["y"] = pd.Series(labels).where(labelled(table, rng.random(len(table))))
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    options = [
+        "--label",
+        "y",
+        "--score",
+        "p",
+        "--group",
+        "patient",
+        "--out",
+        str(tmp_path / "cert"),
+    ]
+    result = CliRunner().invoke(
+        main, ["certify-predictions", str(tmp_path / "visits.csv"), *options]
+    )
+    assert said in " ".join(result.output.split())
