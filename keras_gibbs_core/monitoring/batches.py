@@ -19,6 +19,7 @@ from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.subgroups import UNNAMED_BY, Subgroups, as_series
 
 LOG_PARTITION = "log_partition"
 # An export's outputs, of which the first that is there is read.
@@ -74,8 +75,9 @@ class Batch:
             others = containers.take(x, rest, rows) if len(rest) >= _LEAST_UNLABELLED else None
             unlabelled = Sample(x, placeholders(rows), sample.groups)
             whole = cls(unlabelled, has_labels=False)._with_kind(certificate)
+            by = None if others is None or sample.by is None else as_frame(sample.by.take(rest))
             sample = sample.take(np.flatnonzero(has_label))
-            sample = dataclasses.replace(sample, unlabelled_x=others)
+            sample = dataclasses.replace(sample, unlabelled_x=others, unlabelled_others=by)
             losses = [_of_rows(each, has_label) for each in losses]
         return cls(sample, labels is not None, losses, whole=whole)._with_kind(certificate)
 
@@ -146,6 +148,11 @@ def refuse_positions(record: Record, *, may_be_answers: bool = False) -> None:
             "says which class a position stands for. Pass labels and answers by name, not as "
             "`class_id`, or a frame of scores with a column named for each class."
         )
+
+
+def as_frame(by: Subgroups) -> pd.DataFrame:
+    columns = zip(by.names, by.columns, strict=True)
+    return pd.DataFrame({name or UNNAMED_BY: as_series(each) for name, each in columns})
 
 
 def placeholders(rows: int, value: Any = 0) -> Labels:

@@ -12,7 +12,7 @@ from keras_gibbs_core.claims import baseline as baselines
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.monitoring import grouping, labels, memory, reading
-from keras_gibbs_core.monitoring.batches import Batch, placeholders, refuse_positions
+from keras_gibbs_core.monitoring.batches import Batch, as_frame, placeholders, refuse_positions
 from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.predictors.outputs import TIE, Outputs, tolerance_of
 from keras_gibbs_core.predictors.rules import Largest
@@ -100,7 +100,7 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
         if "labelled_at_random" not in assumed:
             draws = len(sample) if sample.groups is None else sample.groups.count
             labels.refuse_one_class(record, positions, draws)
-            grouping.check_labelling(record, examined, whole)
+            grouping.check_labelling(record, _with_subgroups(examined), whole)
         hashes = hashing.mix(hashes + positions.astype(np.uint64))
         marks |= memory.marks(hashes)
     else:
@@ -122,6 +122,16 @@ def check(certificate: Certificate, batch: Batch, assumed: Sequence[str], number
         _may_be_answers(batch, outcomes),
         not batch.sample.is_recorded or outputs.has_one_score == record.model.has_one_score,
     )
+
+
+def _with_subgroups(examined: counting.Examined) -> counting.Examined:
+    """The subgroups as other columns, which a file's are already. Labels may not favour any."""
+    sample = examined.sample
+    if sample.by is None or sample.unlabelled is not None or sample.unlabelled_others is None:
+        return examined
+    others = as_frame(sample.by)
+    by = dataclasses.replace(sample.by, names=tuple(others.columns))
+    return dataclasses.replace(examined, sample=dataclasses.replace(sample, others=others, by=by))
 
 
 def _plan_for(plan: Plan, outputs: Outputs) -> Plan:

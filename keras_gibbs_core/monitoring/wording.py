@@ -72,8 +72,8 @@ def premise(state: State) -> str:
     unit = "groups" if state.record.rows.groups else "rows"
     text = (
         f"The chance of ever raising a false alarm is at most {state.delta:g} (guarantee), provided "
-        f"that the {unit} are independent, that none is passed twice, and that neither the batches "
-        "nor the rows to label are chosen by their outcomes."
+        f"that the {unit} are independent, that none is passed twice, that those to label are drawn "
+        "at random, and that the batches are not chosen by their outcomes."
     )
     if state.record.rows.groups and state.batches:
         text += " The user has confirmed that each group came whole in one batch."

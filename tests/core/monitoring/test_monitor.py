@@ -444,6 +444,21 @@ def test_rows_must_get_their_labels_at_random(rng):
     assert "random sample was assumed without a check" in text(monitor)
 
 
+@pytest.mark.parametrize("name", [None, "region"])
+@pytest.mark.parametrize("size", [1, 2])
+def test_labels_may_favour_no_subgroup(rng, name, size):
+    is_small = np.repeat(rng.random(1000 // size) < 0.1, size)
+    groups = np.arange(1000) // size if size > 1 else None
+    given = {"by": pd.Series(np.where(is_small, "small", None), name=name), "groups": groups}
+    monitor = Monitor(of_answers(rng, **given))
+    answers, labels = answered(rng)
+    is_drawn = np.repeat(rng.random(1000 // size) < 0.2, size)
+    given["whole_groups"] = True
+    with pytest.raises(PremiseError, match=f"other values of '{name or 'by'}'"):
+        monitor.update(answers, np.where(is_drawn | is_small, labels, np.nan), **given)
+    assert monitor.update(answers, np.where(is_drawn, labels, np.nan), **given) == "no sign"
+
+
 def test_copies_within_a_batch_are_refused(rng):
     logits, labels = scored(rng, 100)
     with pytest.raises(PremiseError, match="copies"):
