@@ -50,12 +50,12 @@ def assumed(assume: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool = True) -> Sample:
     """The sample with the groups that its rows need, for a route that makes its own split."""
+    if "independent" not in assumed:
+        sample = labelling.with_found_groups(_grouped(sample, may_group))
     if "labelled_at_random" not in assumed:
         labelling.check_columns(sample, with_features=True)
-    if "independent" in assumed:
-        return sample
-    sample = _grouped(sample, may_group)
-    _check_likeness(sample, {}, None)
+    if "independent" not in assumed:
+        _check_likeness(sample, {}, None)
     return sample
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.samples import hashing
-from keras_gibbs_core.samples.groups import one_row_each
+from keras_gibbs_core.samples.groups import Groups, one_row_each
 from keras_gibbs_core.samples.premises.marks import is_mark_name
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.serials import is_related
 from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, is_time_name, shuffled
-from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.samples.sample import GroupLabelling, Sample
 from keras_gibbs_core.tables.kinds import is_id_name
 from keras_gibbs_core.tables.options import key
 
@@ -44,6 +44,20 @@ def check_columns(sample: Sample, *, with_features: bool) -> None:
         block = hashing.column_block(pd.concat([_thinned(labelled), _thinned(unlabelled)]), None)
         columns[f"values of {labelled.name!r}"] = Trait("", block.values[:, 0], block.is_text)
     _check(columns, len(_thinned(sample.labels.codes[own])))
+
+
+def with_found_groups(sample: Sample) -> Sample:
+    """The sample, knowing how its labels fall on the groups of an id that was found to repeat."""
+    own, rest, groups = sample.others, sample.unlabelled_others, sample.groups
+    if own is None or rest is None or groups is None or sample.group_labelling:
+        return sample
+    for name in own.columns.intersection(rest.columns):
+        if repr(name) == groups.by:
+            codes = Groups.of(pd.concat([own[name], rest[name]]), may_be_blank=True).codes
+            has_label = np.arange(len(codes)) < len(own)
+            found = GroupLabelling.of(codes, has_label, ~has_label)
+            return sample.regrouped(groups, group_labelling=found)
+    return sample
 
 
 def compared_rows(sample: Sample, part: Literal["in_x", "in_others"]) -> tuple[Any, Any]:

@@ -114,3 +114,20 @@ def test_the_groups_with_a_label_must_be_a_random_sample(tmp_path, labelled, sai
         main, ["certify-predictions", str(tmp_path / "visits.csv"), *options]
     )
     assert said in " ".join(result.output.split())
+
+
+def test_so_must_those_that_a_dropped_id_shows():
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(np.repeat(np.arange(600), rng.choice([1, 20], 600)))
+    x = pd.DataFrame({"weight": rng.normal(size=600)[ids] + rng.normal(size=len(ids)) / 4})
+    others = pd.DataFrame({"patient_id": ids})
+
+    def check(has_label):
+        sample = Sample.of(x[has_label], rng.integers(2, size=has_label.sum()))
+        rest = {"unlabelled_x": x[~has_label], "unlabelled_others": others[~has_label]}
+        sample = dataclasses.replace(sample, others=others[has_label], **rest)
+        return premises.before_training(sample, ())
+
+    assert check(ids % 3 == 0).groups.count == 200
+    with pytest.raises(PremiseError, match="favour the large groups"):
+        check(rng.random(len(ids)) < 0.1)
