@@ -75,13 +75,18 @@ def check_labelling(record: Record, examined: counting.Examined, whole: Sample |
         own = one_row_each(sample.groups.codes)
         rest = one_row_each(_unlabelled_groups(sample, as_certified(record, whole, are_whole=True)))
         others = None if sample.unlabelled_others is None else sample.unlabelled_others.iloc[rest]
+        x = (
+            sample.unlabelled_x.iloc[rest]
+            if isinstance(sample.unlabelled_x, pd.DataFrame)
+            else None
+        )
         sample = dataclasses.replace(
-            sample.take(own), unlabelled_others=others, group_labelling=None
+            sample.take(own), unlabelled_others=others, unlabelled_x=x, group_labelling=None
         )
         unlabelled = reply.unlabelled and reply.unlabelled.take(rest)
         reply = dataclasses.replace(reply.take(own), unlabelled=unlabelled)
     counting.check_labelling(dataclasses.replace(examined, sample=sample, replies=(reply,)), ())
-    labelling.check_columns(sample, with_features=False)
+    labelling.check_columns(sample, with_features=True)
 
 
 def _unlabelled_groups(labelled: Sample, whole: Sample) -> np.ndarray:

@@ -1001,3 +1001,24 @@ def test_labels_go_to_whole_groups_whose_rows_are_alike(rng, tmp_path, labelled,
     options = ["--label", "y", "--score", "p", "--whole-groups"]
     result = CliRunner().invoke(main, ["monitor", *map(str, paths), *options])
     assert said in " ".join(result.output.split())
+
+
+def test_a_quota_of_labels_from_each_value_of_a_feature_is_refused():
+    generator = np.random.default_rng(0)
+
+    def rows(count):
+        region = generator.choice(["big", "small"], count, p=[0.9, 0.1])
+        x = pd.DataFrame({"region": region, "f": generator.normal(size=count)})
+        is_wrong = generator.random(count) < np.where(region == "small", 0.25, 0.04)
+        return x, pd.Series((x["f"] > 0) ^ is_wrong, dtype=int)
+
+    def model(x):
+        return (x["f"] > 0).to_numpy(int)
+
+    monitor = core.Monitor(certify_model(Framework(), model, *rows(2000), Request.checked()))
+    x, y = rows(3000)
+    quota = x.groupby("region").sample(200, random_state=0).index
+    with pytest.raises(core.PremiseError, match="'region'"):
+        monitor.update(x, y.where(y.index.isin(quota)))
+    monitor.update(x, y.where(generator.random(3000) < 0.15))
+    assert monitor.status == "no sign"
