@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.errors import VerificationError
-from keras_gibbs_core.predictors.outputs import Outputs
+from keras_gibbs_core.predictors.outputs import Outputs, answers_of
 from keras_gibbs_core.predictors.scores import doubt
 from keras_gibbs_core.samples import containers
 
@@ -96,6 +96,9 @@ def _shape(outputs: Outputs) -> tuple[Any, ...]:
 
 
 def _agree(first: Outputs, second: Outputs) -> bool:
+    if second.scores is None and first.scores is not None and first.headers:
+        # A pipeline's best few labels fill a table of scores only where all rows have the same ones.
+        first = Outputs(answers_of(np.array(first.headers, object)[first.scores.argmax(axis=1)]))
     if first.has_one_score or second.has_one_score:
         first, second = first.as_scores(), second.as_scores()
     if _shape(first) != _shape(second):
