@@ -85,8 +85,11 @@ def find_beside(sample: Sample) -> Dependence | None:
     is_feature = [not is_id_name(str(name)) for name in sample.others.columns]
     if sum(is_feature) < _LEAST_FEATURES:
         return None
-    x = {"features": sample.others.loc[:, is_feature], "predictions": sample.x}
-    return find(dataclasses.replace(sample, x=x, is_recorded=False))
+    features = dataclasses.replace(sample, x=sample.others.loc[:, is_feature], is_recorded=False)
+    hashes = hashing.row_hashes([*features.blocks, *sample.blocks], len(sample))
+    # A copy has the same prediction too. But a score changes with any feature, so it would make
+    # every slight variant of a row look far off.
+    return find(dataclasses.replace(features, known_hashes=hashes))
 
 
 def _in_copied_parts(

@@ -507,3 +507,13 @@ def test_copies_show_in_coarse_features_beside_recorded_answers():
     others = x.iloc[rows].assign(id=np.arange(1000))
     with pytest.raises(PremiseError, match="copies of another"):
         premises.check_counted(recorded(answers[rows], y[rows], others), ())
+
+
+def test_correlated_answers_beside_their_scores_are_not_taken_for_copies():
+    generator = np.random.default_rng(0)
+    hidden = generator.normal(size=1000)
+    answers = pd.DataFrame(2 * hidden[:, None] + generator.normal(size=(1000, 24)) > 0)
+    scores = answers.mean(axis=1).to_numpy()
+    sample = Sample.of(scores, hidden + generator.normal(size=1000) > 0)
+    file = dataclasses.replace(sample, others=answers.add_prefix("answer "), is_recorded=True)
+    premises.check_counted(file, ())
