@@ -184,6 +184,9 @@ def main():
     parser.add_argument("--timing", type=int, nargs="?", const=10_000_000, metavar="ROWS")
     arguments = parser.parse_args()
     if arguments.timing:
+        from timing import describe_machine  # it imports Keras, which nothing else here needs
+
+        print(describe_machine())
         header = [f"on {arguments.timing:,} rows", "CPU seconds", "times `pandas.read_csv`"]
         print_table(header, timing_rows(arguments.timing))
     elif arguments.folder is None:
