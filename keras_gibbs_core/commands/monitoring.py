@@ -106,10 +106,12 @@ class NewFile:
 
 
 def _grouped(record: Record, batch: Batch, table: Table) -> Batch:
-    """The batch with the ids by which the certificate's rows were grouped unasked, or in Python."""
+    """The batch with the ids by which the certificate's rows were grouped unasked."""
     ties, groups = grouping.ties(record.rows.groups), batch.sample.groups
     if groups is not None and groups.by not in ties:
         return batch
+    if groups is None and record.rows.source is None and len(ties) == 1:
+        return batch  # in Python, groups may have been worked out from the column of their name
     for name in sorted(table.grid.names):
         if repr(name) in ties - grouping.ties(groups):
             more = Groups.of(table.frame([name]), may_be_blank=groups is not None)

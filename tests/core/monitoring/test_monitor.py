@@ -1022,3 +1022,20 @@ def test_a_quota_of_labels_from_each_value_of_a_feature_is_refused():
         monitor.update(x, y.where(y.index.isin(quota)))
     monitor.update(x, y.where(generator.random(3000) < 0.15))
     assert monitor.status == "no sign"
+
+
+def test_groups_that_were_made_in_python_are_not_taken_from_the_column_of_their_name(rng, tmp_path):
+    def week(first):
+        images = [f"p{first + row // 5}_{row}.png" for row in rng.permutation(1000)]
+        answers, labels = answered(rng, 1000, 0.05)
+        return pd.DataFrame({"image": images, "a": answers, "y": labels})
+
+    table = week(0)
+    patients = table["image"].str.split("_").str[0]
+    core.certify_predictions(table["y"], table["a"], groups=patients).save(tmp_path / "cert")
+    week(200).to_csv(tmp_path / "week.csv", index=False)
+    paths = (tmp_path / "cert", tmp_path / "week.csv", "--state", tmp_path / "state")
+    options = ["--label", "y", "--answer", "a", "--whole-groups"]
+    result = CliRunner().invoke(main, ["monitor", *map(str, paths), *options])
+    assert result.exit_code == 2
+    assert "--group" in result.output
