@@ -20,15 +20,11 @@ _LARGEST = 2.0**40
 _LN_2 = 0.6931471805599453
 
 
-class DivergedError(ValueError):
-    """A value has grown past all use."""
-
-
 def rounded(values: np.ndarray) -> np.ndarray:
     """Round float32 values to `BITS` bits below the largest of them, and return them in float64."""
     largest = float(np.maximum(values.max(), -values.min()))
     if not largest < _LARGEST:
-        raise DivergedError("The training diverged. Use a lower learning rate.")
+        raise ValueError("The training diverged. Use a lower learning rate.")
     exponent = math.frexp(largest)[1] if largest > 2.0**_LEAST_EXPONENT else _LEAST_EXPONENT
     # The last bit of a float32 this large is one step of the grid, so the addition does the rounding.
     shift = np.float32(math.ldexp(1.5, 23 + exponent - BITS))

@@ -1,7 +1,7 @@
 """Training some recipes, and keeping the one with the lowest bound."""
 
 import dataclasses
-import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import pandas as pd
@@ -31,10 +31,11 @@ class Run:
 
 def best_run(task: Task, recipes: Sequence[Recipe], plan: Plan, watch: Watcher) -> Run:
     """The bounds of all epochs of all recipes hold together with the certificate's."""
-    parts = functools.lru_cache(maxsize=1)(
-        lambda features: _parts(task, next(each for each in recipes if each.features == features))
-    )
-    runs = (_run(task, recipe, *parts(recipe.features), plan, watch) for recipe in recipes)
+    runs: list[Run] = []
+    for _, alike in itertools.groupby(recipes, lambda recipe: recipe.features):
+        sharing = list(alike)
+        parts = _parts(task, sharing[0])
+        runs += [_run(task, recipe, *parts, plan, watch) for recipe in sharing]
     return min(runs, key=lambda run: run.bound)
 
 
