@@ -17,6 +17,7 @@ from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers, only_output
 from keras_gibbs.networks.heads import check_from_logits, find_head, outputs_logits, own_predict
 from keras_gibbs.networks.inputs import arranged, model_inputs
+from keras_gibbs.networks.overhearing import overheard
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -79,6 +80,21 @@ class KerasPredictor(Predictor):
         if self.encoding is not None:
             return super().guard_hashes(containers.as_plain(x), rows)
         return exposure.input_hashes(self._inputs(x))
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[list[np.ndarray]]:
+        heard: list[np.ndarray] = []
+
+        def hear(x: Any) -> None:
+            with contextlib.suppress(ValueError, TypeError):  # it is a dataset, say
+                hashes = self.guard_hashes(x, containers.count_rows(x))
+                # An estimator is asked for its scores, and then for its answers.
+                is_repeated = len(hashes) > 1 and heard and np.array_equal(hashes, heard[-1])
+                if not is_repeated:
+                    heard.append(hashes)
+
+        with overheard(self.model, hear):
+            yield heard
 
     def weights_hashes(self) -> tuple[str, ...]:
         return archive.weights_hashes(self.model)

@@ -198,8 +198,9 @@ def unseen_rows(examined: Examined, assumed: Sequence[str], first: int = 0) -> n
     asked = list(zip(examined.models, examined.replies, _SUBJECTS, strict=False))[first:]
     for model, reply, subject in asked:
         history = model.predictor.history()
-        if reply.guard_hashes is not None:
-            unseen.check_rows(history, reply.guard_hashes, subject)
+        for hashes in reply.guard_hashes.values():
+            unseen.check_rows(history, hashes, subject)
+        if reply.guard_hashes:
             sketches.check_whole_set(model.predictor, examined.sample, examined.labels, subject)
         unseen.check_files(history, examined.sample.selection, subject)
         unseen.check_ids(history, examined.sample, subject)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.predictors import padding, probes
+from keras_gibbs_core.predictors.guarding import Form, guarding
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
@@ -24,18 +25,18 @@ class Reply:
     """What one model said of a sample.
 
     Attributes:
-        guard_hashes: those by which its history would know the rows, if it has a history.
+        guard_hashes: those by which its history would know the rows, for each form that they take.
         probe: rows by which to tell later that it is still the same model.
         unlabelled: its outputs for the rows that had no label.
     """
 
     outputs: Outputs
-    guard_hashes: np.ndarray | None = None
+    guard_hashes: dict[Form, np.ndarray] = dataclasses.field(default_factory=dict)
     probe: probes.Probe | None = None
     unlabelled: Outputs | None = None
 
     def take(self, rows: np.ndarray) -> "Reply":
-        hashes = None if self.guard_hashes is None else self.guard_hashes[rows]
+        hashes = {form: each[rows] for form, each in self.guard_hashes.items()}
         return dataclasses.replace(self, outputs=self.outputs.take(rows), guard_hashes=hashes)
 
 
@@ -138,13 +139,11 @@ def _scale(sample: Sample) -> pixels.Scale | None:
 
 
 def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
-    outputs = model.outputs(x, rows)
     if model.is_recorded:
-        return Reply(outputs)
+        return Reply(model.outputs(x, rows))
     selected = model.select(x)
-    hashes = (
-        model.predictor.guard_hashes(selected, rows) if model.predictor.history().rows else None
-    )
+    with guarding(model.predictor, selected, rows) as hashes:
+        outputs = model.outputs(x, rows)
     if not is_probed:
         return Reply(outputs, hashes)
     in_ones = model.predictor.in_ones(model.from_logits)
@@ -180,6 +179,6 @@ def _observe_dataset(
 
 
 def _joined(parts: Sequence[Reply]) -> Reply:
-    hashes = [part.guard_hashes for part in parts if part.guard_hashes is not None]
-    outputs = Outputs.joined([part.outputs for part in parts])
-    return Reply(outputs, np.concatenate(hashes) if hashes else None, parts[0].probe)
+    forms = set.intersection(*(set(part.guard_hashes) for part in parts))
+    hashes = {form: np.concatenate([part.guard_hashes[form] for part in parts]) for form in forms}
+    return Reply(Outputs.joined([part.outputs for part in parts]), hashes, parts[0].probe)

@@ -136,12 +136,13 @@ class Predictor:
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
         """The hashes by which `history` would know these rows."""
-        for each in self.inner:
-            # It may get the rows in another form than `x`.
-            with contextlib.suppress(ValueError, TypeError):
-                return each.guard_hashes(x, rows)
         inputs = x if self.encoding is None else self.encoding.to_matrix(x)
         return hashing.row_hashes(hashing.blocks_of(inputs, rows), rows)
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[list[np.ndarray]]:
+        """A list that gets the `guard_hashes` of whatever the user's code asks this model."""
+        yield []
 
     def weights_hashes(self) -> tuple[str, ...]:
         """The hash of the model's weights, and then any others that stand for the same weights."""

@@ -5,7 +5,10 @@ import functools
 import keras
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import keras_gibbs as kg
 from helpers import blobs
@@ -63,6 +66,52 @@ class Wrapper:
 )
 def test_whatever_calls_a_model_knows_its_rows(fitted, wrapped):
     check_refuses_only_its_rows(wrapped(fitted))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model, x: model.predict(x, verbose=0),
+        lambda model, x: model.predict_on_batch(x=x),
+        lambda model, x: np.concatenate(
+            [model(part) for part in np.array_split(x, 1 + len(x) // 99)]
+        ),
+    ],
+    ids=["predict", "by keyword", "calls"],
+)
+def test_a_function_that_prepares_its_rows_knows_them(fitted, ask):
+    before = set(vars(fitted))
+    check_refuses_only_its_rows(lambda x: ask(fitted, -x), form=np.negative)
+    assert set(vars(fitted)) == before
+
+
+def test_a_scikit_learn_pipeline_that_ends_in_a_model_knows_its_rows(fitted):
+    class Last(BaseEstimator):
+        classes_ = np.arange(3)
+
+        def __init__(self, network):
+            self.network = network
+
+        def fit(self, x, y):
+            raise AssertionError
+
+        def __sklearn_is_fitted__(self):
+            return True
+
+        def predict_proba(self, x):
+            return special.softmax(self.network.predict_on_batch(x), axis=1)
+
+        def predict(self, x):
+            return self.predict_proba(x).argmax(axis=1)
+
+    pipeline = make_pipeline(FunctionTransformer(np.negative), Last(fitted))
+    check_refuses_only_its_rows(pipeline, form=np.negative)
+
+
+def test_each_of_several_models_knows_its_rows_in_its_own_form(fitted):
+    other = kg.build_mlp((1,), (), 3, seed=0)
+    other.fit(FRESH[0][:, :1] + 9, FRESH[1], 400, verbose=0)
+    check_refuses_only_its_rows(lambda x: np.asarray(other(x[:, :1]) + fitted(x)))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,45 @@
+"""Learning which rows the user's own code passes to a Keras model."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+
+from keras_gibbs_ops.backends import backend
+
+# `model(x)` goes through `call`.
+_WAYS_TO_ASK = ("predict", "predict_on_batch", "call")
+
+
+@contextlib.contextmanager
+def overheard(model: keras.Model, hear: Callable[[Any], None]) -> Iterator[None]:
+    """Show `hear` the first argument of each outermost call, and leave the model as it was."""
+    own = {name: vars(model)[name] for name in _WAYS_TO_ASK if name in vars(model)}
+
+    def restore() -> None:
+        for name in _WAYS_TO_ASK:
+            vars(model).pop(name, None)
+        vars(model).update(own)
+
+    def ask(name: str, *args: Any, **kwargs: Any) -> Any:
+        x = next(iter([*args, *kwargs.values()]), None)
+        tensors = filter(keras.ops.is_tensor, keras.tree.flatten(x))
+        if all(map(backend.is_concrete, tensors)):
+            hear(x)
+        # The model's own calls, and any trace that it keeps, must not lead back here.
+        restore()
+        try:
+            return getattr(model, name)(*args, **kwargs)
+        finally:
+            listen()
+
+    def listen() -> None:
+        vars(model).update({name: functools.partial(ask, name) for name in _WAYS_TO_ASK})
+
+    listen()
+    try:
+        yield
+    finally:
+        restore()
