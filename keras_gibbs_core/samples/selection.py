@@ -57,9 +57,7 @@ class Selection:
 
 def runs_a_generator(dataset: Any) -> bool:
     """Whether a tf.data pipeline gets its rows from Python, which may give each only once."""
-    return any(
-        op.type == "GeneratorDataset" for each in _chain(dataset) for op in _operations(each)
-    )
+    return any(node.op == "GeneratorDataset" for each in _chain(dataset) for node in _nodes(each))
 
 
 def pads_each_batch(dataset: Any) -> bool:
@@ -71,10 +69,8 @@ def pads_each_batch(dataset: Any) -> bool:
 
 def _filters_by_chance(step: Any) -> bool:
     before = _chain(step) if type(step).__name__ == "_FilterDataset" else ()
-    graphs = (each.function.graph.as_graph_def() for part in before for each in part._functions())
-    for graph in graphs:
-        inner = (node for function in graph.library.function for node in function.node_def)
-        kinds = " ".join(node.op for node in (*graph.node, *inner))
+    for part in before:
+        kinds = " ".join(node.op for node in _nodes(part))
         # A generator of TensorFlow's or Keras's feeds a stateless op from a seed that it advances.
         if re.search(r"\b(Random|Rng)", kinds) or ("Random" in kinds and "AssignVariable" in kinds):
             return True
@@ -152,15 +148,19 @@ def _zips_shuffled_parts(step: Any) -> bool:
 def _reshuffles(step: Any) -> bool:
     if type(step).__name__ == "_ShuffleAndRepeatDataset":
         return True
-    inner = [op for op in _operations(step) if op.type.startswith("ShuffleDataset")]
-    is_inside = any(op.get_attr("reshuffle_each_iteration") for op in inner)
+    inner = [node for node in _nodes(step) if node.op.startswith("ShuffleDataset")]
+    settings = [node.attr.get("reshuffle_each_iteration") for node in inner]
+    is_inside = any(each is None or each.b for each in settings)
     return is_inside or getattr(step, "_reshuffle_each_iteration", False) is not False
 
 
-def _operations(step: Any) -> list[Any]:
-    """Those of the functions that a step such as `flat_map` calls."""
-    functions = step._functions() if hasattr(step, "_functions") else ()
-    return [op for each in functions for op in each.function.graph.get_operations()]
+def _nodes(step: Any) -> Iterator[Any]:
+    """The operations of the functions that a step such as `flat_map` calls, however deep."""
+    for each in step._functions() if hasattr(step, "_functions") else ():
+        graph = each.function.graph.as_graph_def()
+        yield from graph.node
+        for function in graph.library.function:
+            yield from function.node_def
 
 
 def _drops_an_end(step: Any) -> bool:

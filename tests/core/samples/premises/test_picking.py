@@ -211,7 +211,11 @@ def test_labels_that_were_filled_in_where_nobody_looked_are_refused(marks):
 def test_a_split_after_a_shuffle_inside_another_step_is_refused():
     inside = dataset(X[None], Y[None]).flat_map(lambda x, y: dataset(x, y).shuffle(1000))
     numbered = dataset(X, Y).shuffle(1000).enumerate().map(lambda at, row: (at % 4, row))
-    for rows in (inside.take(300), numbered.filter(lambda at, _: at == 0).map(lambda _, row: row)):
+    deeper = dataset(X[None, None], Y[None, None]).flat_map(
+        lambda x, y: dataset(x, y).flat_map(lambda x, y: dataset(x, y).shuffle(1000))
+    )
+    by_place = numbered.filter(lambda at, _: at == 0).map(lambda _, row: row)
+    for rows in (inside.take(300), deeper.take(300), by_place):
         with pytest.raises(kg.SeenDataError, match="shuffled anew"):
             kg.certify_holdout(model, rows.batch(100))
 
