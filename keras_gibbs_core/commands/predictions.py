@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates import stratified
 from keras_gibbs_core.certificates.certificate import Certificate
-from keras_gibbs_core.certificates.recorded import certify_sample
+from keras_gibbs_core.certificates.recorded import certify_sample, refuse_swapped
 from keras_gibbs_core.commands import auditing, sources
 from keras_gibbs_core.commands.terms import Terms, with_losses
 from keras_gibbs_core.predictors.recorded import Recorded
@@ -49,6 +49,7 @@ def certify_file(
     if sampled_by is not None:
         stratified.refuse_options(group=options.group, prevalence=prevalence)
         pool, labels = auditing.read_sampled(name, source, terms.by, labels_file)
+        refuse_swapped(labels.name, pool.predictions)
         certificate = stratified.certify(
             pool, labels, request, classes or None, from_logits, model_file
         )

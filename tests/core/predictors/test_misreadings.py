@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import keras_gibbs_core as core
 from certifying import certify, recounts
+from keras_gibbs_cli.main import main
 from keras_gibbs_core.commands.terms import read_costs
 
 X = np.random.default_rng(0).normal(size=(400, 12))
@@ -344,6 +345,17 @@ def test_labels_that_are_named_like_predictions_are_refused():
     with pytest.raises(ValueError, match="named like predictions"):
         core.certify_predictions(pd.Series(Y, name="y_pred"), pd.Series(Y, name="churn"))
     assert core.certify_predictions(pd.Series(Y, name="decision"), Y).empirical_error == 0
+
+
+@pytest.mark.parametrize("more", [[], ["--sampled-by", "answer"]])
+def test_a_command_refuses_swapped_columns(tmp_path, capsys, more):
+    rows = pd.DataFrame({"y_pred": pd.Series(Y).mask(np.arange(len(Y)) % 2 == 0), "churn": Y})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    names = ["--label", "y_pred", "--answer", "churn", *more]
+    file, out = str(tmp_path / "rows.csv"), str(tmp_path / "cert")
+    with pytest.raises(SystemExit):
+        main(["certify-predictions", file, *names, "--out", out])
+    assert "named like predictions" in capsys.readouterr().err
 
 
 def test_an_old_model_does_not_get_rows_that_were_prepared_for_the_new_one():
