@@ -42,14 +42,14 @@ def columns_of(sample: Sample) -> Iterator[tuple[str, Groups]]:
                 yield name, found
 
 
-def _tells_rows_apart(column: pd.Series) -> bool:
+def _tells_rows_apart(column: pd.Series, least_rows: int = _LEAST_ROWS) -> bool:
     """Whole numbers or codes that never repeat would seldom recur in other rows by chance."""
     head = column.iloc[:_HEAD]
     is_code = column.dtype.kind in "iu" or all(
         isinstance(each, str) and _CODE.fullmatch(each) for each in head.dropna()
     )
     present = column.dropna() if is_code and head.dropna().is_unique else ()
-    return len(present) >= _LEAST_ROWS and pd.Series(present).is_unique
+    return len(present) >= least_rows and pd.Series(present).is_unique
 
 
 def hashes_of(name: str, column: Groups) -> np.ndarray:
@@ -110,9 +110,12 @@ def _table_rows(given: Any, labels: np.ndarray | None) -> Sample | None:
 
 
 def _dataset_rows(dataset: Any) -> Sample | None:
-    """It is read once more only if its first batch has an id."""
+    """It is read once more only if its first batch may have an id."""
     first = batches.first_named(dataset)
-    if first is None or not dict(ids.id_columns(first)):
+    if first is None:
+        return None
+    has_codes = any(_tells_rows_apart(column, 1) for _, column in first.named_columns(bool))
+    if not (has_codes or dict(ids.id_columns(first))):
         return None
     return batches.named_sample(dataset, may_be_soft=True)
 

@@ -126,3 +126,14 @@ def test_codes_that_never_repeat_are_known_under_any_name(form):
     unseen.check_ids(history, with_ids(codes[500:1000], "CLIENTNUM"), "The model")
     with pytest.raises(SeenDataError, match="'CLIENTNUM' holds many of their ids"):
         unseen.check_ids(history, with_ids(codes[:500], "CLIENTNUM"), "The model")
+
+
+def test_the_codes_of_a_dataset_are_known_under_any_name():
+    import tensorflow as tf
+
+    codes = 708_000_000 + np.random.default_rng(0).permutation(9000)
+    rows = tf.data.Dataset.from_tensor_slices(({"CLIENTNUM": codes[:500]}, codes[:500] % 2))
+    history = history_of(rows.batch(32))
+    unseen.check_ids(history, with_ids(codes[500:1000], "CLIENTNUM"), "The model")
+    with pytest.raises(SeenDataError, match="'CLIENTNUM' holds many of their ids"):
+        unseen.check_ids(history, with_ids(codes[:500], "CLIENTNUM"), "The model")
