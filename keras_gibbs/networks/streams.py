@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import keras
 
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.inputs import Examples
-from keras_gibbs_core.samples import selection
+from keras_gibbs_core.samples import containers, selection
 
 # Small batches are joined up to about this many values, since each compiled call has a cost.
 _BLOCK_VALUES = 1 << 22
@@ -18,6 +19,21 @@ _MOST_BATCHES = 2048
 
 def is_dataset(source: Any) -> bool:
     return isinstance(source, keras.utils.PyDataset) or hasattr(source, "cardinality")
+
+
+@dataclasses.dataclass(frozen=True)
+class _LoaderStart:
+    """The first batches of a PyTorch DataLoader, which are read as those of a tf.data.Dataset are."""
+
+    loader: Any
+    batches: int
+
+    def cardinality(self) -> int:
+        return min(self.batches, len(self.loader))
+
+    def as_numpy_iterator(self) -> Iterator[Any]:
+        for batch in itertools.islice(self.loader, self.batches):
+            yield copy.deepcopy(keras.tree.map_structure(containers.as_plain, batch))
 
 
 def can_reread(source: Any) -> bool:
@@ -31,9 +47,12 @@ def start_of(source: Any, steps: int | None) -> Any:
     """The first `steps` batches or fewer, if they can be read without using `source` up."""
     if isinstance(source, keras.utils.PyDataset):
         return source if can_reread(source) else None
+    batches = min(steps or _MOST_BATCHES, _MOST_BATCHES)
+    if hasattr(source, "batch_sampler"):  # a dataset that only iterates may do so only once
+        return None if hasattr(source.dataset, "__iter__") else _LoaderStart(source, batches)
     if not is_dataset(source) or selection.runs_a_generator(source):
         return None
-    return source.take(min(steps or _MOST_BATCHES, _MOST_BATCHES))
+    return source.take(batches)
 
 
 def _is_endless(source: Any) -> bool:
