@@ -114,7 +114,7 @@ class Looks:
             scores = predicted_scores(self._classifier, block.x)
             if np.isnan(scores).any():
                 return None
-            padded = pads.padded_further(block.x, len(block.y))
+            padded = pads.variants(block.x, len(block.y))
             if padded or not errors:
                 refusal = refusal or self._probe(block, scores, padded, is_first=not errors)
             errors.append(scores.argmax(axis=1) != block.y)
@@ -132,7 +132,7 @@ class Looks:
         self,
         block: Examples,
         scores: np.ndarray,
-        padded: tuple[np.ndarray, Any] | None,
+        padded: list[padding.Variant],
         *,
         is_first: bool,
     ) -> ValueError | None:
@@ -146,9 +146,8 @@ class Looks:
             return outputs(predicted_scores(classifier, x, batch_size)[:, ::-1])
 
         try:
-            if padded:
-                row, longer = padded
-                padding.refuse_effect(call, longer, outputs(scores[row, ::-1]))
+            for row, variant in padded:
+                padding.refuse_effect(call, variant, outputs(scores[row, ::-1]))
             if is_first:
                 probes.probe(call, block.x, outputs(scores[:, ::-1]), lambda x: call(x, 1))
         except ValueError as error:

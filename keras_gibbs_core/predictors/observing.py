@@ -163,10 +163,9 @@ def _observe_dataset(
     for x, y, its_weights, notes in batches.chunks(dataset):
         each_chunk(x, len(y))
         replies.append([_reply(model, x, len(y), is_probed=not replies) for model in models])
-        if found := pads.padded_further(x, len(y)):
-            row, longer = found
+        for row, variant in pads.variants(x, len(y)):
             for model, reply in zip(models, replies[-1], strict=True):
-                padding.refuse_effect(model.call, model.select(longer), reply.outputs.take(row))
+                padding.refuse_effect(model.call, model.select(variant), reply.outputs.take(row))
         thin.append(batches.thinned(x, len(y), is_first=not thin))
         beside.append(notes)
         labels.append(y)
