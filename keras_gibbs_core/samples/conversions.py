@@ -1,5 +1,6 @@
 """The same rows in another container, or with other types, to ask a model whether that matters."""
 
+import contextlib
 from typing import Any
 
 import narwhals as nw
@@ -8,34 +9,84 @@ import pandas as pd
 
 from keras_gibbs_core.samples import containers
 
+_HEAD = 1000
+
 
 def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
     """The places of the rows that can be stored as `like` is, and a copy of them that is.
 
     None if they are stored so already. Raises if they cannot be.
     """
-    if isinstance(x, pd.DataFrame) and isinstance(like, pd.DataFrame):
-        return _with_types(x, like.dtypes)
-    if type(x) is type(like):
-        return None
-    return np.arange(containers.count_rows(x)), _converted(x, like)
+    rows = np.arange(containers.count_rows(x))
+    if containers.is_frame(x) and containers.is_frame(like):
+        if not isinstance(like, pd.DataFrame) and type(x) is type(like) and x.schema == like.schema:
+            return None
+        head = like.iloc[:_HEAD] if isinstance(like, pd.DataFrame) else like[:_HEAD]
+        if found := _with_types(containers.as_plain(x), containers.as_plain(head)):
+            rows, x = found
+        elif isinstance(x, pd.DataFrame) and isinstance(like, pd.DataFrame):
+            return None
+    elif type(x) is type(like):
+        is_retyped = isinstance(x, np.ndarray) and x.dtype.kind != like.dtype.kind
+        return _array_like(x, like) if is_retyped else None
+    return rows, _converted(x, like)
 
 
-def _with_types(x: pd.DataFrame, types: pd.Series) -> tuple[np.ndarray, pd.DataFrame] | None:
-    """A file's whole numbers are read as floats only if one is missing, and dates in any unit."""
-    changed = {
-        name: types[name]
-        for name, own in x.dtypes.items()
-        if name in types and own != types[name] and {own.kind, types[name].kind} <= set("iufM")
-    }
+def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(invalid="ignore"):
+        other = x.astype(str if like.dtype.kind == "U" else like.dtype)
+    fits = (other.astype(x.dtype) == x).reshape(len(x), -1).all(axis=1)
+    return np.flatnonzero(fits), other[fits]
+
+
+def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame] | None:
+    """One file's codes are read as numbers and the next one's as text, as categories or as floats."""
+    fits = np.ones(len(x), bool)
+    changed = {}
+    for name in x.columns.intersection(like.columns):
+        if like[name].isna().all() or _type_of(x[name]) == _type_of(like[name]):
+            continue
+        with contextlib.suppress(TypeError, ValueError):  # its values have no such form
+            its_fits, column = _retyped(x[name].reset_index(drop=True), like[name])
+            if its_fits.any():
+                fits &= its_fits
+                changed[name] = column
     if not changed:
         return None
-    fits = np.ones(len(x), bool)
-    for name, kind in changed.items():
-        if kind.kind != "f" or x[name].dtype.kind != "f":
-            fits &= x[name].notna().to_numpy()
-        fits[fits] = (x[name][fits].astype(kind) == x[name][fits]).to_numpy(bool, na_value=False)
-    return np.flatnonzero(fits), x[fits].astype(changed)
+    rows = np.flatnonzero(fits)
+    other = x.iloc[rows].copy()
+    for name, column in changed.items():
+        other[name] = column[rows].array
+    return rows, other
+
+
+def _type_of(column: pd.Series) -> tuple[bool, Any]:
+    """Whether it holds categories, and the type of its values."""
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    values = (column.cat.categories if is_categorical else column.dropna()).infer_objects()
+    return is_categorical, str if pd.api.types.is_string_dtype(values) else values.dtype
+
+
+def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Flag the cells whose value another type can hold, and give those in that type."""
+    is_categorical, kind = _type_of(like)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    is_present = column.notna().to_numpy()
+    fits = is_present | (is_categorical or kind is str or kind.kind not in "iub")
+    if kind is str:
+        values = column.astype(str).where(is_present)
+    else:
+        is_read = kind.kind in "iuf" and column.dtype.kind == "O"
+        column = pd.to_numeric(column, errors="coerce") if is_read else column
+        fits &= column.notna().to_numpy() | ~is_present
+        present = column.dropna()
+        values = present.astype(kind)
+        if column.dtype.kind != "O":
+            fits[present.index] &= (values == present).to_numpy(bool)
+        values = values.astype("category") if is_categorical else values
+        values = values.reindex(np.flatnonzero(fits))
+    return fits, values.astype("category" if is_categorical else like.dtype)
 
 
 def _converted(x: Any, like: Any) -> Any:
@@ -47,8 +98,13 @@ def _converted(x: Any, like: Any) -> Any:
         )
         if isinstance(like, pd.DataFrame):
             return frame
-        columns = {str(name): column.tolist() for name, column in frame.items()}
-        return nw.from_dict(columns, backend=nw.get_native_namespace(like)).to_native()
+        cells = frame.astype(object).where(frame.notna(), None)
+        columns = {str(name): column.tolist() for name, column in cells.items()}
+        other = nw.from_dict(columns, backend=nw.get_native_namespace(like))
+        for name, kind in nw.from_native(like).schema.items():
+            with contextlib.suppress(Exception):  # each library has its own errors for a cast
+                other = other.with_columns(nw.col(name).cast(kind))
+        return other.to_native()
     array = np.array(plain)
     if containers.is_sparse(like):
         return type(like)(array.astype(like.dtype))
