@@ -91,9 +91,10 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
 def refuse_inverted(scores: np.ndarray, labels: Labels, classes: Classes, scored: int) -> None:
     """Raise if a single score is lower in the class at the position `scored`, beyond chance."""
     rows = slice(None, None, 1 + len(scores) // _MOST_ROWS)
-    is_scored = classes.positions(labels)[rows] == scored
+    is_known = ~np.isnan(scores[rows])
+    is_scored = classes.positions(labels)[rows][is_known] == scored
     count, others = np.count_nonzero(is_scored), np.count_nonzero(~is_scored)
-    ranks = pd.Series(scores[rows]).rank(na_option="bottom").to_numpy()
+    ranks = pd.Series(scores[rows][is_known]).rank().to_numpy()
     # Mann and Whitney's test.
     wins = ranks[is_scored].sum() - count * (count + 1) / 2
     spread = math.sqrt(count * others * (len(ranks) + 1) / 12)

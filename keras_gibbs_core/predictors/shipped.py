@@ -20,6 +20,9 @@ from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.pixels import Scale, refuse_other_scale
 
+_MANY = 30
+_NEARLY_ALL = 0.8
+
 
 @dataclasses.dataclass(frozen=True)
 class Shipped:
@@ -77,7 +80,7 @@ class Shipped:
 
     def with_classes(self, outputs: Outputs, labels: Labels) -> "Shipped":
         """The model with its classes: a table model's own, the user's, or those that it shows."""
-        _refuse_probabilities_as_logits(outputs)
+        self._refuse_probabilities_as_logits(outputs)
         classes = self.classes
         if encoding := self.predictor.encoding:
             own = Classes.named(encoding.class_names)
@@ -98,6 +101,17 @@ class Shipped:
             assert outputs.scores is not None
             refuse_inverted(outputs.scores, labels, classes, found._scored)
         return found
+
+    def _refuse_probabilities_as_logits(self, outputs: Outputs) -> None:
+        """They would be counted at another cut-off than the model ships with."""
+        scores = outputs.scores
+        if scores is None or not (outputs.are_logits and scores.min() >= 0 and scores.max() <= 1):
+            return
+        # A weak network's logits may lie between 0 and 1 too, but neither fill that nor add up to 1.
+        adds_up = scores.ndim == 2 and np.allclose(scores.sum(axis=1), 1, atol=0.01)
+        fills = scores.ndim == 1 and len(scores) >= _MANY and np.ptp(scores) > _NEARLY_ALL
+        if outputs.classes or adds_up or fills:
+            raise ValueError("The model gives probabilities, so leave `from_logits` out.")
 
     def _refuse_unclear_score(self, classes: Classes) -> None:
         """A function's score is that of `positive`, and also that of the second listed class."""
@@ -187,15 +201,6 @@ class Shipped:
         are_numbers = all(isinstance(value, int) for value in present)
         are_names = bool(self.classes.lacks(range(2)) or outputs.classes)
         return are_numbers and are_names and bool(self.classes.lacks(present))
-
-
-def _refuse_probabilities_as_logits(outputs: Outputs) -> None:
-    """A model that names its classes would be counted at another cut-off than it ships with."""
-    scores = outputs.scores
-    if scores is None or not (outputs.are_logits and outputs.classes):
-        return
-    if scores.min() >= 0 and scores.max() <= 1:
-        raise ValueError("The model gives probabilities, so leave `from_logits` out.")
 
 
 def _holds_floats(values: Any) -> bool:

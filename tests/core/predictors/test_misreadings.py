@@ -426,3 +426,39 @@ def test_predictions_that_are_named_as_the_truth_are_refused():
     with pytest.raises(ValueError, match="Swap them"):
         core.certify_predictions(Y, pd.Series(Y, name="y_true"))
     assert core.certify_predictions(Y, pd.Series(Y, name="label")).empirical_error == 0
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize(("before", "after"), [(int, str), (str, int)])
+@pytest.mark.parametrize("as_categories", [False, True])
+def test_predict_refuses_codes_that_changed_between_number_and_text(
+    container, before, after, as_categories
+):
+    def rows(kind):
+        codes = pd.Series(Y).astype(kind)
+        codes = codes.astype("category") if as_categories else codes
+        return container(pd.DataFrame({"level": X[:, 0], "code": codes}))
+
+    def strict(x):
+        return np.array([code == before(1) for code in x["code"]])
+
+    def lenient(x):
+        return np.array([int(code) == 1 for code in x["code"]])
+
+    with pytest.raises(ValueError, match="same type in each column"):
+        certify(strict, rows(before), Y).predict(rows(after))
+    assert certify(lenient, rows(before), Y).predict(rows(after))["answer"].tolist() == Y.tolist()
+
+
+def test_predict_refuses_an_array_of_another_type_that_the_model_reads_otherwise():
+    certificate = certify(lambda x: x[:, 0] == 1, np.c_[Y, np.arange(len(Y)) * 7919 % 1009], Y)
+    with pytest.raises(ValueError, match="same type in each column"):
+        certificate.predict(np.array([["1", "5"]]))
+    assert certificate.predict(np.array([[1.0, 5.5]]))["answer"].tolist() == [1]
+
+
+@pytest.mark.parametrize("columns", [1, slice(None)])
+def test_a_functions_probabilities_are_not_taken_for_logits(columns):
+    model = LogisticRegression().fit(X, Y)
+    with pytest.raises(ValueError, match="leave `from_logits` out"):
+        certify(lambda x: model.predict_proba(x)[:, columns], X, Y, from_logits=True)
