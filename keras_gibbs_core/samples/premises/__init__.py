@@ -136,6 +136,7 @@ def _grouped(
         while found := find(sample):
             if not may_group:
                 raise refusal("independent", found.evidence, found.remedy)
+            copies.check_spread(found.groups, sample.labels.codes)
             groups = found.groups if sample.groups is None else sample.groups.joined(found.groups)
             sample = sample.regrouped(groups)
     if sample.groups and sample.groups is not given and sample.groups.count < _LEAST_GROUPS:

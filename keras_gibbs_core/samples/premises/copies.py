@@ -14,7 +14,7 @@ from scipy import special
 
 from keras_gibbs_core.samples import hashing
 from keras_gibbs_core.samples.groups import Groups
-from keras_gibbs_core.samples.premises.refusal import Dependence
+from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
 from keras_gibbs_core.samples.premises.traits import MOST_ROWS, Trait, shuffled, traits_of
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.kinds import is_id_name
@@ -38,6 +38,8 @@ _MOST_CHANGES = 4
 _COLUMNS_A_CHANGE = 10
 _MOST_TRIED = 64
 _USUALLY_LACKING = 0.08
+# A common row comes this many times as often as the typical one.
+_COMMON = 10
 
 
 def find(sample: Sample) -> Dependence | None:
@@ -90,6 +92,27 @@ def find_beside(sample: Sample) -> Dependence | None:
     # A copy has the same prediction too. But a score changes with any feature, so it would make
     # every slight variant of a row look far off.
     return find(dataclasses.replace(features, known_hashes=hashes))
+
+
+def check_spread(groups: Groups, labels: np.ndarray) -> None:
+    """Raise if grouping copies would hide a few common rows that no model can get right.
+
+    They may all fall into training, where the count does not see them.
+    """
+    if groups.names is not None:
+        return
+    sizes = np.bincount(groups.codes)
+    is_common = sizes >= max(_LEAST_SHARE * len(labels), _COMMON * np.median(sizes))
+    rows = is_common[groups.codes]
+    counts = pd.crosstab(groups.codes[rows], labels[rows]).to_numpy()
+    contradicted = counts.sum() - counts.max(axis=1, initial=0).sum()
+    if contradicted >= _LEAST_SHARE * len(labels) and len(counts) < _LEAST_DISTINCT:
+        raise refusal(
+            "independent",
+            f"Just {len(counts)} row(s) make up {rows.mean():.0%} of all, with labels that vary. They "
+            "may have been copied, or be common in new rows too.",
+            "If somebody copied them, remove the copies",
+        )
 
 
 def _in_copied_parts(

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import keras_gibbs_core as core
+from keras_gibbs_core.samples import premises
+from keras_gibbs_core.samples.sample import Sample
 
 
 def customers(large_ones_are_hard):
@@ -30,3 +32,12 @@ def test_a_few_large_and_hard_groups_are_refused_by_the_rate_that_they_break(rat
     assert "each new group counts equally" in str(assumed).splitlines()[0]
     y, answers, groups = customers(False)
     assert core.certify_predictions(y, answers, groups=groups, rates=[rate]).n == 3030
+
+
+def test_copies_are_not_grouped_where_a_few_common_rows_would_then_drop_out():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(3000, 6))
+    x[:900] = x[generator.integers(4, size=900)]
+    sample = Sample.of(generator.permutation(x), generator.integers(2, size=3000))
+    with pytest.raises(core.PremiseError, match=r"Just 4 row\(s\) make up 30%"):
+        premises.before_training(sample, ())
