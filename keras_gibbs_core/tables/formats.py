@@ -31,8 +31,8 @@ _PACKINGS = (*_CODECS, ".xz", ".zip")
 FORMATS = (
     "A table is "
     + ", ".join(f"{kind} ({' '.join(endings)})" for kind, endings in _ENDINGS.items())
-    + f", packed text or JSON Lines ({' '.join(_PACKINGS)}), a folder of parts as Spark writes "
-    "it, or - for text on standard input."
+    + f", packed text or JSON Lines ({' '.join(_PACKINGS)}), a folder of parts that Spark wrote "
+    "or that is named like a table, or - for text on standard input."
 )
 # The files in such a folder include rows that were deleted, replaced or never finished.
 _BOOKKEEPING = ("_delta_log", ".hoodie", "_temporary", "_spark_metadata")

@@ -71,7 +71,7 @@ def _chosen(book: Any, options: Options) -> Any:
     if heads and not titles:
         raise ValueError("it has no rows.")
     if len(titles) != 1:
-        example = option("sheet", [*titles, *book.sheetnames, "NAME"][0])
+        example = option("sheet", "NAME")
         raise ValueError(
             f"its sheets are {book.sheetnames}. Choose one that holds the table, as with {example}."
         )
