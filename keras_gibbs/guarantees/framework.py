@@ -5,20 +5,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
-from keras_gibbs.networks import archive
+from keras_gibbs.networks import archive, rows
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
-from keras_gibbs_core.certificates.framework import Arrays, Check, Framework
+from keras_gibbs.serving.trial import Trial
+from keras_gibbs_core.certificates.framework import Answered, Arrays, Check, Framework
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.storage import cutoff_rows
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
+from keras_gibbs_core.samples import containers
 
 
 class KerasFramework(Framework):
@@ -26,7 +30,9 @@ class KerasFramework(Framework):
         if KerasPredictor.takes(model):
             return KerasPredictor(model)
         found = super().predictor(model)
-        found.inner = tuple(map(KerasPredictor, reached_by(model, KerasPredictor.takes)))
+        known = {id(each.model) for each in found.inner}
+        reached = reached_by(model, KerasPredictor.takes)
+        found.inner += tuple(KerasPredictor(each) for each in reached if id(each) not in known)
         return found
 
     def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:
@@ -78,6 +84,7 @@ class KerasFramework(Framework):
         path: Path,
         assets: Mapping[str, bytes],
         overwrite: bool,
+        answered: Answered | None,
     ) -> None:
         if not isinstance(predictor, KerasPredictor):
             raise ValueError("Only a Keras model can be exported. Use `cert.save`.")
@@ -89,12 +96,21 @@ class KerasFramework(Framework):
             plan=record.plan,
             from_logits=record.model.from_logits,
             pixels=record.model.pixels,
+            trial=answered and _trial(predictor, *answered),
         )
 
     def check_companions(
         self, path: Path, record: Record, predictor: Predictor | None, x: Any, findings: Findings
     ) -> set[Path]:
         return companions.check(path, record, predictor, x, findings)
+
+
+def _trial(predictor: KerasPredictor, x: Any, answers: np.ndarray) -> Trial | None:
+    """None where the export takes the rows in another form, as it does a table's."""
+    if predictor.encoding is not None or containers.is_sparse(x):
+        return None
+    inputs = list(rows.arrays_of(predictor.inputs(x)))
+    return None if any(map(rows.is_text, inputs)) else Trial(inputs, answers)
 
 
 KERAS = KerasFramework()

@@ -79,7 +79,7 @@ class KerasPredictor(Predictor):
             return hashing.dense_hashes(x)
         if self.encoding is not None:
             return super().guard_hashes(containers.as_plain(x), rows)
-        return exposure.input_hashes(self._inputs(x))
+        return exposure.input_hashes(self.inputs(x))
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[list[np.ndarray]]:
@@ -109,7 +109,7 @@ class KerasPredictor(Predictor):
                 "The model's layers have changed since it was certified. Certify it again."
             )
 
-    def _inputs(self, x: Any) -> Any:
+    def inputs(self, x: Any) -> Any:
         plain = keras.tree.map_structure(containers.as_plain, x) if isinstance(x, dict) else x
         return model_inputs(self.model, containers.as_plain(plain), finite=False)
 
@@ -119,7 +119,7 @@ class KerasPredictor(Predictor):
             return x
         if self.encoding is not None:
             return containers.as_plain(x)
-        return arranged(self.model, keras.tree.map_structure(for_keras, self._inputs(x)))
+        return arranged(self.model, keras.tree.map_structure(for_keras, self.inputs(x)))
 
     @contextlib.contextmanager
     def _own_trace(self) -> Iterator[None]:

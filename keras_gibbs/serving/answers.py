@@ -9,9 +9,12 @@ from keras_gibbs.layers.answers import Decision
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
+from keras_gibbs.networks.heads import find_head
 from keras_gibbs.networks.inputs import arranged
 from keras_gibbs_core.predictors.predictions import ABSTAINS
 from keras_gibbs_core.predictors.rules import Abstain, CutOff, ShortList
+
+_NO_PROBABILITIES = "The model's outputs are no probabilities, though from_logits=False said so."
 
 
 class ExportedAnswers:
@@ -20,7 +23,7 @@ class ExportedAnswers:
     def __init__(self, classifier: Classifier, decision: Decision) -> None:
         self._classifier = classifier
         self._decision = decision
-        self.logits = tf.function(classifier.logits, autograph=False)
+        self.logits = tf.function(self._logits, autograph=False)
         self._probabilities = tf.function(self._own_probabilities, autograph=False)
 
     def outputs(self, x: Any) -> dict[str, Any]:
@@ -51,6 +54,15 @@ class ExportedAnswers:
         if not isinstance(self._decision.rule, CutOff):
             return self.logits(x)
         return self._decision.scores(self._probabilities(x), as_logits=True)
+
+    def _logits(self, x: Any) -> Any:
+        """Where logarithms of the outputs stand in for logits, a negative output has none."""
+        logits = self._classifier.logits(x)
+        if self._classifier.head.is_squashed and find_head(self._classifier.model) is None:
+            is_number = tf.reduce_all(~tf.math.is_nan(logits))
+            with tf.control_dependencies([tf.debugging.Assert(is_number, [_NO_PROBABILITIES])]):
+                return tf.identity(logits)
+        return logits
 
     def _own_probabilities(self, x: Any) -> Any:
         """A cut-off applies to the model's own outputs, which for two sigmoids are not a softmax."""

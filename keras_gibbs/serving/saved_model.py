@@ -23,6 +23,7 @@ from keras_gibbs.networks.heads import outputs_logits, own_predict
 from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
+from keras_gibbs.serving.trial import Trial
 from keras_gibbs_core import files
 from keras_gibbs_core.certificates.storage import ARRAYS, ASSETS, MODEL, RECORD
 from keras_gibbs_core.claims.plan import Plan
@@ -53,7 +54,7 @@ _CHILD = "import sys; from keras_gibbs.serving import signatures; signatures.wri
 
 
 class NotPortableError(ValueError):
-    """The model uses an op that a stock CPU server cannot run."""
+    """A stock CPU server could not run the model, or would give other answers than the certified ones."""
 
 
 class ExportOptions(Strict, frozen=True):
@@ -73,6 +74,7 @@ def export(
     plan: Plan | None = None,
     from_logits: bool | None = None,
     pixels: Scale | None = None,
+    trial: Trial | None = None,
 ) -> None:
     """Export a Keras classifier, with `assets` in `assets.extra/`.
 
@@ -98,9 +100,9 @@ def export(
             # Not at the top, since JAX must run without TensorFlow.
             from keras_gibbs.serving import signatures
 
-            signatures.write(model, folder, options)
+            signatures.write(model, folder, options, trial)
         else:
-            _write_in_child(model, folder, options)
+            _write_in_child(model, folder, options, trial)
         about: dict[str, Any] = {
             "indicators": ["energy_bound", "elbo_bound"],
             "graph_sha256": _graph_hash(folder),
@@ -261,7 +263,9 @@ def _refuse_other_files(folder: Path) -> None:
         )
 
 
-def _write_in_child(model: keras.Model, folder: Path, options: ExportOptions) -> None:
+def _write_in_child(
+    model: keras.Model, folder: Path, options: ExportOptions, trial: Trial | None
+) -> None:
     """Export from a TensorFlow process: JAX's own export is an XLA blob tied to a platform."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "model.keras"
@@ -271,6 +275,9 @@ def _write_in_child(model: keras.Model, folder: Path, options: ExportOptions) ->
         settings = Path(scratch) / "options.json"
         settings.write_bytes(msgspec.json.encode(options))
         command = [sys.executable, "-c", _CHILD, str(source), str(folder), str(settings)]
+        if trial is not None:
+            command.append(str(Path(scratch) / "trial.npz"))
+            trial.save(Path(command[-1]))
         child = subprocess.run(
             command, env=environment, capture_output=True, text=True, check=False
         )

@@ -20,28 +20,29 @@ from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.portable import make_portable, without_cudnn
 from keras_gibbs.serving.saved_model import REFUSED, ExportOptions, NotPortableError
 from keras_gibbs.serving.table_inputs import table_inputs
+from keras_gibbs.serving.trial import Trial
 from keras_gibbs_core.bounds.indicators import DELTA, elbo_terms
 from keras_gibbs_core.samples.pixels import Scale
 from keras_gibbs_ops import energy_logsumexp
 
 
-def write_from_file(source: str, folder: str, settings: str) -> None:
+def write_from_file(source: str, folder: str, settings: str, trial: str | None = None) -> None:
     model = keras.saving.load_model(source, compile=False)
     options = msgspec.json.decode(Path(settings).read_bytes(), type=ExportOptions)
     try:
-        write(model, Path(folder), options)
+        write(model, Path(folder), options, Trial.load(Path(trial)) if trial else None)
     except NotPortableError as error:
         print(error)
         sys.exit(REFUSED)
 
 
-def write(model: keras.Model, folder: Path, options: ExportOptions) -> None:
+def write(model: keras.Model, folder: Path, options: ExportOptions, trial: Trial | None) -> None:
     with without_cudnn(model):
-        _write(model, folder, options)
+        _write(model, folder, options, trial)
     make_portable(folder)
 
 
-def _write(model: keras.Model, folder: Path, options: ExportOptions) -> None:
+def _write(model: keras.Model, folder: Path, options: ExportOptions, trial: Trial | None) -> None:
     classifier = Classifier(model, options.from_logits)
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
@@ -89,8 +90,25 @@ def _write(model: keras.Model, folder: Path, options: ExportOptions) -> None:
         return scores(*inputs)
 
     module.serve = traced(serve)
+    if trial is not None:
+        _run(trial, signatures["serving_default"], specs)
     _track_resources(module, model, signatures["serving_default"])
     tf.saved_model.save(module, str(folder), signatures=signatures)
+
+
+def _run(trial: Trial, signature: Any, specs: list[Any]) -> None:
+    pairs = zip(trial.inputs, specs, strict=True)
+    inputs = [tf.constant(rows.astype(spec.dtype.as_numpy_dtype)) for rows, spec in pairs]
+    try:
+        is_passed = trial.is_passed_by(signature(*inputs)["logits"].numpy())
+    except tf.errors.InvalidArgumentError:
+        is_passed = False
+    if not is_passed:
+        raise NotPortableError(
+            "An export would not give the certified rows their certified answers. It needs a model "
+            "that gives probabilities, or other scores with from_logits=True, and it rounds an input "
+            "of float64 to float32. Mend that, and certify again."
+        )
 
 
 def _plain_inputs(model: keras.Model, pixels: Scale | None) -> tuple[list[Any], Callable[..., Any]]:

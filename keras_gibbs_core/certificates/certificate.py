@@ -277,8 +277,11 @@ class Certificate:
             ValueError: if the model is not a Keras model.
             VerificationError: if it has changed since it was certified.
         """
-        predictor = self.unchanged_model().predictor
-        self.framework.export(predictor, self.record, Path(path), self._contents(), overwrite)
+        model, probe = self.unchanged_model(), self.probe
+        answered = (probe.x, model.predictions(probe.outputs).answers) if probe else None
+        self.framework.export(
+            model.predictor, self.record, Path(path), self._contents(), overwrite, answered
+        )
 
     def unchanged_model(self) -> Shipped:
         """Return `shipped`, once it has shown itself to be the model that was certified."""

@@ -9,19 +9,27 @@ import numpy as np
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.predictors.kinds import predictor_of
 from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.reach import reached_by
+from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
 from keras_gibbs_core.provenance.trained import NetworkPredictor
 
 Arrays = Mapping[str, np.ndarray]
 Check = Callable[[Predictor], None]
+# Some of the certified rows, and the position of each one's answer before any cut-off.
+Answered = tuple[Any, np.ndarray]
 
 
 class Framework:
     """`keras_gibbs` has a subclass that builds, stores, runs and exports Keras models."""
 
     def predictor(self, model: Any) -> Predictor:
-        return predictor_of(model)
+        """The model, with those of any certificates that it asks."""
+        found = predictor_of(model)
+        for shipped in reached_by(model, lambda each: isinstance(each, Shipped)):
+            found.inner += shipped.predictor.inner or (shipped.predictor,)
+        return found
 
     def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:
         """The model of a method that trains. It knows its rows from the guard in `arrays`."""
@@ -51,6 +59,7 @@ class Framework:
         path: Path,
         assets: Mapping[str, bytes],
         overwrite: bool,
+        answered: Answered | None,
     ) -> None:
         raise ValueError(
             "Only a Keras model can be exported, and only by `keras_gibbs`. Use `cert.save`."

@@ -33,7 +33,8 @@ def _referred(thing: Any, *, is_root: bool) -> list[Any]:
     if inspect.ismethod(thing):
         return [thing.__self__, thing.__func__]
     if inspect.isfunction(thing):
-        return [*_variables(thing), *(thing.__defaults__ or ()), thing.__kwdefaults__]
+        variables = [*_variables(thing), *(thing.__defaults__ or ()), thing.__kwdefaults__]
+        return _with_attributes(variables, set(_names(thing.__code__)))
     methods = [getattr(type(thing), name, None) for name in ("predict", "__call__")]
     is_model = is_root or any(map(inspect.isfunction, methods))
     if isinstance(thing, type | types.ModuleType) or not is_model:
@@ -46,6 +47,17 @@ def _variables(function: types.FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # it has no value yet
             yield cell.cell_contents
     yield from map(function.__globals__.get, _names(function.__code__))
+
+
+def _with_attributes(things: list[Any], names: set[str]) -> list[Any]:
+    """Also what they hold under these names, as a module or some settings may hold a model."""
+    found = list(things)
+    for _ in range(_MOST_STEPS):
+        holders = [each for each in things if not callable(each)]
+        held = [getattr(each, "__dict__", {}) for each in holders]
+        things = [each[name] for each in held for name in sorted(names) if name in each]
+        found += things
+    return found
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

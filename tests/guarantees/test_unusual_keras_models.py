@@ -108,3 +108,23 @@ def test_an_export_rounds_as_predict_does(kind, centre, tmp_path):
     certificate.export(tmp_path / "export")
     served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"](x=x)
     assert served["class_id"].numpy().tolist() == certificate.predict(x)["answer"].tolist()
+
+
+def test_an_export_is_refused_if_its_model_gives_answers_for_probabilities(tmp_path):
+    inputs = keras.Input((2,))
+    scores = keras.layers.Dense(3, kernel_initializer=keras.initializers.Orthogonal(seed=0))(inputs)
+    model = keras.Model(inputs, keras.ops.argmax(scores, axis=1))
+    certificate = kg.certify_holdout(model, X, model.predict(X, verbose=0), from_logits=False)
+    with pytest.warns(UserWarning, match="stand in"), pytest.raises(ValueError, match="would not"):
+        certificate.export(tmp_path / "export")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_export_is_refused_if_it_would_round_the_counted_whole_numbers(tmp_path):
+    inputs = keras.Input((2,), dtype="float64")
+    gaps = keras.ops.cast(inputs[:, 1:] - inputs[:, :1], "float32")
+    model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid", kernel_initializer="ones")(gaps))
+    x = (X * 9).astype(int) + 2**30
+    certificate = kg.certify_holdout(model, x, x[:, 1] > x[:, 0], assume=["independent"])
+    with pytest.raises(ValueError, match="would not give the certified rows"):
+        certificate.export(tmp_path / "export")
