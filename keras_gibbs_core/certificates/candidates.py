@@ -10,7 +10,9 @@ from keras_gibbs_core.certificates.certificate import Certificate, read_certific
 from keras_gibbs_core.certificates.framework import Framework
 from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.request import Request
+from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.predictors.recorded import Recorded
 from keras_gibbs_core.predictors.rules import CutOff, Largest, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
@@ -25,24 +27,40 @@ _FALSE_ALARM = 1e-3
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """A model to count, its earlier certificate, and the rows that chose the cut-off that it keeps."""
+    """A model to count, its earlier certificate, and the certificates whose cut-off it keeps."""
 
     shipped: Shipped
     earlier: Certificate | None = None
-    cutoff_rows: Seen = dataclasses.field(default_factory=Seen)
+    cut_by: tuple[Certificate, ...] = ()
+
+    @property
+    def cutoff_rows(self) -> Seen:
+        rows = Seen()
+        for certificate in self.cut_by:
+            rows.merge(certificate.cutoff_rows())
+        return rows
 
     def refuse_rows_that_chose_its_cutoff(
-        self, sample: Sample, outcomes: Outcomes, subject: str
+        self, sample: Sample, given: Sample | None, outcomes: Outcomes, subject: str
     ) -> None:
-        if self.earlier is None or not self.cutoff_rows:
-            return
-        hashes = self.earlier.conventions.cutoff_hashes(self.earlier.record, sample, outcomes)
-        if hashes is not None and self.cutoff_rows.overlaps(hashes):
-            raise refusal(
-                "unseen",
-                f"{subject} got its cut-off from these rows, or many of them.",
-                "Pass other rows, or choose the cut-off again with `require=` (--require)",
-            )
+        """A certificate knows them by its own columns, so it reads them as they were `given`."""
+        for certificate in self.cut_by:
+            known, model = certificate.cutoff_rows(), certificate.shipped
+            if not known or model is None:
+                continue
+            try:
+                read = as_read(given, model.columns, model.predictor.encoding) if given else sample
+                hashes = certificate.conventions.cutoff_hashes(certificate.record, read, outcomes)
+            except ValueError:
+                if certificate is self.earlier:
+                    raise
+                continue  # a function prepares the rows for it
+            if hashes is not None and known.overlaps(hashes):
+                raise refusal(
+                    "unseen",
+                    f"{subject} got its cut-off from these rows, or many of them.",
+                    "Pass other rows, or choose the cut-off again with `require=` (--require)",
+                )
 
     def refuse_rows_that_are_too_easy(self, counted: Outcomes) -> None:
         """Training rows that were rounded or edited have other hashes, but the model still knows them."""
@@ -73,11 +91,10 @@ def new_model(
     from_logits: bool | None,
 ) -> tuple[Candidate, Request]:
     """A certificate's model keeps its columns and classes, and its cut-off unless another is given."""
-    earlier, cutoff_rows = None, Seen()
+    earlier = None
+    cut_by = _certificates_of(model) if isinstance(request.rule, Largest) else ()
     if isinstance(model, Certificate):
         earlier, known = model, model.unchanged_model()
-        if isinstance(request.rule, Largest):
-            cutoff_rows = model.cutoff_rows()
         request = _with_its_cutoff(model, request)
     else:
         known = Shipped(framework.predictor(model))
@@ -93,7 +110,14 @@ def new_model(
         positive=request.positive,
         needs_scores="scores" in request.needs(),
     )
-    return Candidate(shipped, earlier, cutoff_rows), request
+    return Candidate(shipped, earlier, cut_by), request
+
+
+def _certificates_of(model: Any) -> tuple[Certificate, ...]:
+    """The model if it is a certificate, or else those that it asks."""
+    if isinstance(model, Certificate):
+        return (model,)
+    return tuple(reached_by(model, lambda each: isinstance(each, Certificate)))
 
 
 def _with_its_cutoff(earlier: Certificate, request: Request) -> Request:
@@ -126,9 +150,10 @@ def old_model(
     if isinstance(against, str | os.PathLike):
         against = read_certificate(framework, against)
     if isinstance(against, Certificate):
-        return Candidate(against.unchanged_model(), against, against.cutoff_rows())
+        return Candidate(against.unchanged_model(), against, (against,))
     if isinstance(against, Predictor):
         predictor = against
     else:
         predictor = Recorded(against) if Recorded.takes(against) else framework.predictor(against)
-    return Candidate(Shipped(predictor, None if predictor.encoding else classes, positive=positive))
+    shipped = Shipped(predictor, None if predictor.encoding else classes, positive=positive)
+    return Candidate(shipped, cut_by=_certificates_of(against))

@@ -27,7 +27,7 @@ from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import PremiseError, VerificationError
 from keras_gibbs_core.migrations import sketches
-from keras_gibbs_core.predictors.observing import Reply, as_read, observe, refuse_other_meaning
+from keras_gibbs_core.predictors.observing import Reply, observe, refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import refuse_confidence
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
@@ -267,12 +267,14 @@ def check_premises(
         _check_earlier_certificates(candidates, examined, outcomes, count)
     if not record.provenance.TRAINS:
         _check_held_out(record, examined, outcomes)
+        if sample.groups and outcomes is not None and count and len(count.untrained) < len(sample):
+            unseen.check_new_groups(sample.groups, count.untrained, outcomes.wrong)
     elif record.provenance.HOLDS_OUT and outcomes is not None and count is not None:
         held = examined.held_out(count.untrained)
         _check_old_groups(held, assumed)
         _check_held_out(record, held, outcomes.take(count.untrained))
     if sample.groups and outcomes is not None and count and "independent" not in assumed:
-        groups = sample.groups.take(count.untrained).codes
+        groups = sample.groups.take(count.untrained)
         weighting.check(plan, record.statements, outcomes.take(count.untrained), groups)
 
 
@@ -282,10 +284,7 @@ def _check_earlier_certificates(
     """A model that was passed as its certificate is held to what that says of its rows."""
     own = [outcomes] if outcomes.old is None else [outcomes, outcomes.old.own]
     for candidate, found, subject in zip(candidates, own, _SUBJECTS, strict=False):
-        sample, model = examined.sample, candidate.shipped
-        if candidate.cutoff_rows and examined.given is not None:  # it knows them by its own columns
-            sample = as_read(examined.given, model.columns, model.predictor.encoding)
-        candidate.refuse_rows_that_chose_its_cutoff(sample, found, subject)
+        candidate.refuse_rows_that_chose_its_cutoff(examined.sample, examined.given, found, subject)
     if candidates and candidates[0].earlier and count:
         candidates[0].refuse_rows_that_are_too_easy(outcomes.take(count.rows))
 

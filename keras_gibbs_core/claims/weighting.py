@@ -8,14 +8,15 @@ from keras_gibbs_core.claims.outcomes import Outcomes
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.claims.statements import Statement, tallies
 from keras_gibbs_core.errors import PremiseError
+from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises.refusal import AUDIT_THEM
 
 
-def check(
-    plan: Plan, statements: Sequence[Statement], outcomes: Outcomes, groups: np.ndarray
-) -> None:
+def check(plan: Plan, statements: Sequence[Statement], outcomes: Outcomes, groups: Groups) -> None:
     """Raise if a rate over all rows breaks its bound because the large groups are the hard ones."""
-    weights = 1 / np.bincount(groups)[groups]
+    weights = 1 / np.bincount(groups.codes)[groups.codes]
+    # Nobody asked for a promise about a new kind of copy, so there any gap misleads.
+    slacks = 0 if groups.names is None else 2
     by_question = {(each.rate, each.subgroup, each.side): each for each in statements}
     for question, risk, tally, rows in tallies(plan, outcomes, plan.risks()):
         statement = by_question[question.rate, question.subgroup, question.side]
@@ -25,7 +26,7 @@ def check(
             continue
         sign = 1 if question.side == "at most" else -1
         slack = abs(statement.bound - statement.observed)
-        if sign * (by_row - statement.bound) > 0 and sign * (by_row - by_group) > 2 * slack:
+        if sign * (by_row - statement.bound) > 0 and sign * (by_row - by_group) > slacks * slack:
             where = "" if question.subgroup is None else f" in {question.subgroup!r}"
             raise PremiseError(
                 f"Large groups are harder than small ones. With each group counted once, "

@@ -1,5 +1,7 @@
 """Rows that a model has seen get no held-out guarantee, and fresh rows are not taken for them."""
 
+import types
+
 import keras
 import numpy as np
 import pandas as pd
@@ -70,3 +72,31 @@ def test_a_table_model_must_read_missing_values_as_the_counted_rows_were_read(tm
         kg.certify_holdout(model, data.test)
     with pytest.raises(ValueError, match="'-999' was read as missing"):
         kg.train_certified(model, data.train, prior="data_free")
+
+
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore")
+def test_the_rows_of_a_data_loader_are_remembered(data):
+    import torch
+
+    rows = torch.utils.data.TensorDataset(*map(torch.tensor, data))
+    model = kg.build_mlp(6, (4,), 3, seed=0)
+    model.fit(torch.utils.data.DataLoader(rows, 64), verbose=0)
+    with pytest.raises(kg.SeenDataError, match="fitted on"):
+        kg.certify_holdout(model, *data)
+
+
+def test_a_function_that_asks_a_certificate_is_held_to_what_that_knows(trained, data):
+    fresh = blobs(600, seed=11)
+    held = types.SimpleNamespace(
+        certificate=kg.certify_holdout(trained, *fresh, require={"answered_error": 0.6})
+    )
+
+    def model(x):
+        return held.certificate.predict(x)["answer"].fillna(0).astype(int)
+
+    with pytest.raises(kg.SeenDataError, match="fitted on"):
+        kg.certify_holdout(model, *data)
+    with pytest.raises(kg.SeenDataError, match="got its cut-off"):
+        kg.certify_holdout(model, *fresh)
+    assert kg.certify_holdout(model, *blobs(200, seed=12)).n == 200

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_gibbs_core.samples import pixels
-from keras_gibbs_core.samples.groups import Groups
+from keras_gibbs_core.samples.groups import Groups, one_row_each
 from keras_gibbs_core.samples.premises import identities
 from keras_gibbs_core.samples.premises.refusal import refusal
+from keras_gibbs_core.samples.premises.serials import is_related
+from keras_gibbs_core.samples.premises.traits import Trait
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import FALSE_ALARM, Filter, Seen
 from keras_gibbs_core.samples.selection import Selection
@@ -17,6 +19,7 @@ from keras_gibbs_core.samples.selection import Selection
 # Known groups only cost rows, so far less evidence is asked for than for a refusal.
 _SUSPECT = 0.05
 _LEAST_GROUPS = 10
+_UNLIKE = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,3 +117,24 @@ def new_rows(history: History, groups: Groups | None, subject: str) -> np.ndarra
             "Pass rows of new groups",
         )
     return is_new
+
+
+def check_new_groups(groups: Groups, new: np.ndarray, is_wrong: np.ndarray) -> None:
+    """Raise if the groups of the `new` rows are unlike the rest.
+
+    After a split by row, the groups that escaped training are mostly the small ones.
+    """
+    rows = one_row_each(groups.codes)
+    is_new = np.isin(rows, new)
+    sizes, errors = np.bincount(groups.codes)[groups.codes[rows]], is_wrong[rows]
+    side = Trait("", is_new, is_text=True)
+    # A model does better on the groups that it knows, unless they are harder.
+    are_easier = errors[is_new].mean() < errors[~is_new].mean()
+    traits = [Trait("", sizes), *([Trait("", errors, is_text=True)] if are_easier else [])]
+    if any(is_related(each, side, _UNLIKE) for each in traits):
+        raise refusal(
+            "unseen",
+            "The model was trained on some of these groups, and the others differ from those in size "
+            "or are easier, as after a split by row.",
+            "Split by group, and train again. If the others only arrived later, pass them alone",
+        )

@@ -137,3 +137,18 @@ def test_the_codes_of_a_dataset_are_known_under_any_name():
     unseen.check_ids(history, with_ids(codes[500:1000], "CLIENTNUM"), "The model")
     with pytest.raises(SeenDataError, match="'CLIENTNUM' holds many of their ids"):
         unseen.check_ids(history, with_ids(codes[:500], "CLIENTNUM"), "The model")
+
+
+@pytest.mark.parametrize("known_ones_are", ["larger", "harder", "alike"])
+def test_the_groups_that_are_left_must_be_like_the_known_ones(known_ones_are):
+    generator = np.random.default_rng(0)
+    is_known = np.arange(2000) < 1000
+    sizes = generator.integers(1, 3, 2000) + (is_known & (known_ones_are == "larger"))
+    codes = np.repeat(np.arange(2000), sizes)
+    rates = np.where(is_known[codes] & (known_ones_are == "harder"), 0.3, 0.05)
+    given = Groups(codes), np.flatnonzero(~is_known[codes]), generator.random(len(codes)) < rates
+    if known_ones_are == "alike":
+        assert unseen.check_new_groups(*given) is None
+    else:
+        with pytest.raises(SeenDataError, match="as after a split by row"):
+            unseen.check_new_groups(*given)
