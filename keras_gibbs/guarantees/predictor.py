@@ -43,6 +43,7 @@ class KerasPredictor(Predictor):
         self.columns = tuple(fitted) if fitted and self.encoding is None else None
         self._settings = _layer_settings(model)
         self._trace: Any = None
+        self._hear: Callable[[Any], None] | None = None
 
     @staticmethod
     def takes(model: Any) -> bool:
@@ -55,6 +56,11 @@ class KerasPredictor(Predictor):
     def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
         features = self._features(x)
         return self._predict(features, _batch_size(features), from_logits)
+
+    def outputs(self, x: Any, rows: int, from_logits: bool | None, expects_scores: bool) -> Outputs:
+        if self._hear is not None:  # a function is asking the certificate that holds this model
+            self._hear(x)
+        return super().outputs(x, rows, from_logits, expects_scores)
 
     def in_ones(self, from_logits: bool | None) -> Callable[[Any], Outputs]:
         return lambda x: self._predict(self._features(x), 1, from_logits)
@@ -93,8 +99,12 @@ class KerasPredictor(Predictor):
                 if not is_repeated:
                     heard.append(hashes)
 
-        with overheard(self.model, hear):
-            yield heard
+        self._hear = hear
+        try:
+            with overheard(self.model, hear):
+                yield heard
+        finally:
+            self._hear = None
 
     def weights_hashes(self) -> tuple[str, ...]:
         return archive.weights_hashes(self.model)

@@ -13,6 +13,16 @@ from keras_gibbs_ops.backends import backend
 _WAYS_TO_ASK = ("predict", "predict_on_batch", "call")
 
 
+class _Listener(functools.partial):
+    method: Any
+
+
+def method_of(model: keras.Model, name: str) -> Any:
+    """The model's method, as it is when nobody listens."""
+    found = getattr(model, name)
+    return found.method if isinstance(found, _Listener) else found
+
+
 @contextlib.contextmanager
 def overheard(model: keras.Model, hear: Callable[[Any], None]) -> Iterator[None]:
     """Show `hear` the first argument of each outermost call, and leave the model as it was."""
@@ -36,8 +46,11 @@ def overheard(model: keras.Model, hear: Callable[[Any], None]) -> Iterator[None]
             listen()
 
     def listen() -> None:
-        vars(model).update({name: functools.partial(ask, name) for name in _WAYS_TO_ASK})
+        vars(model).update(listeners)
 
+    listeners = {name: _Listener(ask, name) for name in _WAYS_TO_ASK}
+    for name, listener in listeners.items():
+        listener.method = getattr(model, name)
     listen()
     try:
         yield

@@ -97,6 +97,8 @@ def test_a_function_that_asks_a_certificate_is_held_to_what_that_knows(trained, 
 
     with pytest.raises(kg.SeenDataError, match="fitted on"):
         kg.certify_holdout(model, *data)
+    with pytest.raises(kg.SeenDataError, match="fitted on"):
+        kg.certify_holdout(lambda x: model(x / 2), data[0] * 2, data[1])
     with pytest.raises(kg.SeenDataError, match="got its cut-off"):
         kg.certify_holdout(model, *fresh)
     assert kg.certify_holdout(model, *blobs(200, seed=12)).n == 200
