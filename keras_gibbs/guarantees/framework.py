@@ -10,7 +10,7 @@ import numpy as np
 from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
-from keras_gibbs.networks import archive, rows
+from keras_gibbs.networks import archive, overhearing, rows
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
@@ -33,6 +33,7 @@ class KerasFramework(Framework):
         known = {id(each.model) for each in found.inner}
         reached = reached_by(model, KerasPredictor.takes)
         found.inner += tuple(KerasPredictor(each) for each in reached if id(each) not in known)
+        found.listening = overhearing.listening
         return found
 
     def network_predictor(self, network: Network, arrays: Arrays) -> Predictor:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,12 +13,11 @@ import numpy as np
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.networks import archive, exposure
+from keras_gibbs.networks import archive, exposure, overhearing
 from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers, only_output
 from keras_gibbs.networks.heads import check_from_logits, find_head, outputs_logits, own_predict
 from keras_gibbs.networks.inputs import arranged, model_inputs
-from keras_gibbs.networks.overhearing import overheard
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -43,7 +43,9 @@ class KerasPredictor(Predictor):
         self.columns = tuple(fitted) if fitted and self.encoding is None else None
         self._settings = _layer_settings(model)
         self._trace: Any = None
-        self._hear: Callable[[Any], None] | None = None
+        # Unless its own code prepares the rows, a model receives them as they were passed.
+        ignored = None if own_predict(model) else exposure.exposure_of(model)
+        self.listening = functools.partial(overhearing.listening, ignored)
 
     @staticmethod
     def takes(model: Any) -> bool:
@@ -56,11 +58,6 @@ class KerasPredictor(Predictor):
     def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
         features = self._features(x)
         return self._predict(features, _batch_size(features), from_logits)
-
-    def outputs(self, x: Any, rows: int, from_logits: bool | None, expects_scores: bool) -> Outputs:
-        if self._hear is not None:  # a function is asking the certificate that holds this model
-            self._hear(x)
-        return super().outputs(x, rows, from_logits, expects_scores)
 
     def in_ones(self, from_logits: bool | None) -> Callable[[Any], Outputs]:
         return lambda x: self._predict(self._features(x), 1, from_logits)
@@ -86,25 +83,6 @@ class KerasPredictor(Predictor):
         if self.encoding is not None:
             return super().guard_hashes(containers.as_plain(x), rows)
         return exposure.input_hashes(self.inputs(x))
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[list[np.ndarray]]:
-        heard: list[np.ndarray] = []
-
-        def hear(x: Any) -> None:
-            with contextlib.suppress(ValueError, TypeError):  # it is a dataset, say
-                hashes = self.guard_hashes(x, containers.count_rows(x))
-                # An estimator is asked for its scores, and then for its answers.
-                is_repeated = len(hashes) > 1 and heard and np.array_equal(hashes, heard[-1])
-                if not is_repeated:
-                    heard.append(hashes)
-
-        self._hear = hear
-        try:
-            with overheard(self.model, hear):
-                yield heard
-        finally:
-            self._hear = None
 
     def weights_hashes(self) -> tuple[str, ...]:
         return archive.weights_hashes(self.model)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -116,10 +116,15 @@ def exposures_of(model: object) -> list[Exposure]:
     inside = model._flatten_layers(include_self=False) if isinstance(model, keras.Model) else []
     found = [_up_to_date(model)]
     for layer in inside:
-        record = _up_to_date(layer) if isinstance(layer, keras.Model) else vars(layer).get(_RECORD)
+        record = _up_to_date(layer) if isinstance(layer, keras.Model) else carried_by(layer)
         if record is not None and all(record is not each for each in found):
             found.append(record)
     return found
+
+
+def carried_by(layer: keras.Layer) -> Exposure | None:
+    """A model's own record if it has one, or that of the model which a layer belongs to."""
+    return vars(layer).get(_RECORD)
 
 
 def share_with_layers(model: keras.Model) -> None:
@@ -148,7 +153,10 @@ def weights_checksum(model: keras.Model) -> int:
 
 def history_of(model: object) -> History:
     """The rows and groups that the model, or one nested in it, has seen, by `input_hashes`."""
-    exposures = exposures_of(model)
+    return history_in(exposures_of(model))
+
+
+def history_in(exposures: Sequence[Exposure]) -> History:
     uses = [
         pair for each in exposures for pair in [(FITTED, each.fitted), (CHOSEN, each.chosen_on)]
     ]

@@ -12,7 +12,6 @@ from keras_gibbs.layers.answers import CertifiedAnswers
 from keras_gibbs.layers.dense import is_users_code, own_logits
 from keras_gibbs.networks.graph import has_graph, is_stack, only_output, producer
 from keras_gibbs.networks.kinds import activation_of, is_identity
-from keras_gibbs.networks.overhearing import method_of
 from keras_gibbs_ops.backends import Tensor
 
 Forward = Callable[[Any], Tensor]
@@ -53,7 +52,7 @@ def find_head(model: keras.Layer) -> Head | None:
 
 def own_predict(model: keras.Model) -> list[str]:
     """The user's methods by which `predict`, which is counted, may differ from the model's graph."""
-    return [name for name in _OF_PREDICT if is_users_code(method_of(model, name))]
+    return [name for name in _OF_PREDICT if is_users_code(getattr(model, name))]
 
 
 def outputs_logits(model: keras.Model) -> bool | None:

@@ -197,10 +197,11 @@ def unseen_rows(examined: Examined, assumed: Sequence[str], first: int = 0) -> n
     flags = []
     asked = list(zip(examined.models, examined.replies, _SUBJECTS, strict=False))[first:]
     for model, reply, subject in asked:
-        history = model.predictor.history()
-        for hashes in reply.guard_hashes.values():
-            unseen.check_rows(history, hashes, subject)
-        if reply.guard_hashes:
+        for each in reply.asked:
+            unseen.check_rows(each.history, each.hashes, subject)
+        histories = [model.predictor.history(), *(each.history for each in reply.asked)]
+        history = unseen.History.of_all(histories)
+        if reply.asked:
             sketches.check_whole_set(model.predictor, examined.sample, examined.labels, subject)
         unseen.check_files(history, examined.sample.selection, subject)
         unseen.check_ids(history, examined.sample, subject)

@@ -1,30 +1,66 @@
 """The rows in each form in which a model, or one that it asks, may remember them."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, Literal
+import dataclasses
+import functools
+import operator
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.predictors.predictor import Predictor
+from keras_gibbs_core.predictors.predictor import Predictor, parts_of
+from keras_gibbs_core.predictors.probes import Call
+from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.premises.unseen import Asked
 
-# An inner model's place, and whether these are the rows that were passed or those that it got.
-Form = tuple[int, Literal["passed", "received"]]
+_FEW = 2
 
 
-@contextlib.contextmanager
-def guarding(predictor: Predictor, x: Any, rows: int) -> Iterator[dict[Form, np.ndarray]]:
-    """The hashes of `x` in each form. They are complete once the model has answered in the block."""
-    hashes: dict[Form, np.ndarray] = {}
-    if predictor.history().rows and not predictor.inner:
-        hashes[0, "passed"] = predictor.guard_hashes(x, rows)
-    remembering = {at: each for at, each in enumerate(predictor.inner) if each.history().rows}
-    with contextlib.ExitStack() as stack:
-        heard = {at: stack.enter_context(each.listening()) for at, each in remembering.items()}
-        yield hashes
-    for at, each in remembering.items():
-        with contextlib.suppress(ValueError, TypeError):  # it takes the rows only in another form
-            hashes[at, "passed"] = each.guard_hashes(x, rows)
-        # Any other number of rows may include some that the function keeps, to compare with.
-        if sum(map(len, heard[at])) == rows:
-            hashes[at, "received"] = np.concatenate(heard[at])
+def joined(parts: Iterable[Asked]) -> list[Asked]:
+    """One entry for each model and form."""
+    alike: dict[tuple[Any, ...], list[Asked]] = {}
+    for part in parts:
+        alike.setdefault(part.key, []).append(part)
+    return [
+        dataclasses.replace(same[0], hashes=np.concatenate([part.hashes for part in same]))
+        for same in alike.values()
+    ]
+
+
+def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Asked]:
+    """The rows as they were passed, and as they reach each model when `call` is run on them."""
+    found = []
+    if (history := predictor.history()).rows and not predictor.inner:
+        found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
+    for inner in predictor.inner:
+        if (history := inner.history()).rows:
+            with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
+                found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
+    of_few = _heard(predictor, call, containers.take(x, np.arange(min(rows, _FEW)), rows))
+    if not (of_few or any(inner.history().rows for inner in predictor.inner)):
+        return found
+    # A function may also ask about rows that it keeps, to compare with. They come in every call.
+    kept = [each.hashes for each in of_few]
+    for part in parts_of(x, rows):
+        for each in _heard(predictor, call, containers.take(x, part, rows)):
+            hashes = each.hashes if len(each.hashes) == len(part) else _without(each.hashes, kept)
+            found.append(dataclasses.replace(each, hashes=hashes))
+    return joined(found)
+
+
+def _heard(predictor: Predictor, call: Call, x: Any) -> list[Asked]:
+    if predictor.listening is None:
+        return []
+    # The model has answered already. It may refuse so few rows, or need its compiled graphs.
+    with predictor.listening() as heard, contextlib.suppress(Exception):
+        call(x)
+    return joined(each for each in heard if each.history.rows or each.history.groups)
+
+
+def _without(hashes: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
+    """Each hash loses as many copies as any of the `others` holds."""
+    counts = [Counter(each.tolist()) for each in others]
+    left = Counter(hashes.tolist()) - functools.reduce(operator.or_, counts, Counter())
+    return np.fromiter(left.elements(), np.uint64)

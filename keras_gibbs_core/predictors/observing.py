@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.features.table import TableEncoding
-from keras_gibbs_core.predictors import padding, probes
-from keras_gibbs_core.predictors.guarding import Form, guarding
+from keras_gibbs_core.predictors import guarding, padding, probes
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import batches, containers, hashing, pixels, selection
+from keras_gibbs_core.samples.premises.unseen import Asked
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.options import key
 from keras_gibbs_core.tables.rules import column_places
@@ -25,19 +25,25 @@ class Reply:
     """What one model said of a sample.
 
     Attributes:
-        guard_hashes: those by which its history would know the rows, for each form that they take.
+        asked: the rows in each form in which it, or a model that it asks, may remember them.
         probe: rows by which to tell later that it is still the same model.
         unlabelled: its outputs for the rows that had no label.
     """
 
     outputs: Outputs
-    guard_hashes: dict[Form, np.ndarray] = dataclasses.field(default_factory=dict)
+    asked: Sequence[Asked] = ()
     probe: probes.Probe | None = None
     unlabelled: Outputs | None = None
 
     def take(self, rows: np.ndarray) -> "Reply":
-        hashes = {form: each[rows] for form, each in self.guard_hashes.items()}
-        return dataclasses.replace(self, outputs=self.outputs.take(rows), guard_hashes=hashes)
+        """Hashes that do not come one to a row are all kept."""
+        asked = [
+            dataclasses.replace(each, hashes=each.hashes[rows])
+            if len(each.hashes) == len(self.outputs)
+            else each
+            for each in self.asked
+        ]
+        return dataclasses.replace(self, outputs=self.outputs.take(rows), asked=asked)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,12 +148,12 @@ def _reply(model: Shipped, x: Any, rows: int, *, is_probed: bool) -> Reply:
     if model.is_recorded:
         return Reply(model.outputs(x, rows))
     selected = model.select(x)
-    with guarding(model.predictor, selected, rows) as hashes:
-        outputs = model.outputs(x, rows)
+    outputs = model.outputs(x, rows)
+    asked = guarding.asked_about(model.predictor, selected, rows, model.call)
     if not is_probed:
-        return Reply(outputs, hashes)
+        return Reply(outputs, asked)
     in_ones = model.predictor.in_ones(model.from_logits)
-    return Reply(outputs, hashes, probes.probe(model.call, selected, outputs, in_ones))
+    return Reply(outputs, asked, probes.probe(model.call, selected, outputs, in_ones))
 
 
 def _observe_dataset(
@@ -178,6 +184,5 @@ def _observe_dataset(
 
 
 def _joined(parts: Sequence[Reply]) -> Reply:
-    forms = set.intersection(*(set(part.guard_hashes) for part in parts))
-    hashes = {form: np.concatenate([part.guard_hashes[form] for part in parts]) for form in forms}
-    return Reply(Outputs.joined([part.outputs for part in parts]), hashes, parts[0].probe)
+    asked = guarding.joined(each for part in parts for each in part.asked)
+    return Reply(Outputs.joined([part.outputs for part in parts]), asked, parts[0].probe)

@@ -13,7 +13,7 @@ from keras_gibbs_core.features.table import TableEncoding
 from keras_gibbs_core.predictors.outputs import Outputs, answers_of, with_row_axis
 from keras_gibbs_core.samples import containers, hashing, matrices
 from keras_gibbs_core.samples.labels import Labels, plain
-from keras_gibbs_core.samples.premises.unseen import History
+from keras_gibbs_core.samples.premises.unseen import Asked, History
 
 # A model gets a sixteenth of the rows at a time, within these sizes in bytes.
 _PARTS = 16
@@ -34,6 +34,13 @@ def name_of(model: Any) -> str:
 def spare(x: Any) -> Any:
     """A copy for the first of two calls, since a step such as a scaler may work in place."""
     return x if matrices.is_matrix(x) else copy.deepcopy(x)
+
+
+def parts_of(x: Any, rows: int) -> list[np.ndarray]:
+    """The positions of the rows that a model is given at a time."""
+    size = sum(getattr(part, "nbytes", 0) for part in containers.inputs_of(x, rows))
+    at_once = min(max(size // _PARTS, _SMALLEST_PART), _LARGEST_PART)
+    return np.array_split(np.arange(rows), min(rows, 1 + size // at_once))
 
 
 def _function_of(model: Any) -> Any:
@@ -62,12 +69,14 @@ class Predictor:
         columns: the names of the columns that the model was fitted on, if it knows them.
         has_modes: whether it is put into evaluation mode for each call, as a PyTorch module is.
         inner: the models that it asks, which may remember rows.
+        listening: a context whose list gets the rows that reach any such model, if a framework can tell.
     """
 
     encoding: TableEncoding | None = None
     columns: tuple[str, ...] | None = None
     has_modes = False
     inner: tuple["Predictor", ...] = ()
+    listening: Callable[[], contextlib.AbstractContextManager[list[Asked]]] | None = None
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -100,13 +109,10 @@ class Predictor:
 
     def outputs(self, x: Any, rows: int, from_logits: bool | None, expects_scores: bool) -> Outputs:
         """The outputs for all rows. The model gets copies, a part at a time, so `x` stays as it is."""
-        size = sum(getattr(part, "nbytes", 0) for part in containers.inputs_of(x, rows))
-        at_once = min(max(size // _PARTS, _SMALLEST_PART), _LARGEST_PART)
-        parts = np.array_split(np.arange(rows), min(rows, 1 + size // at_once))
         found = Outputs.joined(
             [
                 self.call(containers.take(x, part, rows), from_logits, expects_scores)
-                for part in parts
+                for part in parts_of(x, rows)
             ]
         )
         if len(found) != rows:
@@ -130,19 +136,12 @@ class Predictor:
         yield
 
     def history(self) -> History:
-        known = [each.history() for each in self.inner]
-        rows = [pair for each in known for pair in each.rows]
-        return History(rows, [part for each in known for part in each.groups])
+        return History.of_all([each.history() for each in self.inner])
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
         """The hashes by which `history` would know these rows."""
         inputs = x if self.encoding is None else self.encoding.to_matrix(x)
         return hashing.row_hashes(hashing.blocks_of(inputs, rows), rows)
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[list[np.ndarray]]:
-        """A list that gets the `guard_hashes` of whatever the user's code asks this model."""
-        yield []
 
     def weights_hashes(self) -> tuple[str, ...]:
         """The hash of the model's weights, and then any others that stand for the same weights."""

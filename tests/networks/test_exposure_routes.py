@@ -85,6 +85,72 @@ def test_a_function_that_prepares_its_rows_knows_them(fitted, ask):
     assert set(vars(fitted)) == before
 
 
+def compiled(model):
+    import tensorflow as tf
+
+    return tf.function(lambda x: model(-x), reduce_retracing=True)
+
+
+def cached(model):
+    load = functools.cache(lambda: model)
+    return lambda x: load()(-x)
+
+
+def through_a_dataset(model):
+    import tensorflow as tf
+
+    return lambda x: model.predict(tf.data.Dataset.from_tensor_slices(-x).batch(200), verbose=0)
+
+
+def negated(*layers):
+    return keras.Sequential([keras.Input(X.shape[1:]), keras.layers.Rescaling(-1.0), *layers])
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        negated,
+        lambda model: negated(*[layer for layer in model.layers if layer.weights]),
+        lambda model: negated(keras.layers.Lambda(lambda x: model(x))),
+        lambda model: negated(model).predict_on_batch,
+        lambda model: lambda x: np.asarray(model(-x) + model(0.1 - x)),
+        lambda model: lambda x: model(np.pad(-x, [(0, 7), (0, 0)]))[: len(x)],
+        cached,
+        compiled,
+        through_a_dataset,
+    ],
+    ids=[
+        "nested",
+        "its layers",
+        "in a Lambda",
+        "nested in a function",
+        "augmented",
+        "padded",
+        "cached loader",
+        "compiled",
+        "dataset",
+    ],
+)
+def test_a_model_knows_the_rows_that_reach_it_by_any_way(fitted, wrapped):
+    before = keras.Layer.__call__
+    check_refuses_only_its_rows(wrapped(fitted), form=np.negative)
+    assert keras.Layer.__call__ is before
+
+
+def test_training_rows_that_a_function_keeps_to_compare_with_are_not_the_counted_ones(fitted):
+    check_refuses_only_its_rows(lambda x: np.asarray(fitted(-x)) - np.mean(fitted(X)), np.negative)
+
+
+def test_a_model_that_was_trained_on_fractions_knows_the_bytes_that_a_layer_rescales():
+    images = np.random.default_rng(0).integers(256, size=(800, 8, 8), dtype=np.uint8)
+    model = kg.build_mlp((8, 8), (), 3, seed=0)
+    model.fit(images[:400] / 255, Y, 400, verbose=0)
+    served = keras.Sequential([keras.Input((8, 8)), keras.layers.Rescaling(1 / 255), model])
+    with pytest.raises(kg.SeenDataError, match="these rows"):
+        kg.certify_holdout(served, images[:400], Y)
+    assert kg.certify_holdout(served, images[400:], FRESH[1]).n == 400
+
+
 def test_a_scikit_learn_pipeline_that_ends_in_a_model_knows_its_rows(fitted):
     class Last(BaseEstimator):
         classes_ = np.arange(3)
@@ -106,6 +172,7 @@ def test_a_scikit_learn_pipeline_that_ends_in_a_model_knows_its_rows(fitted):
 
     pipeline = make_pipeline(FunctionTransformer(np.negative), Last(fitted))
     check_refuses_only_its_rows(pipeline, form=np.negative)
+    check_refuses_only_its_rows(lambda x: pipeline.predict(x), form=np.negative)
 
 
 def test_each_of_several_models_knows_its_rows_in_its_own_form(fitted):

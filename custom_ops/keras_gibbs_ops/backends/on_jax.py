@@ -126,5 +126,9 @@ def to_device(array: Any) -> Any:
         raise MemoryError(str(error)) from error
 
 
+def uncompiled() -> contextlib.AbstractContextManager[Any]:
+    return jax.disable_jit()
+
+
 def full_precision() -> contextlib.AbstractContextManager[Any]:
     return jax.default_matmul_precision("highest")

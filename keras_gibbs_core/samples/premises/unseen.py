@@ -34,6 +34,26 @@ class History:
     rows: Sequence[tuple[str, Seen]] = ()
     groups: Sequence[Filter] = ()
 
+    @classmethod
+    def of_all(cls, histories: Sequence["History"]) -> "History":
+        rows = {id(seen): (use, seen) for each in histories for use, seen in each.rows}
+        groups = {id(part): part for each in histories for part in each.groups}
+        return cls(list(rows.values()), list(groups.values()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Asked:
+    """What a model has met, and the hashes of the rows that it was asked about, in one form."""
+
+    history: History
+    form: str
+    hashes: np.ndarray
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for the same model and form."""
+        return self.form, *(id(seen) for _, seen in self.history.rows)
+
 
 def check_split(*, is_redrawn: bool) -> None:
     if is_redrawn:
