@@ -10,6 +10,7 @@
 | | a row number or a clock that gives the labels away | `serials` |
 | `unseen` | rows or groups that the model is known to have met, or a split that is redrawn | `unseen` |
 | | a column that marks training rows | `marks` |
+| | a feature that is the label | `leaks` |
 | `labelled_at_random` | rows with a label differ from those without | `labelling` |
 | | sample weights, or a dataset that draws or cuts its rows unevenly | `picking` |
 
@@ -26,6 +27,7 @@ from keras_gibbs_core.samples.premises import (
     derived,
     ids,
     labelling,
+    leaks,
     lookalikes,
     marks,
     near_copies,
@@ -56,6 +58,8 @@ def assumed(assume: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool = True) -> Sample:
     """The sample with the groups that its rows need, for a route that makes its own split."""
+    if "unseen" not in assumed:
+        leaks.check(sample)
     if "independent" not in assumed:
         sample = labelling.with_found_groups(_grouped(sample, may_group))
     if "labelled_at_random" not in assumed:
@@ -75,6 +79,7 @@ def check_counted(
     """Raise if held-out rows, or the model's `outcomes` on them, speak against a premise."""
     if "unseen" not in (*assumed, *sample.settled):
         unseen.check_split(is_redrawn=sample.selection.is_redrawn)
+        leaks.check(sample)
         marks.check(sample)
         if outcomes and "errors" in outcomes:
             marks.check_errors(sample, outcomes["errors"])
