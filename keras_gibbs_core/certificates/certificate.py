@@ -26,7 +26,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import for_stdout, quoted
 from keras_gibbs_core.provenance.pac_bayes.provenance import Learned, PacBayes
 from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticCertificate
-from keras_gibbs_core.samples import seen
+from keras_gibbs_core.samples import conversions, seen
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.files import Source
 
@@ -242,6 +242,7 @@ class Certificate:
         """
         model = self._checked_model()
         if self.probe is not None:
+            x = conversions.in_order_of(self.probe.x, x)
             self.probe.check_container(model.call, x)
         return model.answer_table(x)
 

@@ -1,11 +1,13 @@
 """The same rows in another container, or with other types, to ask a model whether that matters."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from numpy.lib import recfunctions
 
 from keras_gibbs_core.samples import containers
 
@@ -30,6 +32,20 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
         is_retyped = isinstance(x, np.ndarray) and x.dtype.kind != like.dtype.kind
         return _array_like(x, like) if is_retyped else None
     return rows, _converted(x, like)
+
+
+def in_order_of(like: Any, x: Any) -> Any:
+    """`x` with the keys of a dict, or the fields of its records, in the order of those in `like`."""
+    if isinstance(x, Mapping) and isinstance(like, Mapping):
+        keys = [*(key for key in like if key in x), *(key for key in x if key not in like)]
+        return {key: in_order_of(like.get(key), x[key]) for key in keys}
+    if isinstance(x, list) and isinstance(like, list) and like and isinstance(like[0], Mapping):
+        return [in_order_of(like[0], record) for record in x]
+    if isinstance(x, np.ndarray) and isinstance(like, np.ndarray):
+        fields = like.dtype.names or ()
+        if fields != x.dtype.names and sorted(fields) == sorted(x.dtype.names or [""]):
+            return recfunctions.repack_fields(x[list(fields)])
+    return x
 
 
 def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
