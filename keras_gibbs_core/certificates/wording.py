@@ -158,6 +158,8 @@ def claim(record: Record) -> str:
         more = f", and so for {len(sets) - 3:,} more" if len(sets) > 3 else ""
         clauses.append(f"counting as one class the labels {'; '.join(sets[:3])}{more}")
     clauses.append(record.provenance.proviso(record.plan))
+    if groups and not record.provenance.TRAINS:
+        clauses.append("nor on any other row of their groups")
     if record.assumed:
         premises = " and ".join(PREMISES[name] for name in record.assumed)
         clauses.append(f"and only if {premises}, which the issuer assumed without a check")
