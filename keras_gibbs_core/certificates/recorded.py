@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds import checks
@@ -110,7 +111,8 @@ def certify_predictions(
         assume=assume,
     )
     Recorded(predictions)  # a model is refused by name, before its rows are counted
-    refuse_swapped(getattr(y, "name", None), predictions)
+    refuse_swapped(containers.own_name(y), predictions)
+    _refuse_one_column_as_both(y, predictions)
     issuing.refuse_misaligned(predictions, y, request, against)
     if sampled_by is not None:
         stratified.refuse_options(groups=groups, prevalence=prevalence)
@@ -132,12 +134,24 @@ def certify_predictions(
 
 
 def refuse_swapped(labels_name: Any, predictions: Any) -> None:
-    name = getattr(predictions, "name", None)
+    name = containers.own_name(predictions)
     roles = [role_of(labels_name), role_of(name)]
     if roles == ["answers", "labels"] or names_predictions(labels_name) or names_the_truth(name):
         raise ValueError(
             "The labels are named like predictions, or the predictions like labels "
             f"({labels_name}; {name}). Swap them, or rename them if they are the right way round."
+        )
+
+
+def _refuse_one_column_as_both(y: Any, predictions: Any) -> None:
+    name = containers.own_name(y)
+    has_its_name = bool(name) and name == containers.own_name(predictions)
+    if y is predictions or (
+        has_its_name and np.array_equal(*map(containers.as_plain, (y, predictions)))
+    ):
+        raise ValueError(
+            "The labels were passed as the predictions too, so no answer could be wrong. Pass the "
+            "model's own answers. If these are its answers, pass a copy of them without the labels' name."
         )
 
 

@@ -75,8 +75,13 @@ class Request:
             rule = search.rule(0.5)
         elif threshold is not None:
             rule = Threshold(checks.fraction(threshold, "threshold"))
+        if checks.fraction(delta, "delta") > 0.5:
+            raise ValueError(
+                f"`delta` is the chance that the certificate is false. For {delta:.0%} confidence, "
+                f"pass {1 - delta:g}. Received: {delta!r}."
+            )
         request = cls(
-            checks.fraction(delta, "delta"),
+            float(delta),
             checks.count(compared, "compared"),
             bool(per_class),
             checks.one_of(sides, ("one", "both"), "`sides`"),
@@ -164,7 +169,17 @@ def loss_values(losses: Sequence[Loss], plan: Plan, rows: int) -> dict[str, np.n
                 f"The loss {name!r} must be from 0 to its maximum, {maxima[name]:g}, and row {row} "
                 f"(from 0) has {values[row]:g}. The maximum is the most that any new row's can be."
             )
+        _refuse_observed_maximum(name, values, maxima[name])
     return found
+
+
+def _refuse_observed_maximum(name: str, values: np.ndarray, maximum: float) -> None:
+    """A cap that was fixed beforehand is a round number, or one that several rows reach."""
+    if np.count_nonzero(values == maximum) == 1 and float(f"{maximum:.2g}") != maximum:
+        raise ValueError(
+            f"The maximum of the loss {name!r}, {maximum:g}, is just that of its largest value, and a "
+            "new row's may be larger. Give the most that any row's could ever be, or cap the loss."
+        )
 
 
 def _requirement(require: Mapping[str, float] | None) -> Requirement | None:

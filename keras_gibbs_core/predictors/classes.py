@@ -117,11 +117,17 @@ def _refuse_placeholders(labels: Labels, answers: Labels) -> None:
     marks = [value for value in labels.present if _is_placeholder(value)]
     common = [labels.values[at] for at in np.flatnonzero(labels.counts >= _MANY_ROWS)]
     unanswered = Classes.of_labels(answers).lacks(dict.fromkeys([*marks, *common]))
-    if unanswered and len(labels.present) - len({*marks, *unanswered}) >= 2:
-        raise LabelError(
-            f"{labels.name} holds {quoted(unanswered)}, which the model never answers and which may "
-            f"stand for no label. Leave those rows out, or if it is a class, {_LIST_THEM}."
-        )
+    copied = [mark for mark in marks if np.array_equal(_holds(labels, mark), _holds(answers, mark))]
+    for values, how in ((unanswered, "never answers"), (copied, "answers in just the same rows")):
+        if values and len(labels.present) - len({*marks, *values}) >= 2:
+            raise LabelError(
+                f"{labels.name} holds {quoted(values)}, which the model {how} and which may stand "
+                f"for no label. Leave those rows out, or if it is a class, {_LIST_THEM}."
+            )
+
+
+def _holds(column: Labels, value: Any) -> np.ndarray:
+    return np.array([spelling(each) == spelling(value) for each in column.values])[column.codes]
 
 
 def _is_placeholder(value: Any) -> bool:

@@ -154,6 +154,14 @@ def column_names(x: Any) -> tuple[str, ...] | None:
     return tuple(map(str, x.columns)) if isinstance(x, pd.DataFrame) and has_headers(x) else None
 
 
+def own_name(column: Any) -> Any:
+    """The name of a series, or of a frame's only column."""
+    if not is_frame(column):
+        return getattr(column, "name", None)
+    names = column_names(column) or ()
+    return names[0] if len(names) == 1 else None
+
+
 def column_at(table: Any, place: int) -> pd.Series:
     """One column of a frame of any library."""
     if isinstance(table, pd.DataFrame):

@@ -1,0 +1,102 @@
+"""Slips in a call that would make a model look better than it is."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import keras_gibbs as kg
+
+GENERATOR = np.random.default_rng(0)
+X = pd.DataFrame(GENERATOR.normal(size=(800, 3)), columns=["a", "b", "c"])
+Y = pd.Series(X["a"] + GENERATOR.normal(size=800) > 0, name="churn")
+ANSWERS = (X["a"] > 0).to_numpy()
+
+
+@pytest.mark.parametrize("copy", [Y, Y.map({True: "left", False: "stayed"}), 3 - Y.astype(int)])
+def test_a_feature_that_is_the_label_is_refused(copy):
+    with pytest.raises(kg.SeenDataError, match="'outcome' is the label"):
+        kg.certify_holdout(lambda x: x["outcome"] == copy[Y].iloc[0], X.assign(outcome=copy), Y)
+
+
+def test_a_feature_that_nearly_always_agrees_with_the_label_is_a_feature():
+    x = X.assign(flag=Y ^ (np.arange(800) == 799))
+    assert kg.certify_holdout(lambda x: x["flag"], x, Y).n == 800
+
+
+@pytest.mark.parametrize("mark", [-100, -1])
+def test_a_placeholder_in_both_labels_and_answers_is_no_right_answer(mark):
+    is_masked = GENERATOR.random(800) < 0.5
+    with pytest.raises(ValueError, match="just the same rows"):
+        kg.certify_predictions(np.where(is_masked, mark, Y), np.where(is_masked, mark, ANSWERS))
+
+
+def test_minus_one_is_a_class_where_the_model_may_miss_it():
+    labels, answers = (np.digitize(X["a"] + noise, [-1, 1]) - 1 for noise in (0, X["b"]))
+    assert kg.certify_predictions(labels, answers).n == 800
+
+
+def test_frames_of_one_column_are_not_swapped():
+    table = pd.DataFrame({"y_true": Y, "y_pred": ANSWERS})
+    with pytest.raises(ValueError, match="Swap them"):
+        kg.certify_predictions(table[["y_pred"]], table[["y_true"]])
+
+
+@pytest.mark.parametrize(("y", "predictions"), [(ANSWERS, ANSWERS), (Y, Y.copy())])
+def test_the_labels_are_not_their_own_predictions(y, predictions):
+    with pytest.raises(ValueError, match="as the predictions too"):
+        kg.certify_predictions(y, predictions)
+
+
+def test_a_confidence_is_no_delta():
+    with pytest.raises(ValueError, match=r"For 95% confidence, pass 0\.05"):
+        kg.certify_predictions(Y, ANSWERS, delta=0.95)
+
+
+def test_the_largest_loss_that_was_seen_is_no_maximum():
+    delay = np.exp(X["b"])
+    with pytest.raises(ValueError, match="just that of its largest value"):
+        kg.certify_predictions(Y, ANSWERS, rates=[kg.Loss("delay", delay, maximum=delay.max())])
+    capped = kg.Loss("delay", delay.clip(upper=2.345), maximum=2.345)
+    assert kg.certify_predictions(Y, ANSWERS, rates=[capped]).bound("delay") < 2
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda x: {name: column.to_numpy() for name, column in x.items()},
+        lambda x: x.to_dict("records"),
+        lambda x: x.to_records(index=False),
+    ],
+    ids=["dict", "records", "structured"],
+)
+def test_new_rows_get_the_certified_order_of_fields(stored):
+    cert = kg.certify_holdout(lambda x: pd.DataFrame(x).to_numpy()[:, 0] > 0, stored(X), Y)
+    assert cert.predict(stored(X[["c", "b", "a"]]))["answer"].tolist() == ANSWERS.tolist()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(),
+        make_pipeline(StandardScaler(), SVC()),
+        GridSearchCV(make_pipeline(StandardScaler(), KNeighborsClassifier()), {}, cv=2),
+    ],
+    ids=["neighbours", "pipeline", "search"],
+)
+def test_an_estimator_that_keeps_its_training_rows_is_held_to_them(model):
+    model.fit(X[:400], Y[:400])
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(model, X[300:], Y[300:])
+    assert kg.certify_holdout(model, X[400:], Y[400:]).n == 400
+
+
+def test_a_claim_about_groups_needs_the_whole_groups_to_be_new():
+    cert = kg.certify_predictions(Y, ANSWERS, groups=np.arange(800) // 2)
+    assert "on the counted rows, nor on any other row of their groups" in str(cert).replace(
+        "\n", " "
+    )
