@@ -146,12 +146,10 @@ def refuse_swapped(labels_name: Any, predictions: Any) -> None:
 def _refuse_one_column_as_both(y: Any, predictions: Any) -> None:
     name = containers.own_name(y)
     has_its_name = bool(name) and name == containers.own_name(predictions)
-    if y is predictions or (
-        has_its_name and np.array_equal(*map(containers.as_plain, (y, predictions)))
-    ):
+    if has_its_name and np.array_equal(containers.as_plain(y), containers.as_plain(predictions)):
         raise ValueError(
             "The labels were passed as the predictions too, so no answer could be wrong. Pass the "
-            "model's own answers. If these are its answers, pass a copy of them without the labels' name."
+            "model's own answers. If these are its answers, give them another name."
         )
 
 

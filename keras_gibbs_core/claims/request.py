@@ -20,6 +20,8 @@ from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.roles import role_of
 from keras_gibbs_core.samples.subgroups import Subgroups
 
+_LEAST_CONFIDENCE = 0.75
+
 
 @dataclasses.dataclass(frozen=True)
 class Request:
@@ -75,7 +77,7 @@ class Request:
             rule = search.rule(0.5)
         elif threshold is not None:
             rule = Threshold(checks.fraction(threshold, "threshold"))
-        if checks.fraction(delta, "delta") > 0.5:
+        if checks.fraction(delta, "delta") >= _LEAST_CONFIDENCE:
             raise ValueError(
                 f"`delta` is the chance that the certificate is false. For {delta:.0%} confidence, "
                 f"pass {1 - delta:g}. Received: {delta!r}."

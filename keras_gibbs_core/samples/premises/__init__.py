@@ -58,8 +58,6 @@ def assumed(assume: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool = True) -> Sample:
     """The sample with the groups that its rows need, for a route that makes its own split."""
-    if "unseen" not in assumed:
-        leaks.check(sample)
     if "independent" not in assumed:
         sample = labelling.with_found_groups(_grouped(sample, may_group))
     if "labelled_at_random" not in assumed:
@@ -67,6 +65,8 @@ def before_training(sample: Sample, assumed: Sequence[str], *, may_group: bool =
         labelling.check_columns(sample)
     if "independent" not in assumed:
         _check_likeness(sample, {}, None)
+    if "unseen" not in assumed:
+        leaks.check(sample)
     return sample
 
 
@@ -79,7 +79,6 @@ def check_counted(
     """Raise if held-out rows, or the model's `outcomes` on them, speak against a premise."""
     if "unseen" not in (*assumed, *sample.settled):
         unseen.check_split(is_redrawn=sample.selection.is_redrawn)
-        leaks.check(sample)
         marks.check(sample)
         if outcomes and "errors" in outcomes:
             marks.check_errors(sample, outcomes["errors"])
@@ -87,6 +86,8 @@ def check_counted(
         picking.check(sample, (outcomes or {}).get("errors"))
         labelling.check_columns(sample)
     check_independent(sample, assumed, outcomes, sort_keys)
+    if "unseen" not in (*assumed, *sample.settled):
+        leaks.check(sample)
 
 
 def check_independent(

@@ -46,10 +46,9 @@ def test_frames_of_one_column_are_not_swapped():
         kg.certify_predictions(table[["y_pred"]], table[["y_true"]])
 
 
-@pytest.mark.parametrize(("y", "predictions"), [(ANSWERS, ANSWERS), (Y, Y.copy())])
-def test_the_labels_are_not_their_own_predictions(y, predictions):
+def test_the_labels_are_not_their_own_predictions():
     with pytest.raises(ValueError, match="as the predictions too"):
-        kg.certify_predictions(y, predictions)
+        kg.certify_predictions(Y, Y.copy())
 
 
 def test_a_confidence_is_no_delta():

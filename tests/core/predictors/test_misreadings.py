@@ -19,6 +19,7 @@ from keras_gibbs_core.commands.terms import read_costs
 
 X = np.random.default_rng(0).normal(size=(400, 12))
 Y = (X[:, 2] > 0).astype(int)
+NEARLY_Y = np.r_[1 - Y[:1], Y[1:]]  # a feature that equals the label is refused
 FRAME = pd.DataFrame(X, columns=[f"f{at}" for at in range(12)])
 SORTED = FRAME[sorted(FRAME)]
 
@@ -225,7 +226,7 @@ def test_scores_of_pairs_of_classes_are_not_those_of_classes():
     x, y = X[:, :3], X[:, :3].argmax(axis=1)
     with pytest.raises(ValueError, match="do not stand for the classes"):
         certify(svm.SVC(decision_function_shape="ovo").fit(x, y).decision_function, x, y)
-    assert certify(svm.SVC().fit(x, y).decision_function, x, y).empirical_error < 0.1
+    assert certify(svm.SVC().fit(-x, (-x).argmax(1)).decision_function, x, y).empirical_error < 0.1
 
 
 def test_a_lone_rows_class_number_is_renamed_as_it_was_counted():
@@ -295,10 +296,12 @@ def test_a_table_of_costs_is_not_read_against_the_names_of_its_axes(tmp_path):
 
 
 def test_the_codes_of_categories_that_each_frame_lists_anew_are_refused():
-    rows = pd.DataFrame({"level": X[:, 0], "colour": pd.Categorical(np.where(Y, "red", "blue"))})
+    rows = pd.DataFrame(
+        {"level": X[:, 0], "colour": pd.Categorical(np.where(NEARLY_Y, "red", "blue"))}
+    )
     with pytest.raises(ValueError, match="fixed list of categories"):
         certify(lambda x: x["colour"].cat.codes.to_numpy(), rows, Y)
-    assert certify(lambda x: x["colour"] == "red", rows, Y).empirical_error == 0
+    assert certify(lambda x: x["colour"] == "red", rows, Y).empirical_error < 0.01
 
 
 def test_the_users_word_on_logits_comes_before_the_name_of_an_output():
@@ -328,7 +331,7 @@ def test_a_column_may_be_named_like_a_method_of_a_matrix():
 
 
 def test_the_codes_of_categories_are_refused_in_other_containers_too():
-    colour = pd.Categorical(np.where(Y, "red", "blue"))
+    colour = pd.Categorical(np.where(NEARLY_Y, "red", "blue"))
     table = pa.table({"level": X[:, 0], "colour": colour})
     readers = [
         (table, lambda x: x["colour"].combine_chunks().indices.to_numpy()),
@@ -338,7 +341,7 @@ def test_the_codes_of_categories_are_refused_in_other_containers_too():
     for rows, read in readers:
         with pytest.raises(ValueError, match="fixed list of categories"):
             certify(read, rows, Y)
-    assert certify(lambda x: x["colour"] == "red", pl.from_arrow(table), Y).empirical_error == 0
+    assert certify(lambda x: x["colour"] == "red", pl.from_arrow(table), Y).empirical_error < 0.01
 
 
 def test_labels_that_are_named_like_predictions_are_refused():
@@ -397,7 +400,7 @@ def test_predict_refuses_a_container_that_the_model_reads_otherwise():
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("container", [np.asarray, lambda x: x.to_numpy().tolist(), pl.from_pandas])
 def test_predict_refuses_categories_that_another_container_turns_into_numbers(container):
-    rows = pd.DataFrame({"level": X[:, 0], "kind": pd.Categorical(np.where(Y, 7, 3))})
+    rows = pd.DataFrame({"level": X[:, 0], "kind": pd.Categorical(np.where(NEARLY_Y, 7, 3))})
     boosted = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, Y)
     with pytest.raises(ValueError, match="certified on a DataFrame"):
         certify(boosted, rows, Y).predict(container(rows))
@@ -435,7 +438,7 @@ def test_predict_refuses_codes_that_changed_between_number_and_text(
     container, before, after, as_categories
 ):
     def rows(kind):
-        codes = pd.Series(Y).astype(kind)
+        codes = pd.Series(NEARLY_Y).astype(kind)
         codes = codes.astype("category") if as_categories else codes
         return container(pd.DataFrame({"level": X[:, 0], "code": codes}))
 
@@ -447,7 +450,10 @@ def test_predict_refuses_codes_that_changed_between_number_and_text(
 
     with pytest.raises(ValueError, match="same type in each column"):
         certify(strict, rows(before), Y).predict(rows(after))
-    assert certify(lenient, rows(before), Y).predict(rows(after))["answer"].tolist() == Y.tolist()
+    assert (
+        certify(lenient, rows(before), Y).predict(rows(after))["answer"].tolist()
+        == NEARLY_Y.tolist()
+    )
 
 
 def test_predict_refuses_an_array_of_another_type_that_the_model_reads_otherwise():

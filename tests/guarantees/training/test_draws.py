@@ -51,7 +51,9 @@ def test_the_chosen_draw_is_the_best_of_the_cores_draws(hidden, use_bias, monkey
 
 def test_a_table_encoded_by_batch_gets_the_certificate_that_it_gets_whole(monkeypatch):
     generator = np.random.default_rng(0)
-    table = pd.DataFrame({"kind": generator.choice(list("ad"), 300), "size": generator.random(300)})
+    table = pd.DataFrame(
+        {"kind": generator.choice(list("abd"), 300), "size": generator.random(300)}
+    )
     table.loc[::7, "size"] = np.nan
     y = np.where(table["kind"] < "c", "early", "late")
     model = kg.build_table_mlp(table, (), ["early", "late"])
