@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.certificates.record import Record
+from keras_gibbs_core.predictors.kept_rows import keepers_in
 from keras_gibbs_core.predictors.kinds import predictor_of
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
@@ -25,8 +26,9 @@ class Framework:
     """`keras_gibbs` has a subclass that builds, stores, runs and exports Keras models."""
 
     def predictor(self, model: Any) -> Predictor:
-        """The model, with those of any certificates that it asks."""
+        """The model, with those that it asks and that may remember rows, such as a certificate's."""
         found = predictor_of(model)
+        found.inner += keepers_in(model)
         for shipped in reached_by(model, lambda each: isinstance(each, Shipped)):
             found.inner += shipped.predictor.inner or (shipped.predictor,)
         return found

@@ -1,25 +1,15 @@
 """Models in the style of scikit-learn, which name their classes and often their columns."""
 
 import dataclasses
-import functools
 import re
 from typing import Any
 
 import numpy as np
 
 from keras_gibbs_core.predictors.outputs import Outputs, answers_of, numbers
-from keras_gibbs_core.predictors.predictor import (
-    Predictor,
-    name_of,
-    own_classes,
-    owner_of,
-    parts_of,
-    spare,
-)
+from keras_gibbs_core.predictors.predictor import Predictor, name_of, own_classes, owner_of, spare
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import containers, hashing
-from keras_gibbs_core.samples.premises.unseen import History
-from keras_gibbs_core.samples.seen import Seen
+from keras_gibbs_core.samples import containers
 
 # scikit-learn's name for them, then LightGBM's, XGBoost's and CatBoost's.
 _COLUMN_NAMES = (
@@ -29,7 +19,6 @@ _COLUMN_NAMES = (
     "feature_names",
     "feature_names_",
 )
-_KEPT_ROWS = ("_fit_X", "support_vectors_")
 _ROWS_COMPARED = 2000
 _FEW_ROWS = 5
 
@@ -77,22 +66,6 @@ class Estimator(Predictor):
             _refuse_other_order(found.take(some), own.answer_values())
         return found
 
-    def history(self) -> History:
-        return History.of_all([self._own_history, super().history()])
-
-    @functools.cached_property
-    def _own_history(self) -> History:
-        """Nearest neighbours keep their training rows, and a support vector machine the hard ones."""
-        _, last = _steps_and_last(owner_of(self.model))
-        kept: list[Any] = [getattr(last, "__dict__", {}).get(name) for name in _KEPT_ROWS]
-        rows = [each for each in kept if getattr(each, "ndim", 0) == 2 and each.shape[0]]
-        return History([("fitted on", Seen.of(_hashes(each))) for each in rows])
-
-    def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
-        steps, _ = _steps_and_last(owner_of(self.model))
-        parts = (containers.take(x, part, rows) for part in parts_of(x, rows))
-        return np.concatenate([_hashes(_transformed(steps, part)) for part in parts])
-
     def refuse_moved_columns(self, x: Any, rows: int) -> None:
         """LightGBM knows its columns' names, and yet takes a frame's by position."""
         if self.columns is None or len(containers.column_names(x) or ()) != len(self.columns):
@@ -113,29 +86,6 @@ class Estimator(Predictor):
                 "another order, in which it gives other answers. Put them in the model's order, "
                 "here and wherever you use it."
             )
-
-
-def _steps_and_last(model: Any) -> tuple[list[Any], Any]:
-    """The steps that prepare the rows, and the estimator that answers, inside any search."""
-    model = getattr(model, "best_estimator_", model)
-    if not getattr(model, "named_steps", None):
-        return [], model
-    *steps, last = model.named_steps.values()
-    inner, last = _steps_and_last(last)
-    return [*(step for step in steps if hasattr(step, "transform")), *inner], last
-
-
-def _transformed(steps: list[Any], x: Any) -> Any:
-    for step in steps:
-        x = step.transform(x)
-    return x
-
-
-def _hashes(x: Any) -> np.ndarray:
-    if containers.is_sparse(x):
-        return hashing.dense_hashes(x)
-    rows = containers.count_rows(x)
-    return hashing.row_hashes(hashing.blocks_of(x, rows), rows)
 
 
 def _refuse_other_order(outputs: Outputs, answers: np.ndarray) -> None:

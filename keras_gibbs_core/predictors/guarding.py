@@ -36,10 +36,10 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     for inner in predictor.inner:
         if (history := inner.history()).rows:
-            with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
+            with contextlib.suppress(Exception):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
     of_few = _heard(predictor, call, containers.take(x, np.arange(min(rows, _FEW)), rows))
-    if not (of_few or any(inner.history().rows for inner in predictor.inner)):
+    if not (of_few or any(inner.listening and inner.history().rows for inner in predictor.inner)):
         return found
     # A function may also ask about rows that it keeps, to compare with. They come in every call.
     kept = [each.hashes for each in of_few]

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -84,13 +86,17 @@ def test_new_rows_get_the_certified_order_of_fields(stored):
         KNeighborsClassifier(),
         make_pipeline(StandardScaler(), SVC()),
         GridSearchCV(make_pipeline(StandardScaler(), KNeighborsClassifier()), {}, cv=2),
+        OneVsRestClassifier(SVC()),
+        make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(), cv=2)),
     ],
-    ids=["neighbours", "pipeline", "search"],
+    ids=["neighbours", "pipeline", "search", "one against the rest", "calibrated"],
 )
 def test_an_estimator_that_keeps_its_training_rows_is_held_to_them(model):
     model.fit(X[:400], Y[:400])
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(model, X[300:], Y[300:])
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(lambda x: model.predict(x), X[300:], Y[300:])
     assert kg.certify_holdout(model, X[400:], Y[400:]).n == 400
 
 
