@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
     """One or more batches, with the distinct values of their sample weights.
 
     Attributes:
-        notes: whatever else the third part of a batch says of each row, such as its id.
+        notes: a frame's named columns, and whatever the third part of a batch says of each row.
     """
 
     x: Any
@@ -104,7 +104,7 @@ def sample_of(dataset: Any, thin: list[Sample], y: list[np.ndarray], weights: An
         labels,
         is_ordered=False,
         known_hashes=hashes,
-        selection=Selection.of(dataset, weights),
+        selection=Selection.of(dataset, weights, len(labels)),
         first_blocks=thin[0].first_blocks,
     )
 
@@ -112,7 +112,7 @@ def sample_of(dataset: Any, thin: list[Sample], y: list[np.ndarray], weights: An
 def first_named(dataset: Any) -> Sample | None:
     """The first batch, `thinned`, if it names its columns."""
     x, y, *_ = _copied(next(_batches(dataset)))
-    return thinned(x, len(y)) if isinstance(x, Mapping) else None
+    return thinned(x, len(y)) if isinstance(x, Mapping) or hasattr(x, "_asdict") else None
 
 
 def named_sample(dataset: Any, *, may_be_soft: bool = False) -> Sample | None:
@@ -170,7 +170,10 @@ def _copied(batch: Any) -> Chunk:
         raise ValueError("Expected a dataset of batches, and this one has single rows. Batch it.")
     weights = _weights(batch)
     has_notes = len(batch) == 3 and not len(weights)
-    return Chunk(x, y, weights, _notes(batch[2], len(y)) if has_notes else pd.DataFrame())
+    notes = _notes(batch[2], len(y)) if has_notes else pd.DataFrame()
+    if containers.column_names(batch[0]):  # the model gets a frame as an array
+        notes = pd.concat([_notes(dict(containers.as_plain(batch[0])), len(y)), notes], axis=1)
+    return Chunk(x, y, weights, notes)
 
 
 def _notes(third: Any, rows: int) -> pd.DataFrame:
@@ -210,12 +213,14 @@ def _weights(batch: Any) -> np.ndarray:
 
 
 def selection_of(given: Any) -> Selection:
-    """That of a dataset, which is read only if it has sample weights, or of (x, y, weights)."""
+    """That of a dataset, or of (x, y, weights). A tf.data pipeline is read only if it has weights."""
     if not is_dataset(given):
         return Selection.of(None, _weights(given) if isinstance(given, tuple | list) else ())
-    if len(next(_batches(given))) < 3:
+    if hasattr(given, "as_numpy_iterator") and len(next(_batches(given))) < 3:
         return Selection.of(given)
-    return Selection.of(given, np.concatenate([_weights(batch) for batch in _batches(given)]))
+    read = [(_weights(batch), len(_only_value(batch[1]))) for batch in _batches(given)]
+    weights, sizes = zip(*read, strict=True)
+    return Selection.of(given, np.concatenate(weights), sum(sizes))
 
 
 def _combined(structures: list[Any], combine: Any) -> Any:
@@ -224,7 +229,8 @@ def _combined(structures: list[Any], combine: Any) -> Any:
     if isinstance(first, Mapping):
         return {name: _combined([each[name] for each in structures], combine) for name in first}
     if isinstance(first, list | tuple) and all(hasattr(part, "shape") for part in first):
-        return tuple(_combined(list(parts), combine) for parts in zip(*structures, strict=True))
+        parts = (_combined(list(each), combine) for each in zip(*structures, strict=True))
+        return getattr(first, "_make", tuple)(parts)  # a named tuple keeps its names
     return combine(structures)
 
 

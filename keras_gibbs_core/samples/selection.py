@@ -21,6 +21,7 @@ class Selection:
     Attributes:
         is_redrawn: whether they are picked by their place, after a shuffle that differs each pass.
         is_cut: whether the first or the last rows are left out.
+        drops_rest: whether its last rows fill no batch and are left out, with no shuffle before.
         hides_cut: whether they are shuffled only after that, so their order cannot be seen.
         sampler: the name of a step that draws some rows more often than others.
         is_weighted: whether they come with sample weights that differ.
@@ -30,6 +31,7 @@ class Selection:
 
     is_redrawn: bool = False
     is_cut: bool = False
+    drops_rest: bool = False
     hides_cut: bool = False
     sampler: str | None = None
     is_weighted: bool = False
@@ -37,8 +39,11 @@ class Selection:
     files: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, dataset: Any, weights: Any = ()) -> "Selection":
-        """Its steps are read, because a cache would hide them from a second pass."""
+    def of(cls, dataset: Any, weights: Any = (), rows: int | None = None) -> "Selection":
+        """Its steps are read, because a cache would hide them from a second pass.
+
+        `rows` is how many it gave, if it has been read.
+        """
         steps = list(_steps(dataset))
         samplers = (_sampler_name(step, is_picked) for step, is_picked in steps)
         return cls(
@@ -47,6 +52,8 @@ class Selection:
                 for step, is_picked in steps
             ),
             is_cut=any(_drops_an_end(step) for step, _ in steps),
+            drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
+            or (rows is not None and _holds_more(dataset, rows)),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
             sampler=next(filter(None, samplers), None),
             is_weighted=len(np.unique(weights)) > 1,
@@ -114,6 +121,8 @@ def _sources(step: Any) -> list[Any]:
 
 def _picks(step: Any, source: Any) -> bool:
     """Whether this step keeps only some places of its source."""
+    if type(step).__name__ == "_TakeWhileDataset":
+        return True
     if type(step).__name__ == "_FilterDataset":
         return any(map(_enumerates, _chain(source)))
     if type(step).__name__ not in _CUTS:
@@ -155,15 +164,44 @@ def _reshuffles(step: Any) -> bool:
 
 
 def _nodes(step: Any) -> Iterator[Any]:
-    """The operations of the functions that a step such as `flat_map` calls, however deep."""
-    for each in step._functions() if hasattr(step, "_functions") else ():
-        graph = each.function.graph.as_graph_def()
+    """The operations of the functions that a step such as `flat_map` calls, or of a list of datasets."""
+    functions = step._functions() if hasattr(step, "_functions") else ()
+    graphs = [each.function.graph.as_graph_def() for each in functions]
+    if hasattr(step, "_tensors") and type(step.element_spec).__name__ == "DatasetSpec":
+        stored = step._as_serialized_graph().numpy()
+        graphs.append(sys.modules["tensorflow"].compat.v1.GraphDef.FromString(stored))
+    for graph in graphs:
         yield from graph.node
         for function in graph.library.function:
             yield from function.node_def
 
 
-def _drops_an_end(step: Any) -> bool:
+def _holds_more(dataset: Any, rows: int) -> bool:
+    """A loader's `collate_fn` may skip rows, and a PyDataset may round its length down."""
+    if hasattr(dataset, "batch_sampler"):
+        batches = dataset.batch_sampler
+        if not hasattr(getattr(batches, "sampler", None), "__len__"):
+            return False
+        dropped = len(batches.sampler) % batches.batch_size if _drops_rest(batches) else 0
+        return rows < len(batches.sampler) - dropped
+    if not hasattr(type(dataset), "num_batches") or rows % dataset.num_batches:
+        return False
+    held = vars(dataset).values()
+    sizes = {len(each) for each in held if isinstance(each, list)}
+    sizes |= {each.shape[0] for each in held if len(getattr(each, "shape", ()))}
+    return rows not in sizes and any(0 < size - rows < rows / dataset.num_batches for size in sizes)
+
+
+def _drops_rest_unshuffled(step: Any) -> bool:
+    """Buckets by length each drop their own rest, which a shuffle before them does not even out."""
+    if type(step).__name__ == "_GroupByWindowDataset":
+        flags = [node.attr["value"] for node in _nodes(step) if "drop_remainder" in node.name]
+        return any(any(flag.tensor.bool_val) for flag in flags)
+    is_shuffled = any(_shuffles(each) or "Random" in type(each).__name__ for each in _chain(step))
+    return _drops_rest(step) and not is_shuffled
+
+
+def _drops_rest(step: Any) -> bool:
     if bool(getattr(step, "_drop_remainder", False)):
         if not hasattr(step, "_batch_size"):  # `rebatch` does not count its rows
             return True
@@ -171,7 +209,11 @@ def _drops_an_end(step: Any) -> bool:
         return rows < 0 or rows % int(step._batch_size) > 0
     if getattr(step, "drop_last", False) and hasattr(getattr(step, "sampler", None), "__len__"):
         return bool(len(step.sampler) % step.batch_size)
-    if _takes_a_run(step):
+    return False
+
+
+def _drops_an_end(step: Any) -> bool:
+    if _drops_rest(step) or _takes_a_run(step):
         return True
     is_spread = type(step).__name__ == "_ShardDataset"
     return not is_spread and any(_picks(step, source) for source in _sources(step))

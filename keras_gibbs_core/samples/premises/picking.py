@@ -60,6 +60,13 @@ def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
             "or a `Subset` may, and the rest come in the order of their classes.",
             "Pass all held-out rows, or shuffle them once before you cut them",
         )
+    if selection.drops_rest:
+        raise refusal(
+            "labelled_at_random",
+            "The dataset leaves some of its rows out, as `drop_last`, `drop_remainder`, a length that is "
+            "rounded down or a `collate_fn` may, and those may be the longest or the hardest.",
+            "Pass all held-out rows, with a smaller last batch",
+        )
     _check_reviews(sample)
     if selection.is_weighted or _has_weights(sample, is_wrong):
         raise refusal(

@@ -38,7 +38,6 @@ def validate(**options):
 @pytest.mark.parametrize(
     ("cut", "rows"),
     [
-        (lambda rows: rows.batch(64, drop_remainder=True), 960),
         (lambda rows: rows.batch(64).take(5), 320),
         (lambda rows: rows.skip(500).batch(64), 500),
     ],
@@ -47,6 +46,51 @@ def test_rows_in_the_order_of_their_classes_may_not_be_cut(cut, rows):
     with pytest.raises(kg.PremiseError, match="order of their classes"):
         kg.certify_holdout(model, cut(dataset(X[BY_CLASS], Y[BY_CLASS])))
     assert kg.certify_holdout(model, cut(dataset(X, Y))).n == rows
+
+
+def test_a_last_batch_may_be_dropped_only_after_a_shuffle():
+    import tensorflow as tf
+
+    rows = dataset(X, Y)
+    shuffled = rows.shuffle(1000, seed=0)
+    buckets = (lambda x, y: tf.cast(x[1] > 1, tf.int32), [1], [64, 64])
+    for cut in (
+        rows.batch(64, drop_remainder=True),
+        shuffled.bucket_by_sequence_length(*buckets, drop_remainder=True),
+    ):
+        with pytest.raises(kg.PremiseError, match="smaller last batch"):
+            kg.certify_holdout(model, cut)
+    assert kg.certify_holdout(model, shuffled.batch(64, drop_remainder=True)).n == 960
+
+
+def test_a_dataset_may_not_round_its_length_down():
+    class Rounded(keras.utils.PyDataset):
+        def __init__(self, size):
+            super().__init__()
+            self.x, self.y, self.size = X, Y, size
+
+        def __len__(self):
+            return len(self.y) // self.size
+
+        def __getitem__(self, at):
+            return tuple(each[at * self.size :][: self.size] for each in (self.x, self.y))
+
+    with pytest.raises(kg.PremiseError, match="smaller last batch"):
+        kg.certify_holdout(model, Rounded(128))
+    assert kg.certify_holdout(model, Rounded(125)).n == 1000
+
+
+@pytest.mark.torch
+def test_a_loader_may_not_skip_rows_as_it_joins_them():
+    import torch
+    from torch.utils import data
+
+    def easy(batch):
+        return data.default_collate([row for row in batch if abs(row[0][0]) > 0.1])
+
+    rows = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    with pytest.raises(kg.PremiseError, match="leaves some of its rows out"):
+        kg.certify_holdout(model, data.DataLoader(rows, 64, collate_fn=easy))
 
 
 def test_sorted_rows_pass_if_none_or_an_even_share_is_left_out():
@@ -142,7 +186,8 @@ def test_parts_that_are_shuffled_before_they_are_zipped_are_refused():
 
 
 def test_a_rebatched_dataset_is_read():
-    assert kg.certify_holdout(model, dataset(X, Y).batch(10).rebatch(64, True)).n == 960
+    with pytest.raises(kg.PremiseError, match="smaller last batch"):
+        kg.certify_holdout(model, dataset(X, Y).batch(10).rebatch(64, True))
 
 
 def test_the_weights_in_a_matrix_are_refused():
@@ -242,3 +287,14 @@ def test_lists_and_flags_under_such_names_are_no_weights():
         {"first": X[:, 0], "overweight": model(X), "w": lists, "reviewed_by": lists}
     )
     assert kg.certify_holdout(lambda x: x["first"] > 2, rows, Y).n == 1000
+
+
+def test_a_split_of_shuffled_shards_or_by_take_while_is_refused():
+    import tensorflow as tf
+
+    shards = [dataset(X[at::2], Y[at::2]).shuffle(500, seed=0) for at in (0, 1)]
+    mixed = tf.data.Dataset.from_tensor_slices(shards).interleave(lambda shard: shard)
+    early = shards[0].enumerate().take_while(lambda at, row: at < 200).map(lambda at, row: row)
+    for part in (mixed.take(200), early):
+        with pytest.raises(kg.SeenDataError, match="shuffled anew"):
+            kg.certify_holdout(model, part.batch(50))
