@@ -34,6 +34,9 @@ _DIGITS = 20
 _MOST_MONTHS = 3
 # With no more values than these, a day or a month is a category that comes again.
 _CYCLES = {"day": 31, "month": 12}
+_EXAMPLES = 3
+# pandas guesses neither Twitter's form nor that of a web server's log.
+_LOG_FORMS = ("%a %b %d %H:%M:%S %z %Y", "%d/%b/%Y:%H:%M:%S %z")
 _SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)\b")
 _HALF_DAY = re.compile(r" [AP]M$", re.IGNORECASE)
 # The number of hours or of weekdays, and the seconds in each.
@@ -241,7 +244,9 @@ def _seconds(cells: pd.Series, head: pd.Series) -> np.ndarray | None:
     """A column's points in time, if it holds any. The day may come before or after the month."""
     if cells.dtype.kind == "m":
         return None
-    forms = ["ISO8601", *_forms(head.iloc[0])]
+    # One cell may fit several forms, as `May` does.
+    guessed = [form for cell in head.iloc[:_EXAMPLES] for form in _forms(cell)]
+    forms = list(dict.fromkeys(["ISO8601", *guessed, *_LOG_FORMS]))
     shares = [_parsed(head, form).notna().mean() for form in forms]
     if max(shares) <= _NEARLY_ALL:
         return None
@@ -260,7 +265,8 @@ def _forms(example: str) -> Iterator[str]:
         warnings.simplefilter("ignore")  # pandas remarks on each guess that it did not expect
         guesses = [guess_datetime_format(text, first) for first in (False, True)]
     for form in filter(None, guesses):
-        yield form.replace("%Y", "%y", is_short).replace("%H", "%I", has_half) + " %p" * has_half
+        form = form.replace("%Y", "%y", is_short).replace("%H", "%I", has_half) + " %p" * has_half
+        yield from (form, form.replace("%B", "%b"))
 
 
 def _parsed(cells: pd.Series, form: str) -> pd.Series:
