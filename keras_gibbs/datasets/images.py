@@ -50,7 +50,7 @@ def load_folder(folder: Path, reading: Reading, image_size: Size | None) -> Data
     labels = Labels("The folder", codes, typed(names), is_literal=True)
     notes = _left_out(roots, len(labelled))
     x = _pixels([path for path, _ in labelled], image_size, reading.options.draft, notes)
-    samples = [Sample(x, labels)]
+    samples = [Sample(x, labels, file_names=np.array([path.name for path, _ in labelled], object))]
     if len(roots) > 1:
         is_test = np.arange(len(x)) >= sum(map(len, listings[0].values()))
         samples = [samples[0].take(np.flatnonzero(rows)) for rows in (~is_test, is_test)]

@@ -79,6 +79,7 @@ class Sample:
         known_hashes: for a dataset, whose `x` keeps only a few values of each row.
         first_blocks: all the cells of a dataset's first rows.
         former_places: where each row stood before its frame was shuffled. These name no row.
+        file_names: those of a folder's images, which may hold an id.
         id_name: the column of `others` that the user called the rows' id.
     """
 
@@ -101,6 +102,7 @@ class Sample:
     id_name: str | None = None
     selection: Selection = dataclasses.field(default_factory=Selection)
     first_blocks: Sequence[hashing.Block] = ()
+    file_names: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.by is not None:
@@ -210,6 +212,7 @@ class Sample:
             others=None if self.others is None else self.others.iloc[rows],
             known_hashes=None if self.known_hashes is None else self.known_hashes[rows],
             former_places=None if self.former_places is None else self.former_places[rows],
+            file_names=None if self.file_names is None else self.file_names[rows],
             first_blocks=[each.take(rows[rows < len(each.values)]) for each in self.first_blocks],
         )
 

@@ -154,3 +154,14 @@ def test_a_convolutional_sweep_learns_from_a_folder(tmp_path):
     study = {"name": "mine", "dataset": tmp_path / "images", "reading": {"image_size": 6}}
     results = kg.sweep({"study": [study | {"settings": settings}]}, out=tmp_path / "out", workers=1)
     assert results.runs["test_error"].tolist() == [0]
+
+
+def test_a_patients_id_inside_the_file_names_ties_their_images(tmp_path):
+    generator = np.random.default_rng(0)
+    for patient in range(60):
+        look = generator.integers(50, 200, (6, 6))
+        for view in range(5):
+            pixels = (look + generator.integers(-45, 45, (6, 6))).astype("uint8")
+            save(tmp_path / str(patient % 2) / f"view{view}_patient{patient}.png", pixels)
+    with pytest.raises(kg.PremiseError, match="one piece of 'file name'"):
+        kg.datasets.load(tmp_path)

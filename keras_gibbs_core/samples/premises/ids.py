@@ -178,6 +178,27 @@ def check_unnamed(traits: Traits, sample: Sample) -> None:
                 "If it marks rows that belong together, pass it as `groups=` (--group)",
             )
     _check_parts(traits)
+    _check_file_names(traits, sample)
+
+
+def _check_file_names(traits: Traits, sample: Sample) -> None:
+    """A name such as `view3_patient017.png` never repeats, but one of its pieces may."""
+    files = [] if sample.file_names is None else [("file name", pd.Series(sample.file_names))]
+    for name, column in (*sample.named_columns(lambda name: True), *files):
+        # The pieces of a feature such as a diagnosis's code are categories.
+        if not (name in getattr(sample.others, "columns", ()) or names.holds_files(column)):
+            continue
+        for example, hashes in names.pieces(column, traits.rows):
+            # In the order of its hashes, the next value is unrelated even in a sorted list of files.
+            piece = Trait(name, hashes, is_feature=False)
+            if _may_be_id(piece, traits) and _marks_relatives(piece, traits, _sharing(piece)):
+                raise refusal(
+                    "independent",
+                    f"Rows that share one piece of {name!r}, such as {example!r}, are far more alike "
+                    "than other rows, as one patient's images are.",
+                    "If it marks rows that belong together, pass that piece as `groups=` (--group), "
+                    "for which a folder's images must be in an .npz file",
+                )
 
 
 def _check_parts(traits: Traits) -> None:
@@ -243,10 +264,13 @@ def _agreement(codes: np.ndarray) -> float:
 
 
 def _marks_relatives(trait: Trait, traits: Traits, pairs: Pairs) -> bool:
-    """Whether rows that share a value are alike in both labels and columns, and much so in all."""
+    """Whether rows that share a value are alike in labels or errors, and in columns, and much so in all."""
     if _gathers_a_rare_class(trait, traits) and _settles_a_column(trait, traits, pairs):
         return True
     labels = pairs.ratio([traits.labels])
+    # One writer's digits have all labels, and are misread together. Equal scores err alike anyway.
+    if not (traits.is_recorded and trait.is_feature):
+        labels = min(labels, pairs.ratio([traits.errors]))
     if labels >= _SOMEWHAT_ALIKE:
         return False
     # A tree gives all rows of a leaf one score, but only copies are then all right or all wrong.

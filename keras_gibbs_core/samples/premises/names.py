@@ -1,7 +1,9 @@
 """What the words in a column's name or values say of it."""
 
 import re
+from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.samples import hashing
@@ -24,6 +26,12 @@ _PERIOD = re.compile(r"(day|week|wk|month|quarter|period)( (no|num|number|index|
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 _HEAD = 200
 _NEARLY_ALL = 0.9
+
+# A name has a letter, a digit and at most three spaces, and is no timestamp.
+_NAME = re.compile(r"(?!\d{4}-\d\d-\d\d[T ]\d\d:)(?=.*[^\W\d_])(?=.*\d)\S{1,200}( \S{1,200}){0,3}")
+_PIECE = re.compile(r"[^\W\d_]*\d+")  # a word without a number names a kind
+_ENDING = re.compile(r"\.[A-Za-z]\w{1,3}$")
+_MOST_PIECES = 8
 
 
 def words(text: str) -> list[str]:
@@ -93,3 +101,19 @@ def holds_addresses(column: pd.Series) -> bool:
     """Whether the values are e-mail addresses, which tell people apart under any name."""
     head = texts(column)
     return sum(bool(_ADDRESS.fullmatch(text.strip())) for text in head) > _NEARLY_ALL * len(head)
+
+
+def holds_files(column: pd.Series) -> bool:
+    head = texts(column)
+    return bool(head) and all(map(_ENDING.search, head))
+
+
+def pieces(column: pd.Series, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """If a column holds names that seldom repeat: an example and hashes of each piece, from the end."""
+    head = texts(column)
+    is_name = all(map(_NAME.fullmatch, head))
+    if not (is_name and len(head) > 1 and 2 * len(set(head)) > len(head)):
+        return
+    split = [_PIECE.findall(str(cell))[::-1][:_MOST_PIECES] for cell in column.iloc[rows].tolist()]
+    for _, piece in pd.DataFrame(split).items():
+        yield piece.dropna().iloc[0], pd.util.hash_pandas_object(piece, index=False).to_numpy()
