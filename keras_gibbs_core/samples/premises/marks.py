@@ -46,6 +46,7 @@ _CHECKING_VALUE = re.compile(r"val(idation)?|h(o|e)ld ?out|replication|out of (t
 _FILLER = re.compile(
     r"is|was|in|of|or|on|to|for|out|used|data|model|rows?|flag|flg|mask|ind(icator)?|id|yn|\d+"
 )
+_VERSION = re.compile(r"(model|classifier) ?(version|ver|checkpoint)|checkpoint|ckpt|classifier")
 _FALSE_ALARM = 1e-4
 _TRUE = {"1", "true", "t", "yes", "y"}
 _FALSE = {"0", "false", "f", "no", "n"}
@@ -73,7 +74,8 @@ def check_errors(sample: Sample, is_wrong: np.ndarray) -> None:
     errors, labels = (Trait("", each[rows], True) for each in (is_wrong, sample.labels.codes))
     for name, column in sample.named_columns(lambda name: True):
         values = set(names.texts(column))
-        if not (_may_name_a_part(name) or (len(values) > 1 and any(map(_names_a_part, values)))):
+        may_split = _may_name_a_part(name) or (len(values) > 1 and any(map(_names_a_part, values)))
+        if not (may_split or (sample.is_recorded and _VERSION.fullmatch(_spaced(name)))):
             continue
         parts = Trait(name, hashing.column_block(column.iloc[rows], None).values[:, 0], True)
         if parts.distinct > _FEW_VALUES or not is_related(parts, errors, _FALSE_ALARM):
@@ -83,8 +85,8 @@ def check_errors(sample: Sample, is_wrong: np.ndarray) -> None:
         if not (is_feature and is_related(parts, labels, _FALSE_ALARM)):
             raise refusal(
                 "unseen",
-                f"The column {name!r} may mark training rows, and the model errs less often on some "
-                "of its values.",
+                f"The column {name!r} may mark {'training rows' if may_split else 'several models'}, "
+                "and the model errs less often on some of its values.",
                 "Pass only rows that were held out from one and the same model",
             )
 
