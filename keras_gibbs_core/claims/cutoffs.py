@@ -154,7 +154,10 @@ def _refusal(tests: Tests, requirement: Requirement, side: Side, delta: float, r
     ]
     if not needed and SEARCHES[name].is_monotone:
         ends = f"{CANDIDATES[0]} to {CANDIDATES[-1]}"
-        return f"{start} Cut-offs run from {ends}, and too many scores lie beyond. Rescale them."
+        return (
+            f"{start} Cut-offs run from {ends}, and too many scores lie beyond. Rescale them, or if "
+            "they are exactly 0 or 1, ask for less."
+        )
     if not needed:
         return (
             f"{start} The best that any reaches is {best:.3g} (indicator), so more rows are unlikely "

@@ -1,4 +1,4 @@
-"""Nearest neighbours keep their training rows, and a support vector machine the hard ones."""
+"""Estimators that keep their training rows, as nearest neighbours do, or the hard ones among them."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.premises.unseen import History
 from keras_gibbs_core.samples.seen import Seen
 
-_KEPT = ("_fit_X", "support_vectors_")
+_KEPT = ("_fit_X", "support_vectors_", "X_train_", "X_")
 _MOST_KEEPERS = 8
 _MOST_PARTS = 100
 _DEEPEST = 8

@@ -219,7 +219,7 @@ def flattened(table: Any) -> Any:
 
 
 def _fields(record: Any) -> dict[Any, Any]:
-    return dict(record) if isinstance(record, Mapping) else record._asdict()
+    return record._asdict() if hasattr(record, "_asdict") else dict(record)
 
 
 def as_column(x: Any) -> pd.Series | None:
@@ -243,7 +243,8 @@ def as_column(x: Any) -> pd.Series | None:
 
 
 def _is_record(row: Any) -> bool:
-    return isinstance(row, Mapping) or hasattr(row, "_asdict")
+    is_named_row = isinstance(row, pd.Series) and row.index.inferred_type == "string"
+    return isinstance(row, Mapping) or hasattr(row, "_asdict") or is_named_row
 
 
 def select(x: Any, names: Sequence[str] | None) -> Any:
