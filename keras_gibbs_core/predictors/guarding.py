@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_gibbs_core.predictors.kept_rows import Keeper
 from keras_gibbs_core.predictors.predictor import Predictor, parts_of
 from keras_gibbs_core.predictors.probes import Call
 from keras_gibbs_core.samples import containers
@@ -36,8 +37,10 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     for inner in predictor.inner:
         if (history := inner.history()).rows:
-            with contextlib.suppress(Exception):  # it takes them only in another form
+            with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
+    if any(inner.model is predictor.model for inner in predictor.inner):  # nothing lies in between
+        return found
     of_few = _heard(predictor, call, containers.take(x, np.arange(min(rows, _FEW)), rows))
     if not (of_few or any(inner.listening and inner.history().rows for inner in predictor.inner)):
         return found
@@ -51,11 +54,16 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
 
 
 def _heard(predictor: Predictor, call: Call, x: Any) -> list[Asked]:
-    if predictor.listening is None:
+    keepers = [each for each in predictor.inner if isinstance(each, Keeper)]
+    listeners = [each.listening for each in (predictor, *keepers) if each.listening]
+    if not listeners:
         return []
-    # The model has answered already. It may refuse so few rows, or need its compiled graphs.
-    with predictor.listening() as heard, contextlib.suppress(Exception):
-        call(x)
+    with contextlib.ExitStack() as stack:
+        lists = [stack.enter_context(listening()) for listening in listeners]
+        # The model has answered already. It may refuse so few rows, or need its compiled graphs.
+        with contextlib.suppress(Exception):
+            call(x)
+    heard = (each for found in lists for each in found)
     return joined(each for each in heard if each.history.rows or each.history.groups)
 
 

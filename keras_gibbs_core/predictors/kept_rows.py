@@ -1,30 +1,33 @@
 """Estimators that keep their training rows, as nearest neighbours do, or the hard ones among them."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.predictors.predictor import Predictor, owner_of, parts_of
+from keras_gibbs_core.predictors.predictor import Predictor, owner_of
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.samples import containers, hashing
-from keras_gibbs_core.samples.premises.unseen import History
+from keras_gibbs_core.samples.premises.unseen import Asked, History
 from keras_gibbs_core.samples.seen import Seen
 
 _KEPT = ("_fit_X", "support_vectors_", "X_train_", "X_")
+_WAYS_TO_ASK = ("predict", "predict_proba", "decision_function")
 _MOST_KEEPERS = 8
 _MOST_PARTS = 100
 _DEEPEST = 8
 
 
 class Keeper(Predictor):
-    """Such an estimator, with the `steps` that prepare its rows. It is asked only for its history."""
+    """Such an estimator inside a model. It tells which rows reach it, however they were prepared."""
 
-    def __init__(self, model: Any, kept: Any, steps: tuple[Any, ...]) -> None:
+    def __init__(self, model: Any, kept: Any) -> None:
         super().__init__(model)
-        self._kept, self._steps = kept, steps
+        self._kept = kept
+        self.listening = self._listening
 
     @functools.cached_property
     def _seen(self) -> Seen:
@@ -34,42 +37,55 @@ class Keeper(Predictor):
         return History([("fitted on", self._seen)])
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
-        parts = (containers.take(x, part, rows) for part in parts_of(x, rows))
-        return np.concatenate([_hashes(self._prepared(part)) for part in parts])
+        return _hashes(x)
 
-    def _prepared(self, x: Any) -> Any:
-        for step in self._steps:
-            x = step.transform(x)
-        return x
+    @contextlib.contextmanager
+    def _listening(self) -> Iterator[list[Asked]]:
+        heard: list[Asked] = []
+
+        def overheard(method: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(method)
+            def ask(*args: Any, **kwargs: Any) -> Any:
+                hashes = _hashes(next(iter([*args, *kwargs.values()])))
+                # It is asked for its scores, and then for its answers.
+                if not (heard and np.array_equal(hashes, heard[-1].hashes)):
+                    heard.append(Asked(self.history(), "received", hashes))
+                return method(*args, **kwargs)
+
+            return ask
+
+        own = vars(self.model)
+        names = [name for name in _WAYS_TO_ASK if name not in own and hasattr(self.model, name)]
+        own.update({name: overheard(getattr(self.model, name)) for name in names})
+        try:
+            yield heard
+        finally:
+            for name in names:
+                del own[name]
 
 
 def keepers_in(model: Any) -> tuple[Keeper, ...]:
     """Those in an estimator, or in the estimators that a function refers to."""
     owner = owner_of(model)
     estimators = [owner] if _is_estimator(owner) else reached_by(model, _is_estimator)
-    found = (keeper for each in estimators for keeper in _keepers(each, (), _DEEPEST))
-    return tuple(itertools.islice(found, _MOST_KEEPERS))
+    return tuple(itertools.islice(_keepers(estimators, _DEEPEST), _MOST_KEEPERS))
 
 
 def _is_estimator(thing: Any) -> bool:
     return hasattr(type(thing), "get_params")
 
 
-def _keepers(thing: Any, steps: tuple[Any, ...], depth: int) -> Iterator[Keeper]:
+def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:
     if isinstance(thing, list | tuple) and depth:
         for part in thing[:_MOST_PARTS]:
-            yield from _keepers(part, steps, depth - 1)
-    if not (hasattr(type(thing), "fit") or hasattr(type(thing), "predict_proba")) or not depth:
+            yield from _keepers(part, depth - 1)
+    if not any(hasattr(type(thing), name) for name in _WAYS_TO_ASK) or not depth:
         return
     held = getattr(thing, "__dict__", {})
     for kept in map(held.get, _KEPT):
         if kept is not None and getattr(kept, "ndim", 0) == 2 and kept.shape[0]:
-            yield Keeper(thing, kept, steps)
-    parts = list(held.values())
-    if hasattr(type(thing), "named_steps"):
-        *before, last = thing.named_steps.values()
-        steps, parts = (*steps, *(step for step in before if hasattr(step, "transform"))), [last]
-    yield from _keepers(parts, steps, depth)
+            yield Keeper(thing, kept)
+    yield from _keepers(list(held.values()), depth)
 
 
 def _hashes(x: Any) -> np.ndarray:
