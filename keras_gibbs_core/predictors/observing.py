@@ -164,6 +164,7 @@ def _observe_dataset(
     labels, beside = [], []
     replies: list[list[Reply]] = []
     scales = set()
+    shapes = set()
     weights: set[float] = set()
     pads = padding.Padding(is_known=selection.pads_each_batch(dataset))
     for x, y, its_weights, notes in batches.chunks(dataset):
@@ -177,9 +178,18 @@ def _observe_dataset(
         labels.append(y)
         weights.update(its_weights.tolist())
         scales.add(pixels.scale_of(x))
+        shapes.add(tuple(batches.row_shapes(x)))
     joined = [_joined(parts) for parts in zip(*replies, strict=True)]
     sample = batches.sample_of(dataset, thin, labels, list(weights))
     sample = dataclasses.replace(sample, others=batches.joined_notes(beside))
+    assert sample.hashes is not None
+    # A shuffle changes how a row is padded, and which rows fill no batch.
+    may_differ = len(shapes) > 1 or selection.drops_a_batch(dataset)
+    if not (may_differ or sample.selection.sampler) and batches.gives_other_rows(
+        dataset, sample.hashes
+    ):
+        redrawn = dataclasses.replace(sample.selection, is_redrawn=True)
+        sample = dataclasses.replace(sample, selection=redrawn)
     return Observed(sample, joined, scales.pop() if len(scales) == 1 else None)
 
 

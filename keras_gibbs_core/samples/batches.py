@@ -10,11 +10,13 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.samples.selection import ENDLESS, Selection
+from keras_gibbs_core.samples.selection import ENDLESS, Selection, runs_a_generator
 
 _CHUNK_BYTES = 1 << 26
 _KEPT_VALUES = 64  # of each row, for the premises
 _LONGEST_KEPT = 200  # characters, which suffice for a file's path
+_READ_AGAIN = 500
+_STRAYS = 0.1
 _THIRD = "the third part of each batch"
 
 
@@ -42,7 +44,7 @@ def chunks(dataset: Any) -> Iterator[Chunk]:
     waiting: list[Chunk] = []
     size = 0
     for batch in map(_copied, _batches(dataset)):
-        if waiting and (size > _CHUNK_BYTES or _row_shapes(batch.x) != _row_shapes(waiting[0].x)):
+        if waiting and (size > _CHUNK_BYTES or row_shapes(batch.x) != row_shapes(waiting[0].x)):
             yield _joined(waiting)
             waiting = []
             size = 0
@@ -107,6 +109,19 @@ def sample_of(dataset: Any, thin: list[Sample], y: list[np.ndarray], weights: An
         selection=Selection.of(dataset, weights, len(labels)),
         first_blocks=thin[0].first_blocks,
     )
+
+
+def gives_other_rows(dataset: Any, hashes: np.ndarray) -> bool:
+    """Whether a second pass starts with rows that are not among the `hashes` of the first."""
+    if runs_a_generator(dataset) or hasattr(getattr(dataset, "dataset", None), "__iter__"):
+        return False  # it may give its rows only once
+    again = np.zeros(0, np.uint64)
+    for batch in map(_copied, _batches(dataset)):
+        found = Sample(batch.x, Labels.of(np.zeros(len(batch.y), int))).hashes
+        again = again if found is None else np.concatenate([again, found])
+        if len(again) >= _READ_AGAIN:
+            break
+    return bool(np.count_nonzero(~np.isin(again, hashes)) > _STRAYS * len(again))
 
 
 def first_named(dataset: Any) -> Sample | None:
@@ -240,7 +255,7 @@ def _leaves(x: Any) -> list[np.ndarray]:
     return [leaf for part in (x.values() if isinstance(x, dict) else x) for leaf in _leaves(part)]
 
 
-def _row_shapes(x: Any) -> list[tuple[int, ...]]:
+def row_shapes(x: Any) -> list[tuple[int, ...]]:
     return [part.shape[1:] for part in _leaves(x)]
 
 

@@ -19,7 +19,7 @@ class Selection:
     """How the rows of a dataset were picked.
 
     Attributes:
-        is_redrawn: whether they are picked by their place, after a shuffle that differs each pass.
+        is_redrawn: whether each pass gives other rows, as a split after a shuffle does.
         is_cut: whether the first or the last rows are left out.
         drops_rest: whether its last rows fill no batch and are left out, with no shuffle before.
         hides_cut: whether they are shuffled only after that, so their order cannot be seen.
@@ -74,6 +74,10 @@ def pads_each_batch(dataset: Any) -> bool:
     return any((np.asarray(shape) < 0).any() for shape in shapes)
 
 
+def drops_a_batch(dataset: Any) -> bool:
+    return any(map(_drops_rest, _chain(dataset)))
+
+
 def _filters_by_chance(step: Any) -> bool:
     before = _chain(step) if type(step).__name__ == "_FilterDataset" else ()
     for part in before:
@@ -90,7 +94,7 @@ def _shuffles(step: Any) -> bool:
 
 def _shuffles_after_a_cut(step: Any) -> bool:
     if _takes_a_run(step):
-        return "Random" in type(step.sampler).__name__
+        return any("Random" in type(each).__name__ for each in _chain(step))
     cuts = (each for each in _chain(step) if _drops_an_end(each)) if _shuffles(step) else ()
     return any(not any(map(_shuffles, _chain(cut))) for cut in cuts)
 
@@ -112,6 +116,8 @@ def _steps(step: Any, *, is_picked: bool = False) -> Iterator[tuple[Any, bool]]:
 
 
 def _sources(step: Any) -> list[Any]:
+    if hasattr(getattr(step, "_impl", None), "_inputs"):  # a reader of files hides their list there
+        return [step._impl]
     if hasattr(step, "_inputs"):
         return list(step._inputs())
     if hasattr(step, "batch_sampler"):
@@ -223,13 +229,14 @@ def _takes_a_run(loader: Any) -> bool:
     """Whether a PyTorch loader's sampler, or a `Subset` in it, keeps only a run of neighbours."""
     if not hasattr(loader, "batch_sampler"):
         return False
-    kept = getattr(loader.sampler, "indices", loader.sampler)
-    dataset = loader.dataset
-    while not _is_a_run(kept, dataset):
-        if not (hasattr(dataset, "indices") and hasattr(dataset, "dataset")):
-            return False
-        kept, dataset = dataset.indices, dataset.dataset
-    return True
+    kept = (getattr(each, "indices", each) for each in _chain(loader)[1:])
+    return any(_is_a_run(each, loader.dataset) for each in kept) or _holds_a_run(loader.dataset)
+
+
+def _holds_a_run(dataset: Any) -> bool:
+    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
+        return _is_a_run(dataset.indices, dataset.dataset) or _holds_a_run(dataset.dataset)
+    return hasattr(dataset, "cumulative_sizes") and any(map(_holds_a_run, dataset.datasets))
 
 
 def _is_a_run(places: Any, dataset: Any) -> bool:
@@ -252,9 +259,12 @@ def _sampler_name(step: Any, is_picked: bool) -> str | None:
 
 def _uneven_sampler(loader: Any) -> str | None:
     """One that PyTorch did not write is trusted only if it gives each row once."""
-    for sampler in _chain(loader)[1:]:
+    for sampler in _chain(loader)[1:] if hasattr(loader.dataset, "__len__") else ():
+        # It numbers the places of its own source, and takes no positions from it.
+        if len(getattr(sampler, "data_source", loader.dataset)) != len(loader.dataset):
+            return type(sampler).__name__
         library = type(sampler).__module__.partition(".")[0]
-        if library in ("torch", "builtins", "numpy") or not hasattr(loader.dataset, "__len__"):
+        if library in ("torch", "builtins", "numpy"):
             continue
         places = np.sort(np.hstack([np.zeros(0, int), *sampler]))
         is_whole = np.array_equal(places, np.arange(len(loader.dataset)))

@@ -59,11 +59,10 @@ def check_split(*, is_redrawn: bool) -> None:
     if is_redrawn:
         raise refusal(
             "unseen",
-            "The dataset is shuffled anew at each pass before `take`, `skip` or the like picks these "
-            "rows, or picks them by chance, so they turn up in its other parts too, such as the "
-            "training rows.",
+            "The dataset gives other rows at each pass. If it is shuffled anew before `take`, `skip` or "
+            "the like picks them, or picks them by chance, they turn up among the training rows too.",
             "Split before you shuffle, or shuffle with a `seed` and `reshuffle_each_iteration=False`, "
-            "and train again",
+            "and train again. If it only augments the rows at random, leave that step out",
         )
 
 
