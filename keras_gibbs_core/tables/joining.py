@@ -25,8 +25,7 @@ def ids_of(cells: Cells) -> pd.Index:
     return ids
 
 
-def onto(ids: pd.Index, rows: pd.Index, label_ids: pd.Index, labels: Cells) -> Cells:
-    """The labels, in the order of `ids`, and empty for an id that has none."""
+def refuse_lost(ids: pd.Index, label_ids: pd.Index, labels: Cells) -> None:
     is_lost = ~label_ids.isin(ids) & (labels.codes >= 0)
     if is_lost.any():
         raise ValueError(
@@ -34,5 +33,12 @@ def onto(ids: pd.Index, rows: pd.Index, label_ids: pd.Index, labels: Cells) -> C
             "are not among the rows. Add their rows, or spell the ids alike: leaving them out "
             "would hide them."
         )
-    codes = np.append(labels.codes, -1)[label_ids.get_indexer(ids)]
-    return dataclasses.replace(labels, rows=rows, places=codes)
+
+
+def onto(ids: pd.Index, rows: pd.Index, label_ids: pd.Index, columns: list[Cells]) -> list[Cells]:
+    """The second file's columns, in the order of `ids`, and empty for an id that it lacks."""
+    places = label_ids.get_indexer(ids)
+    return [
+        dataclasses.replace(each, rows=rows, places=np.append(each.codes, -1)[places])
+        for each in columns
+    ]

@@ -23,6 +23,7 @@ class Table:
         labels: empty where a row has none.
         missing_labels: the words that stood for no label.
         notes: what was inferred about the file.
+        beside: the other columns of a second file that holds the labels.
     """
 
     grid: grids.Grid
@@ -30,6 +31,7 @@ class Table:
     labels: Cells
     missing_labels: tuple[str, ...]
     notes: list[str]
+    beside: tuple[Cells, ...] = ()
 
     @classmethod
     def read(cls, path: Path, options: Options, labels_file: Path | None = None) -> "Table":
@@ -37,13 +39,14 @@ class Table:
         notes: list[str] = []
         grid = grids.read(formats.files_of(path), options, notes)
         _leave_out_padding(grid, options, notes)
+        beside: tuple[Cells, ...] = ()
         if labels_file is None:
             found, missing = _own_labels(grid, options, notes)
         else:
-            found, missing = _joined_labels(grid, labels_file, options, notes)
+            found, missing, beside = _joined_labels(grid, labels_file, options, notes)
         if left_out := np.count_nonzero(found.codes < 0):
             notes.append(f"Left out {left_out:,} row(s) without a label.")
-        return cls(grid, options, found, missing, notes)
+        return cls(grid, options, found, missing, notes, beside)
 
     @classmethod
     def without_labels(cls, path: Path, options: Options) -> "Table":
@@ -109,7 +112,11 @@ class Table:
         """The readable columns that are neither `used`, the label nor the group."""
         taken = {key(name) for name in (*used, self.options.label, self.options.group) if name}
         names = [n for n in self.grid.names if key(n) not in taken and self.grid.readable(n)]
-        return self.frame(names, chosen)
+        found = self.frame(names, chosen)
+        # The labels' file says nothing of the rows without a label.
+        for cells in self.beside if chosen is None else ():
+            found[cells.name] = cells.take(self.has_label, self.rows(self.has_label)).to_series()
+        return found
 
     def frame(self, names: Sequence[str], chosen: np.ndarray | None = None) -> pd.DataFrame:
         """Columns of the flagged rows, or else of the labelled ones, as the file holds them."""
@@ -152,7 +159,7 @@ def _own_labels(
 
 def _joined_labels(
     grid: grids.Grid, path: Path, options: Options, notes: list[str]
-) -> tuple[Cells, tuple[str, ...]]:
+) -> tuple[Cells, tuple[str, ...], tuple[Cells, ...]]:
     if options.id is None:
         raise ValueError(
             f"name the column that matches its rows to {path}, as with {option('id', 'COLUMN')}."
@@ -162,10 +169,13 @@ def _joined_labels(
         second = grids.read(formats.files_of(path), options, [])
         found, missing = _own_labels(second, options, notes)
         label_ids = joining.ids_of(second[options.id])
-        found = joining.onto(ids, grid.rows, label_ids, found)
+        joining.refuse_lost(ids, label_ids, found)
+        taken = {key(name) for name in (*grid.names, *second.unnamed, found.name)}
+        others = [second[n] for n in second.names if key(n) not in taken and second.readable(n)]
+    found, *beside = joining.onto(ids, grid.rows, label_ids, [found, *others])
     notes.append(f"The labels are those of {path.name}, matched by {options.id!r}.")
     has_all_rows = ids.isin(label_ids).all()
-    return found, missing if has_all_rows else tuple(sorted({"", *missing}))
+    return found, missing if has_all_rows else tuple(sorted({"", *missing})), tuple(beside)
 
 
 def _leave_out_padding(grid: grids.Grid, options: Options, notes: list[str]) -> None:
