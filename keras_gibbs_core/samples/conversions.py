@@ -20,6 +20,10 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
     None if they are stored so already. Raises if they cannot be.
     """
     rows = np.arange(containers.count_rows(x))
+    if (frame := _as_frame(x)) is not None and (other := _as_frame(like, _HEAD)) is not None:
+        found = _with_types(frame, other)
+        if found or type(x) is type(like):
+            return found and (found[0], _from_frame(found[1], like))
     if containers.is_frame(x) and containers.is_frame(like):
         if not isinstance(like, pd.DataFrame) and type(x) is type(like) and x.schema == like.schema:
             return None
@@ -48,6 +52,25 @@ def in_order_of(like: Any, x: Any) -> Any:
     return x
 
 
+def _as_frame(x: Any, rows: int | None = None) -> pd.DataFrame | None:
+    """The first rows of a Series, a dict of columns or a list of records."""
+    if isinstance(x, pd.Series):
+        return x.iloc[:rows].to_frame(0)
+    if isinstance(x, Mapping) and all(np.ndim(each) == 1 for each in x.values()):
+        return pd.DataFrame({name: pd.Series(each).array[:rows] for name, each in x.items()})
+    is_records = isinstance(x, list) and x and isinstance(x[0], Mapping)
+    return pd.DataFrame(x[:rows]) if is_records else None
+
+
+def _from_frame(frame: pd.DataFrame, like: Any) -> Any:
+    if isinstance(like, pd.Series):
+        return frame[0].rename(like.name)
+    if isinstance(like, list):  # a record lacks the fields that it has no value for
+        return [{k: v for k, v in row.items() if v == v} for row in frame.to_dict("records")]
+    stored = {np.ndarray: pd.Series.to_numpy, list: pd.Series.tolist}
+    return {name: stored.get(type(like[name]), pd.Series)(each) for name, each in frame.items()}
+
+
 def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(invalid="ignore"):
         other = x.astype(str if like.dtype.kind == "U" else like.dtype)
@@ -61,6 +84,8 @@ def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Dat
     changed = {}
     for name in x.columns.intersection(like.columns):
         if like[name].isna().all() or _type_of(x[name]) == _type_of(like[name]):
+            if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
+                changed[name] = column
             continue
         with contextlib.suppress(TypeError, ValueError):  # its values have no such form
             its_fits, column = _retyped(x[name].reset_index(drop=True), like[name])
@@ -72,8 +97,16 @@ def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Dat
     rows = np.flatnonzero(fits)
     other = x.iloc[rows].copy()
     for name, column in changed.items():
-        other[name] = column[rows].array
+        other[name] = column[rows].set_axis(other.index)
     return rows, other
+
+
+def _with_blanks(column: pd.Series, like: pd.Series) -> pd.Series | None:
+    """The column with `like`'s mark for a missing value, if that differs. `None` is no NaN to sklearn."""
+    own, other = (each[each.isna()].iloc[:1].tolist() for each in (column, like))
+    if like.dtype != object or not (own and other) or type(own[0]) is type(other[0]):
+        return None
+    return pd.Series(np.where(column.isna(), np.array(other, object), column), dtype=object)
 
 
 def _type_of(column: pd.Series) -> tuple[bool, Any]:
@@ -98,7 +131,7 @@ def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]
         fits &= column.notna().to_numpy() | ~is_present
         present = column.dropna()
         values = present.astype(kind)
-        if column.dtype.kind != "O":
+        if column.dtype.kind not in "OmM":  # a time may lose its nanoseconds
             fits[present.index] &= (values == present).to_numpy(bool)
         values = values.astype("category") if is_categorical else values
         values = values.reindex(np.flatnonzero(fits))
