@@ -16,7 +16,13 @@ from keras_gibbs.models.gibbs_mlp import GibbsMLP
 from keras_gibbs.networks import archive, exposure, overhearing
 from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers, only_output
-from keras_gibbs.networks.heads import check_from_logits, find_head, outputs_logits, own_predict
+from keras_gibbs.networks.heads import (
+    check_from_logits,
+    find_head,
+    is_trained_towards_0_and_1,
+    outputs_logits,
+    own_predict,
+)
 from keras_gibbs.networks.inputs import arranged, model_inputs
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
@@ -134,7 +140,7 @@ class KerasPredictor(Predictor):
             check_from_logits(self.model, head, from_logits)
         outputs = Outputs.of(values, are_logits, expects_scores=True)
         is_one_logit = outputs.has_one_score and are_logits
-        if is_one_logit and from_logits is None and _is_trained_towards_0_and_1(self.model):
+        if is_one_logit and from_logits is None and is_trained_towards_0_and_1(self.model):
             raise ValueError(
                 f"`{self.model.name}` ends in one linear unit, and its loss does not take logits, so "
                 "it is unclear where its answer changes. Pass from_logits=True to cut it at 0, or a "
@@ -191,16 +197,6 @@ def _layer_settings(model: keras.Model) -> list[tuple[str, Any]]:
         }
         settings.append((type(layer).__name__, repr(kept)))
     return settings
-
-
-def _is_trained_towards_0_and_1(model: keras.Model) -> bool:
-    """Whether the loss is one of Keras's for regression, or for probabilities."""
-    (loss, *_) = keras.tree.flatten(getattr(model, "loss", None)) or [None]
-    if isinstance(loss, str):
-        loss = keras.losses.get(loss)
-    function: Any = getattr(loss, "fn", loss)
-    is_stock = getattr(function, "__module__", "").startswith("keras.")
-    return is_stock and "hinge" not in function.__name__ and not getattr(loss, "from_logits", False)
 
 
 def _batch_size(features: Any) -> int:

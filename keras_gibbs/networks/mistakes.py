@@ -9,7 +9,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
-from keras_gibbs.networks.heads import own_predict
+from keras_gibbs.networks.heads import is_trained_towards_0_and_1, own_predict
 from keras_gibbs.networks.inputs import arranged, declared_inputs
 from keras_gibbs_ops.backends import Tensor
 
@@ -40,6 +40,11 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
         raise ValueError(
             f"`{model.name}` has its own `{own[0]}`, whose one score is no probability, so it is "
             "unclear where its answer changes. Use `certify_holdout` with `from_logits=True`."
+        )
+    if not (own or classifier.head.is_squashed) and is_trained_towards_0_and_1(model):
+        raise ValueError(
+            f"`{model.name}` ends in one linear unit, and its loss does not take logits, so it is "
+            "unclear where its answer changes. End it in a sigmoid, or use a loss with from_logits=True."
         )
     cut = 0.5 if own or classifier.head.is_squashed else 0.0
     return np.stack([np.full(len(scores), cut), scores.reshape(-1)], axis=1)
