@@ -14,7 +14,7 @@
 | `labelled_at_random` | rows with a label differ from those without | `labelling` |
 | | sample weights, or a dataset that draws or cuts its rows unevenly | `picking` |
 
-`claims.weighting` adds the one check that needs the statements.
+`claims.weighting` adds the one check that needs the statements, and `spellings` keeps subgroups apart.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,6 +34,7 @@ from keras_gibbs_core.samples.premises import (
     order,
     picking,
     serials,
+    spellings,
     unseen,
 )
 from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
@@ -88,6 +89,8 @@ def check_counted(
     check_independent(sample, assumed, outcomes, sort_keys)
     if "unseen" not in (*assumed, *sample.settled):
         leaks.check(sample)
+    if outcomes and "errors" in outcomes:
+        spellings.check(sample, outcomes["errors"])
 
 
 def check_independent(
