@@ -35,6 +35,7 @@ from keras_gibbs_core.provenance.kinds import AnyProvenance
 from keras_gibbs_core.provenance.trained import Training, guard_of
 from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
+from keras_gibbs_core.samples.roles import names_predictions
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.samples.seen import Seen
 
@@ -54,6 +55,10 @@ def certify_model(
 ) -> Certificate:
     """Run a model, or a certificate's, on held-out rows. `x` may be a `Sample` or a dataset."""
     refuse_misaligned(x, y, request, against)
+    if names_predictions(name := containers.own_name(y)):
+        raise ValueError(
+            f"The labels are named like predictions ({name}). Pass the true labels, or rename these."
+        )
     source = counting.source_of(x, y, groups, by)
     listed = Classes.declared(classes)
     new, request = candidates.new_model(framework, model, source, request, listed, from_logits)

@@ -67,7 +67,7 @@ def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
             "rounded down or a `collate_fn` may, and those may be the longest or the hardest.",
             "Pass all held-out rows, with a smaller last batch",
         )
-    _check_reviews(sample)
+    _check_reviews(sample, is_wrong)
     if selection.is_weighted or _has_weights(sample, is_wrong):
         raise refusal(
             "labelled_at_random",
@@ -125,7 +125,7 @@ def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
     return False
 
 
-def _check_reviews(sample: Sample) -> None:
+def _check_reviews(sample: Sample, is_wrong: np.ndarray | None) -> None:
     """Raise if the rows that nobody looked at seem to have been given a label all the same."""
     for name, column in sample.named_columns(lambda name: True):
         words = map(names.spaced, set(names.texts(column)))
@@ -136,17 +136,25 @@ def _check_reviews(sample: Sample) -> None:
             values = (
                 column.isna() | column.map(lambda cell: isinstance(cell, str) and not cell)
             ).to_numpy()
-        kinds = pd.Series(sample.labels.codes).groupby(values, dropna=False)
-        shares = np.bincount(sample.labels.codes) / len(sample)
-        chances = shares[kinds.first()] ** kinds.size()
-        is_uniform = kinds.nunique() == 1
-        if not is_uniform.all() and (is_uniform & (chances < _FALSE_ALARM)).any():
+        are_answers = is_wrong is not None and _settles(values, is_wrong, only=0)
+        if are_answers or _settles(values, sample.labels.codes):
+            said = "the model's answer as their label" if are_answers else "the same label"
             raise refusal(
                 "labelled_at_random",
-                f"The rows with one value of {name!r} all have the same label, as they do if a label "
+                f"The rows with one value of {name!r} all have {said}, as they do if a label "
                 "was filled in wherever nobody looked.",
                 "Leave those labels blank",
             )
+
+
+def _settles(values: np.ndarray, codes: np.ndarray, only: int | None = None) -> bool:
+    """Whether the rows of one value, but not of each, all have one code, beyond chance."""
+    kinds = pd.Series(codes.astype(np.int64)).groupby(values, dropna=False)
+    shares = np.bincount(codes) / len(codes)
+    is_uniform = kinds.nunique() == 1
+    is_unlikely = shares[kinds.first()] ** kinds.size() < _FALSE_ALARM
+    is_wanted = only is None or kinds.first() == only
+    return bool(not is_uniform.all() and (is_uniform & is_unlikely & is_wanted).any())
 
 
 def _is_sorted_by_class(sample: Sample) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -15,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import keras_gibbs as kg
+from helpers import cli
 
 GENERATOR = np.random.default_rng(0)
 X = pd.DataFrame(GENERATOR.normal(size=(800, 3)), columns=["a", "b", "c"])
@@ -91,15 +93,16 @@ def test_new_rows_get_the_certified_order_of_fields(stored):
         GridSearchCV(make_pipeline(StandardScaler(), KNeighborsClassifier()), {}, cv=2),
         OneVsRestClassifier(SVC()),
         make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(), cv=2)),
+        BaggingClassifier(KNeighborsClassifier(), max_features=2, bootstrap=False),
     ],
-    ids=["neighbours", "pipeline", "search", "one against the rest", "calibrated"],
+    ids=["neighbours", "pipeline", "search", "one against the rest", "calibrated", "bagged"],
 )
 def test_an_estimator_that_keeps_its_training_rows_is_held_to_them(model):
     model.fit(X[:400], Y[:400])
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(model, X[300:], Y[300:])
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
-        kg.certify_holdout(lambda x: model.predict(x), X[300:], Y[300:])
+        kg.certify_holdout(lambda x: model.predict(-x), -X[300:], Y[300:])
     assert kg.certify_holdout(model, X[400:], Y[400:]).n == 400
 
 
@@ -161,3 +164,51 @@ def test_named_tuples_frames_in_batches_and_series_keep_their_names():
     ]:
         with pytest.raises(kg.PremiseError, match="'patient_id' repeats"):
             kg.certify_holdout(model, *rows)
+
+
+def test_labels_that_are_named_like_predictions_are_refused():
+    with pytest.raises(ValueError, match="named like predictions"):
+        kg.certify_holdout(lambda x: x["a"] > 0, X, pd.Series(ANSWERS, name="y_pred"))
+
+
+def test_labels_that_were_copied_from_the_answers_are_refused():
+    reviewed = pd.Index(GENERATOR.random(800) < 0.4, name="reviewed")
+    with pytest.raises(kg.PremiseError, match="the model's answer as their label"):
+        kg.certify_predictions(pd.Series(np.where(reviewed, Y, ANSWERS), reviewed), ANSWERS)
+
+
+def test_spellings_are_one_subgroup_only_if_their_rows_are_alike():
+    assert kg.certify_predictions(Y, ANSWERS, by=np.where(X["b"] > 0, "Male", "male")).n == 800
+    with pytest.raises(kg.PremiseError, match="would be one subgroup"):
+        kg.certify_predictions(Y, ANSWERS, by=np.where(X["a"].abs() < 0.5, "AA", "aa"))
+
+
+@pytest.mark.parametrize("stored", [dict, lambda x: x.to_dict("records")], ids=["dict", "records"])
+def test_a_field_may_not_change_from_text_to_number(stored):
+    x = X.assign(plan=np.where(ANSWERS, "3", "4"))
+    cert = kg.certify_holdout(lambda x: pd.DataFrame(x)["plan"] == "3", stored(x), Y)
+    assert cert.predict(stored(x))["answer"].tolist() == ANSWERS.tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(stored(x.astype({"plan": int})))
+
+
+def test_none_is_not_taken_for_nan_where_the_model_tells_them_apart():
+    x = X.assign(job=pd.Series(np.where(ANSWERS, None, "clerk"), dtype="str"))
+    request = pd.DataFrame([{"a": 1.0, "b": 0.0, "c": 0.0, "job": None}])
+    strict = kg.certify_holdout(lambda x: [isinstance(each, float) for each in x["job"]], x, Y)
+    with pytest.raises(ValueError, match="same type in each column"):
+        strict.predict(request)
+    assert kg.certify_holdout(lambda x: x["job"].isna(), x, Y).predict(request)["answer"].item()
+
+
+def test_the_other_columns_of_a_file_of_labels_are_read(tmp_path):
+    ids = GENERATOR.permutation(800)
+    pd.DataFrame({"id": ids, "answer": ANSWERS}).to_csv(tmp_path / "scored.csv", index=False)
+    labels = pd.DataFrame({"id": ids, "label": Y, "split": np.where(X["b"] > 0, "train", "test")})
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    result = cli(
+        *("certify-predictions", tmp_path / "scored.csv", "--labels", tmp_path / "labels.csv"),
+        *("--id", "id", "--label", "label", "--answer", "answer", "--out", tmp_path / "out"),
+        status=2,
+    )
+    assert "'split' marks rows as 'train'" in result.output

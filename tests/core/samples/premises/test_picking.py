@@ -298,3 +298,40 @@ def test_a_split_of_shuffled_shards_or_by_take_while_is_refused():
     for part in (mixed.take(200), early):
         with pytest.raises(kg.SeenDataError, match="shuffled anew"):
             kg.certify_holdout(model, part.batch(50))
+
+
+def test_a_dataset_that_gives_other_rows_at_each_pass_is_refused():
+    import tensorflow as tf
+
+    rows = dataset(X, Y)
+    inside = tf.data.Dataset.range(1).flat_map(lambda _: rows.shuffle(1000).take(300))
+    for each in (inside, rows.map(lambda x, y: (x + tf.random.normal([4], dtype=x.dtype), y))):
+        with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
+            kg.certify_holdout(model, each.batch(50))
+    assert kg.certify_holdout(model, rows.shuffle(1000).batch(64)).n == 1000
+
+
+@pytest.mark.torch
+def test_a_loaders_rows_are_followed_through_its_wrappers():
+    import torch
+    from torch.utils import data
+
+    rows = data.TensorDataset(torch.tensor(X[BY_CLASS]), torch.tensor(Y[BY_CLASS]))
+    end = range(400, 1000)
+    for loader in (
+        data.DataLoader(rows, 64, sampler=data.SequentialSampler(range(0, 1000, 2))),
+        data.DataLoader(data.ConcatDataset([data.Subset(rows, end)]), 64),
+        data.DataLoader(
+            rows, batch_sampler=data.BatchSampler(data.SubsetRandomSampler(end), 64, False)
+        ),
+    ):
+        with pytest.raises(kg.PremiseError, match="leaves"):
+            kg.certify_holdout(model, loader)
+
+
+def test_one_linear_unit_that_was_trained_towards_0_and_1_gets_no_bound():
+    network = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    network.compile(loss="mse")
+    logger = kg.BoundLogger(-X, Y, validation_data=(X, Y), val_delta=0.05)
+    with pytest.raises(ValueError, match="one linear unit"):
+        network.fit(-X, Y, 500, validation_data=(X, Y), callbacks=[logger], verbose=0)
