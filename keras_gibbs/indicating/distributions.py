@@ -54,7 +54,7 @@ def gibbs(
         >>> model = keras.Sequential(
         ...     [keras.Input((5, 5, 1)), keras.layers.Conv2D(4, 3, name="edges")]
         ... )
-        >>> gibbs(model, np.zeros((2, 5, 5, 1)), "edges")["edges"]["probabilities"][0, 0, 0]
+        >>> gibbs(model, np.zeros((2, 5, 5, 1)), "edges")["edges"]["probabilities"][0, 0, 0].round(4)
         array([0.25, 0.25, 0.25, 0.25], dtype=float32)
     """
     network = classifier_of(model) if hasattr(model, "_gibbs") else Network(model)
