@@ -64,6 +64,7 @@ def test_sigmoids_that_tie_in_predict_count_as_errors():
 @pytest.mark.parametrize(("activation", "cut"), [("sigmoid", 0.5), (None, 0.0)])
 def test_a_single_unit_is_cut_where_its_answer_changes(activation, cut):
     model = plain(layers.Dense(1, activation))
+    model.compile("sgd", keras.losses.BinaryCrossentropy(from_logits=activation is None))
     logs = fit(model)
     wrong = (model.predict(X_VAL, verbose=0)[:, 0] > cut) != Y_VAL
     assert logs["val_error_bound"] == pytest.approx([bound(wrong)])
