@@ -104,7 +104,7 @@ def new_model(
     shipped = dataclasses.replace(
         known,
         classes=classes or known.classes,
-        columns=names and (known.known_columns or names),
+        columns=(known.known_columns or names) if names else known.columns,
         from_logits=known.from_logits if from_logits is None else from_logits,
         rule=request.rule,
         positive=request.positive,

@@ -24,6 +24,12 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
         found = _with_types(frame, other)
         if found or type(x) is type(like):
             return found and (found[0], _from_frame(found[1], like))
+    if pairs := _paired_inputs(x, like):
+        return _inputs_like(x, pairs)
+    if containers.is_sparse(x) and containers.is_sparse(like):
+        other = _with_zeros(x.tocsr(copy=True), like.tocoo())
+        is_same = type(x) is type(like) and other.nnz == x.nnz
+        return None if is_same else (rows, type(like)(other))
     if containers.is_frame(x) and containers.is_frame(like):
         if not isinstance(like, pd.DataFrame) and type(x) is type(like) and x.schema == like.schema:
             return None
@@ -33,23 +39,66 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
         elif isinstance(x, pd.DataFrame) and isinstance(like, pd.DataFrame):
             return None
     elif type(x) is type(like):
-        is_retyped = isinstance(x, np.ndarray) and x.dtype.kind != like.dtype.kind
+        is_retyped = isinstance(x, np.ndarray) and x.dtype != like.dtype
         return _array_like(x, like) if is_retyped else None
     return rows, _converted(x, like)
 
 
 def in_order_of(like: Any, x: Any) -> Any:
-    """`x` with the keys of a dict, or the fields of its records, in the order of those in `like`."""
+    """`x` with its keys, fields and columns in the order of those in `like`, at any depth."""
     if isinstance(x, Mapping) and isinstance(like, Mapping):
         keys = [*(key for key in like if key in x), *(key for key in x if key not in like)]
         return {key: in_order_of(like.get(key), x[key]) for key in keys}
     if isinstance(x, list) and isinstance(like, list) and like and isinstance(like[0], Mapping):
         return [in_order_of(like[0], record) for record in x]
-    if isinstance(x, np.ndarray) and isinstance(like, np.ndarray):
-        fields = like.dtype.names or ()
-        if fields != x.dtype.names and sorted(fields) == sorted(x.dtype.names or [""]):
-            return recfunctions.repack_fields(x[list(fields)])
-    return x
+    if isinstance(x, list | tuple) and any(map(containers.is_frame, x[:_HEAD])):
+        parts = like if isinstance(like, list | tuple) else [like]
+        if len(parts) == len(x):
+            return getattr(x, "_make", type(x))(map(in_order_of, parts, x))
+    wanted, given = _names(like), _names(x)
+    if wanted == given or sorted(wanted) != sorted(given):
+        return x
+    is_structured = isinstance(x, np.ndarray)
+    return (
+        recfunctions.repack_fields(x[list(wanted)])
+        if is_structured
+        else containers.select(x, wanted)
+    )
+
+
+def _names(x: Any) -> tuple[str, ...]:
+    return (x.dtype.names if isinstance(x, np.ndarray) else containers.column_names(x)) or ()
+
+
+def _paired_inputs(x: Any, like: Any) -> dict[Any, Any]:
+    """If there are several inputs, the one in `like` for each key or place of `x`."""
+    if isinstance(x, Mapping) and isinstance(like, Mapping):
+        return {key: like[key] for key in x if key in like}
+    is_several = len(containers.inputs_of(x, containers.count_rows(x))) > 1
+    are_lists = isinstance(x, list | tuple) and isinstance(like, list | tuple)
+    return dict(enumerate(like)) if is_several and are_lists and len(x) == len(like) else {}
+
+
+def _inputs_like(x: Any, pairs: dict[Any, Any]) -> tuple[np.ndarray, Any] | None:
+    rows = np.arange(containers.count_rows(x))
+    parts = dict(x) if isinstance(x, Mapping) else dict(enumerate(x))
+    is_changed = False
+    for key, like in pairs.items():
+        if len(rows) and (found := stored_like(parts[key], like)):
+            parts = containers.take(parts, found[0], len(rows)) | {key: found[1]}
+            rows, is_changed = rows[found[0]], True
+    other = parts if isinstance(x, Mapping) else getattr(x, "_make", type(x))(parts.values())
+    return (rows, other) if is_changed else None
+
+
+def _with_zeros(x: Any, like: Any) -> Any:
+    """A sparse matrix that stores its zeros in the columns in which `like` stores some."""
+    x.eliminate_zeros()
+    cells = x.tocoo()
+    columns = np.unique(like.col[like.data == 0])[:_HEAD]
+    zero_rows, zero_columns = np.nonzero(x[:, columns].toarray() == 0)
+    places = np.r_[cells.row, zero_rows], np.r_[cells.col, columns[zero_columns]]
+    return type(x)((np.r_[cells.data, np.zeros(len(zero_rows), x.dtype)], places), shape=x.shape)
 
 
 def _as_frame(x: Any, rows: int | None = None) -> pd.DataFrame | None:
@@ -83,6 +132,12 @@ def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Dat
     fits = np.ones(len(x), bool)
     changed = {}
     for name in x.columns.intersection(like.columns):
+        if _has_other_order(x[name], like[name]):
+            listed = like[name].cat
+            own = x[name].reset_index(drop=True)
+            changed[name] = own.cat.set_categories(listed.categories, listed.ordered)
+            fits &= (changed[name].isna() == own.isna()).to_numpy()
+            continue
         if like[name].isna().all() or _type_of(x[name]) == _type_of(like[name]):
             if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
                 changed[name] = column
@@ -99,6 +154,13 @@ def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Dat
     for name, column in changed.items():
         other[name] = column[rows].set_axis(other.index)
     return rows, other
+
+
+def _has_other_order(column: pd.Series, like: pd.Series) -> bool:
+    """A model may read the codes of ordered categories, which another list of them changes."""
+    if not (_type_of(column)[0] and _type_of(column) == _type_of(like)):
+        return False
+    return column.cat.ordered and not column.cat.categories.equals(like.cat.categories)
 
 
 def _with_blanks(column: pd.Series, like: pd.Series) -> pd.Series | None:
@@ -128,6 +190,8 @@ def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]
     else:
         is_read = kind.kind in "iuf" and column.dtype.kind == "O"
         column = pd.to_numeric(column, errors="coerce") if is_read else column
+        if kind.kind == "b" and column.dtype.kind == "O":
+            column = column.astype(str).str.lower().map({"true": True, "false": False})
         fits &= column.notna().to_numpy() | ~is_present
         present = column.dropna()
         values = present.astype(kind)
