@@ -79,7 +79,8 @@ def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:
     if isinstance(thing, list | tuple) and depth:
         for part in thing[:_MOST_PARTS]:
             yield from _keepers(part, depth - 1)
-    if not any(hasattr(type(thing), name) for name in _WAYS_TO_ASK) or not depth:
+    may_answer = any(hasattr(type(thing), name) for name in _WAYS_TO_ASK)
+    if not (depth and (may_answer or _is_estimator(thing))):
         return
     held = getattr(thing, "__dict__", {})
     for kept in map(held.get, _KEPT):
