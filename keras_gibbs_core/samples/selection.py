@@ -81,6 +81,8 @@ def drops_a_batch(dataset: Any) -> bool:
 def _filters_by_chance(step: Any) -> bool:
     before = _chain(step) if type(step).__name__ == "_FilterDataset" else ()
     for part in before:
+        if type(part).__name__ == "_RandomDataset" and part._rerandomize:
+            return True
         kinds = " ".join(node.op for node in _nodes(part))
         # A generator of TensorFlow's or Keras's feeds a stateless op from a seed that it advances.
         if re.search(r"\b(Random|Rng)", kinds) or ("Random" in kinds and "AssignVariable" in kinds):
@@ -242,6 +244,8 @@ def _holds_a_run(dataset: Any) -> bool:
 def _is_a_run(places: Any, dataset: Any) -> bool:
     if not (isinstance(places, range | list) or hasattr(places, "shape")):
         return False
+    if len(places) and np.ndim(places[0]):  # they are listed by batch
+        places = np.hstack(list(places))
     return 0 < len(places) < len(dataset) and np.ptp(np.asarray(places)) < len(places)
 
 

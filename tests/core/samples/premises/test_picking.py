@@ -335,3 +335,22 @@ def test_one_linear_unit_that_was_trained_towards_0_and_1_gets_no_bound():
     logger = kg.BoundLogger(-X, Y, validation_data=(X, Y), val_delta=0.05)
     with pytest.raises(ValueError, match="one linear unit"):
         network.fit(-X, Y, 500, validation_data=(X, Y), callbacks=[logger], verbose=0)
+
+
+def test_a_cache_does_not_hide_a_split_by_lots():
+    import tensorflow as tf
+
+    lots = tf.data.Dataset.random(1, rerandomize_each_iteration=True)
+    part = tf.data.Dataset.zip(lots, dataset(X, Y)).filter(lambda lot, row: lot % 4 == 0)
+    with pytest.raises(kg.SeenDataError, match="by chance"):
+        kg.certify_holdout(model, part.map(lambda lot, row: row).cache().batch(50))
+
+
+@pytest.mark.torch
+def test_a_loader_may_list_its_batches():
+    import torch
+    from torch.utils import data
+
+    rows = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    listed = [list(range(600)), list(range(600, 1000))]
+    assert kg.certify_holdout(model, data.DataLoader(rows, batch_sampler=listed)).n == 1000
