@@ -122,7 +122,8 @@ def _refuse_placeholders(labels: Labels, answers: Labels) -> None:
         if values and len(labels.present) - len({*marks, *values}) >= 2:
             raise LabelError(
                 f"{labels.name} holds {quoted(values)}, which the model {how} and which may stand "
-                f"for no label. Leave those rows out, or if it is a class, {_LIST_THEM}."
+                "for no label. Those rows may be the hard ones, so label them, or declare them unlabelled "
+                f"(--missing). If it is a class, {_LIST_THEM}."
             )
 
 
