@@ -1,5 +1,6 @@
 """A column of labels, answers, groups or subgroups, by value."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -84,7 +85,14 @@ class Labels:
         """A file's column. `1` and `1.0` are one value, and all other spellings stay apart."""
         cells = cells.distinct()
         texts = cells.texts.to_pylist()
-        texts = [key if _WHOLE.fullmatch(key := spelling(text)) else text for text in texts]
+        keys = [key if _WHOLE.fullmatch(key := spelling(text)) else text for text in texts]
+        if all(map(_WHOLE.fullmatch, keys)):
+            texts = keys
+        else:  # among codes, `250.0` and `250.00` may be two, so a claim must say if they are merged
+            counts = collections.Counter(keys)
+            texts = [
+                key if counts[key] == 1 else text for key, text in zip(keys, texts, strict=True)
+            ]
         places, distinct = pd.factorize(np.array(texts, object))
         codes = cells.by_row(places.astype(np.min_scalar_type(-len(distinct) - 1)), -1)
         return cls(f"Column {cells.name!r}", codes, typed(distinct.tolist()), is_literal=True)

@@ -6,8 +6,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -212,3 +214,72 @@ def test_the_other_columns_of_a_file_of_labels_are_read(tmp_path):
         status=2,
     )
     assert "'split' marks rows as 'train'" in result.output
+
+
+def test_a_frozen_estimator_is_held_to_its_rows():
+    frozen = FrozenEstimator(KNeighborsClassifier().fit(X[:400], Y[:400]))
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(CalibratedClassifierCV(frozen).fit(X[400:], Y[400:]), X[:400], Y[:400])
+
+
+@pytest.mark.parametrize("joined", [lambda *parts: dict(enumerate(parts)), lambda *parts: [*parts]])
+def test_frames_among_several_inputs_keep_their_order_and_types(joined):
+    codes = pd.DataFrame({"plan": np.where(X["b"] > 0, "3", "4")})
+
+    def model(x):
+        return (x[0].to_numpy()[:, 0] > 0) & (x[1]["plan"] == "3")
+
+    cert = kg.certify_holdout(model, joined(X, codes), Y)
+    answers = cert.predict(joined(X[["c", "b", "a"]], codes))["answer"]
+    assert answers.tolist() == model([X, codes]).tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(joined(X, codes.astype(int)))
+
+
+def test_a_certificate_keeps_its_columns_when_it_is_renewed_on_an_array():
+    first = kg.certify_holdout(lambda x: np.asarray(x)[:, 0] > 0, X[:400], Y[:400])
+    renewed = kg.certify_holdout(first, X[400:].to_numpy(), Y[400:])
+    assert renewed.predict(X[["c", "b", "a"]])["answer"].tolist() == ANSWERS.tolist()
+
+
+def test_ordered_categories_may_not_be_listed_anew():
+    def graded(x):
+        return x.assign(grade=pd.Categorical(np.where(x["a"] > 0, "top", "low"), ordered=True))
+
+    cert = kg.certify_holdout(lambda x: x["grade"].cat.codes, graded(X), Y.astype(int))
+    assert cert.predict(graded(X[:50]))["answer"].tolist() == ANSWERS[:50].tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(graded(X[ANSWERS]))
+
+
+def test_a_narrower_type_and_stored_zeros_are_tried():
+    counts = np.round(X.abs() * 200).astype(int).to_numpy() * (X > -0.5).to_numpy()
+    cert = kg.certify_holdout(lambda x: x[:, 0] * x[:, 1] > 30_000, counts, Y)
+    assert len(cert.predict(counts.astype(np.int32))) == 800
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(counts.astype(np.int16))
+    plain, full = sparse.csr_matrix(counts), sparse.csr_matrix(counts + 1)
+    full.data -= 1
+    for certified, new in ((plain, full), (full, plain)):
+        with pytest.raises(ValueError, match="as it was certified"):
+            kg.certify_holdout(lambda x: x.getnnz(axis=1) > 2, certified, Y).predict(new)
+
+
+def test_flags_that_were_read_as_text_are_the_same_flags():
+    x = X.assign(flag=np.where(ANSWERS, "True", "False"))
+    cert = kg.certify_holdout(lambda x: x["flag"].astype(str) == "True", x, Y)
+    assert cert.predict(X.assign(flag=ANSWERS))["answer"].tolist() == ANSWERS.tolist()
+
+
+def test_codes_that_differ_in_a_last_zero_can_be_kept_apart(tmp_path):
+    codes = ["250.0", "250.00", "V58.1"]
+    table = pd.DataFrame({name: GENERATOR.choice(codes, 900) for name in ("label", "answer")})
+    table.to_csv(tmp_path / "p.csv", index=False)
+    command = ("certify-predictions", tmp_path / "p.csv", "--label", "label", "--answer", "answer")
+    cli(*command, "--out", tmp_path / "merged")
+    assert "one class the labels '250.0' and '250.00'" in " ".join(
+        str(kg.load_certificate(tmp_path / "merged")).split()
+    )
+    cli(*command, *(f"--class={each}" for each in codes), "--out", tmp_path / "apart")
+    error = kg.load_certificate(tmp_path / "apart").empirical_error
+    assert error == np.mean(table["label"] != table["answer"])
