@@ -79,6 +79,13 @@ def producer(tensor: keras.KerasTensor) -> tuple[Any, list[keras.KerasTensor]]:
     return record.operation, record.input_tensors
 
 
+def has_options(tensor: keras.KerasTensor) -> bool:
+    """Whether the operation that made it got more than its input, such as a constant mask."""
+    given = _record_of(tensor).arguments
+    named = [value for name, value in given.kwargs.items() if name != "training"]
+    return sum(value is not None for value in (*given.args, *named)) > 1
+
+
 def _record_of(tensor: keras.KerasTensor) -> Any:
     # `layer.input` is wrong for a nested or shared layer, so this reads Keras's own graph record.
     operation, index, _ = tensor._keras_history

@@ -10,7 +10,7 @@ from keras import activations, layers
 
 from keras_gibbs.layers.answers import CertifiedAnswers
 from keras_gibbs.layers.dense import is_users_code, own_logits
-from keras_gibbs.networks.graph import has_graph, is_stack, only_output, producer
+from keras_gibbs.networks.graph import has_graph, has_options, is_stack, only_output, producer
 from keras_gibbs.networks.kinds import activation_of, is_identity
 from keras_gibbs_ops.backends import Tensor
 
@@ -102,10 +102,12 @@ def _split_last(model: keras.Layer) -> tuple[Forward, Any] | None:
         return (body, stack[-1]) if stack else None
     if not has_graph(model):
         return None
-    last, feeds = producer(only_output(model, model.outputs))
+    output = only_output(model, model.outputs)
+    last, feeds = producer(output)
     while is_identity(last) and len(feeds) == 1:
-        last, feeds = producer(feeds[0])
-    if len(feeds) != 1:
+        output = feeds[0]
+        last, feeds = producer(output)
+    if len(feeds) != 1 or has_options(output):
         return None
     if feeds[0] is model.inputs[0]:
         return (lambda x: keras.tree.flatten(x)[0]), last
