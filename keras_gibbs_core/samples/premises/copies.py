@@ -40,6 +40,11 @@ _MOST_TRIED = 64
 _USUALLY_LACKING = 0.08
 # A common row comes this many times as often as the typical one.
 _COMMON = 10
+# A class of many rows was copied if it has far more copies than the rest, and is not much denser.
+_MANY = 200
+_FAR_MORE = 4
+_CLOSER = 1.5
+_CROWDED = 0.5
 
 
 def find(sample: Sample) -> Dependence | None:
@@ -67,7 +72,8 @@ def find(sample: Sample) -> Dependence | None:
         # Different rows may get one score, so scores show copies only by how evenly they repeat.
         if sample.is_recorded:
             return None
-        if _by_chance(sample.blocks, others, pd.factorize(hashes[others])[0]):
+        is_chance = _by_chance(sample.blocks, others, pd.factorize(hashes[others])[0])
+        if is_chance and not _has_a_copied_class(sample, others[:MOST_ROWS], hashes):
             return None
     if len(hashes) < len(sample):
         hashes = hashing.row_hashes(sample.blocks, len(sample))
@@ -131,6 +137,33 @@ def _in_copied_parts(
         chances = special.bdtrc(counts - 1, np.bincount(parts), _LEAST_SHARE_OF_A_PART)
         flags |= ((counts >= _LEAST_COPIES) & (chances < _FALSE_ALARM))[parts]
     return flags
+
+
+def _has_a_copied_class(sample: Sample, rows: np.ndarray, hashes: np.ndarray) -> bool:
+    """Whether one class has far more copies than the rest, though its rows lie no closer together."""
+    rows = rows[shuffled(len(rows))]
+    labels = sample.labels.codes[rows]
+    is_copy = (
+        pd.Series(hashing.mix(hashes[rows]) + labels.astype(np.uint64)).duplicated().to_numpy()
+    )
+    is_own = labels == np.bincount(labels, is_copy).argmax()
+    size = int(min(is_own.sum(), (~is_own).sum()))
+    parts = [rows[is_own][:size], rows[~is_own][:size]]
+    distinct = [part[~pd.Series(hashes[part]).duplicated().to_numpy()] for part in parts]
+    own, other = (size - len(each) for each in distinct)
+    if len(distinct[0]) < _MANY or own < _FAR_MORE * max(other, _LEAST_DISTINCT):
+        return False
+    near, usual = (_nearly_repeated(sample.blocks, each[: len(distinct[0])]) for each in distinct)
+    return near < min(_CLOSER * usual, _CROWDED)
+
+
+def _nearly_repeated(blocks: list[hashing.Block], rows: np.ndarray) -> float:
+    """The share of these distinct rows that agree with an earlier one in three quarters of the columns."""
+    columns = list(traits_of(blocks, np.sort(rows), is_feature=True))
+    if len(columns) < _LEAST_FEATURES:
+        return 1.0
+    quarters = ([each for at, each in enumerate(columns) if at % 4 != out] for out in range(4))
+    return float(np.mean([_repeated(each) for each in quarters]))
 
 
 def _score_hashes(sample: Sample) -> tuple[np.ndarray | slice, np.ndarray | None]:
