@@ -398,6 +398,13 @@ def refuse_misaligned(**columns: Any) -> None:
 
 def _pair_otherwise(first: pd.Index, second: pd.Index) -> bool:
     """pandas's own 0, 1, ... name no rows, unless the other index holds just those numbers too."""
+    if first.nlevels != second.nlevels:  # `groupby.apply` and `concat` put their keys in front
+        levels = min(first.nlevels, second.nlevels)
+        first, second = (
+            each.droplevel([*range(each.nlevels - levels)]) for each in (first, second)
+        )
+        if not (first.is_unique and second.is_unique):
+            return False
     is_default = any(each.equals(pd.RangeIndex(len(each))) for each in (first, second))
     first, second = first.to_flat_index(), second.to_flat_index()
     if pd.api.types.is_numeric_dtype(first) != pd.api.types.is_numeric_dtype(second):
