@@ -41,7 +41,9 @@ class ValidationRows:
         self._selection = batches.selection_of(given)
         self.pads_each_batch = selection.pads_each_batch(given)
         if "unseen" not in assumed:
-            unseen.check_split(is_redrawn=self._selection.is_redrawn)
+            is_read_again = batches.is_dataset(given) and not self._selection.sampler
+            varies = is_read_again and batches.gives_other_rows(given)
+            unseen.check_split(is_redrawn=self._selection.is_redrawn or varies)
         if isinstance(source, list):
             self._whole = named_sample(self._model, x, y, source[0])
         if isinstance(x, Sample):

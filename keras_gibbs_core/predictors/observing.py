@@ -183,9 +183,8 @@ def _observe_dataset(
     sample = batches.sample_of(dataset, thin, labels, list(weights))
     sample = dataclasses.replace(sample, others=batches.joined_notes(beside))
     assert sample.hashes is not None
-    # A shuffle changes how a row is padded, and which rows fill no batch.
-    may_differ = len(shapes) > 1 or selection.drops_a_batch(dataset)
-    if not (may_differ or sample.selection.sampler) and batches.gives_other_rows(
+    is_padded = len(shapes) > 1
+    if not (is_padded or sample.selection.sampler) and batches.gives_other_rows(
         dataset, sample.hashes
     ):
         redrawn = dataclasses.replace(sample.selection, is_redrawn=True)

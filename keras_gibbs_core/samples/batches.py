@@ -1,5 +1,6 @@
 """Held-out rows that come as a dataset of (x, y) batches."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.samples.selection import ENDLESS, Selection, runs_a_generator
+from keras_gibbs_core.samples.selection import ENDLESS, Selection, drops_a_batch, runs_a_generator
 
 _CHUNK_BYTES = 1 << 26
 _KEPT_VALUES = 64  # of each row, for the premises
@@ -111,17 +112,33 @@ def sample_of(dataset: Any, thin: list[Sample], y: list[np.ndarray], weights: An
     )
 
 
-def gives_other_rows(dataset: Any, hashes: np.ndarray) -> bool:
-    """Whether a second pass starts with rows that are not among the `hashes` of the first."""
-    if runs_a_generator(dataset) or hasattr(getattr(dataset, "dataset", None), "__iter__"):
-        return False  # it may give its rows only once
-    again = np.zeros(0, np.uint64)
-    for batch in map(_copied, _batches(dataset)):
-        found = Sample(batch.x, Labels.of(np.zeros(len(batch.y), int))).hashes
-        again = again if found is None else np.concatenate([again, found])
-        if len(again) >= _READ_AGAIN:
-            break
+def gives_other_rows(dataset: Any, hashes: np.ndarray | None = None) -> bool:
+    """Whether another pass starts with rows that the last one, which had these `hashes`, lacked."""
+    may_be_used_up = runs_a_generator(dataset) or hasattr(
+        getattr(dataset, "dataset", 0), "__iter__"
+    )
+    # A shuffle rightly changes which rows fill no batch, and how a row is padded.
+    if may_be_used_up or drops_a_batch(dataset):
+        return False
+    if hashes is None:
+        hashes, shapes = _read(dataset)
+        if len(shapes) > 1:
+            return False
+    getattr(dataset, "on_epoch_end", lambda: None)()  # as Keras does between two passes
+    again, _ = _read(dataset, _READ_AGAIN)
     return bool(np.count_nonzero(~np.isin(again, hashes)) > _STRAYS * len(again))
+
+
+def _read(dataset: Any, rows: float = math.inf) -> tuple[np.ndarray, set[Any]]:
+    """The hashes of the first rows, and their shapes."""
+    hashes: list[Any] = [np.zeros(0, np.uint64)]
+    shapes = set()
+    for batch in map(_copied, _batches(dataset)):
+        hashes.append(Sample(batch.x, Labels.of(np.zeros(len(batch.y), int))).hashes)
+        shapes.add(tuple(row_shapes(batch.x)))
+        if (rows := rows - len(batch.y)) <= 0:
+            break
+    return np.concatenate(hashes), shapes
 
 
 def first_named(dataset: Any) -> Sample | None:

@@ -53,7 +53,7 @@ class Selection:
             ),
             is_cut=any(_drops_an_end(step) for step, _ in steps),
             drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
-            or (rows is not None and _holds_more(dataset, rows)),
+            or _holds_more(dataset, rows),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
             sampler=next(filter(None, samplers), None),
             is_weighted=len(np.unique(weights)) > 1,
@@ -184,8 +184,15 @@ def _nodes(step: Any) -> Iterator[Any]:
             yield from function.node_def
 
 
-def _holds_more(dataset: Any, rows: int) -> bool:
-    """A loader's `collate_fn` may skip rows, and a PyDataset may round its length down."""
+def _holds_more(dataset: Any, rows: int | None) -> bool:
+    """A loader's `collate_fn` or tf.data's `ignore_errors` may skip rows, or a length be rounded down."""
+    if hasattr(dataset, "as_numpy_iterator"):
+        skipping = [
+            each for each in _chain(dataset) if type(each).__name__ == "_IgnoreErrorsDataset"
+        ]
+        return any(sum(1 for _ in each) < int(_sources(each)[0].cardinality()) for each in skipping)
+    if rows is None:
+        return False
     if hasattr(dataset, "batch_sampler"):
         batches = dataset.batch_sampler
         if not hasattr(getattr(batches, "sampler", None), "__len__"):

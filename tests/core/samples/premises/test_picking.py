@@ -354,3 +354,33 @@ def test_a_loader_may_list_its_batches():
     rows = data.TensorDataset(torch.tensor(X), torch.tensor(Y))
     listed = [list(range(600)), list(range(600, 1000))]
     assert kg.certify_holdout(model, data.DataLoader(rows, batch_sampler=listed)).n == 1000
+
+
+class Resplit(keras.utils.PyDataset):
+    num_batches = 1
+    places = np.arange(1000)
+
+    def __getitem__(self, at):
+        return X[self.places[:300]], Y[self.places[:300]]
+
+    def on_epoch_end(self):
+        self.places = np.roll(self.places, 300)
+
+
+def test_a_dataset_may_not_split_again_when_an_epoch_ends():
+    with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
+        kg.certify_holdout(model, Resplit())
+    with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
+        validate(validation_data=Resplit())
+
+
+def test_rows_may_not_be_lost_to_ignored_errors():
+    import tensorflow as tf
+
+    def checked(x):
+        rows = dataset(x, Y).map(lambda x, y: (tf.debugging.check_numerics(x, ""), y))
+        return rows.ignore_errors().batch(50)
+
+    with pytest.raises(kg.PremiseError, match="ignore_errors"):
+        kg.certify_holdout(model, checked(np.where(X > 2.5, np.nan, X)))
+    assert kg.certify_holdout(model, checked(X)).n == 1000
