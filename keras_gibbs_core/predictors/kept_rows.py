@@ -14,8 +14,8 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.premises.unseen import Asked, History
 from keras_gibbs_core.samples.seen import Seen
 
-_KEPT = ("_fit_X", "support_vectors_", "X_train_", "X_")
-_WAYS_TO_ASK = ("predict", "predict_proba", "decision_function")
+_KEPT = ("_fit_X", "support_vectors_", "_BaseLibSVM__Xfit", "X_train_", "X_fit_", "X_")
+_WAYS_TO_ASK = ("predict", "predict_proba", "decision_function", "kneighbors", "transform")
 _MOST_KEEPERS = 8
 _MOST_PARTS = 100
 _DEEPEST = 8

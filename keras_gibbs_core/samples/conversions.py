@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib import recfunctions
 
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import containers, matrices
 
 _HEAD = 1000
 
@@ -58,6 +59,10 @@ def in_order_of(like: Any, x: Any) -> Any:
     wanted, given = _names(like), _names(x)
     if wanted == given or sorted(wanted) != sorted(given):
         return x
+    if matrices.is_matrix(x):
+        raise ValueError(
+            f"The model was certified on the columns {quoted(wanted)}. Put `x` in that order."
+        )
     is_structured = isinstance(x, np.ndarray)
     return (
         recfunctions.repack_fields(x[list(wanted)])
@@ -67,6 +72,8 @@ def in_order_of(like: Any, x: Any) -> Any:
 
 
 def _names(x: Any) -> tuple[str, ...]:
+    if matrices.is_matrix(x):
+        return tuple(matrices.column_names(x) or ())
     return (x.dtype.names if isinstance(x, np.ndarray) else containers.column_names(x)) or ()
 
 

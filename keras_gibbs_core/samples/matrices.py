@@ -23,6 +23,10 @@ def weights(x: Any) -> Any:
     return x.get_weight() if is_matrix(x) else ()
 
 
+def column_names(x: Any) -> Sequence[str] | None:
+    return x.feature_names if hasattr(x, "get_data") else x.get_feature_names()
+
+
 def values(x: Any) -> Any:
     """As the library hands them out, which for XGBoost is a sparse matrix without the missing ones."""
     if hasattr(x, "get_data"):
