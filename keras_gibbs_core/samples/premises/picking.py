@@ -25,6 +25,7 @@ _REVIEWED = re.compile(
     r"|\b(review (status|date|time)|(manual|to|in) review|label source)\b"
 )
 _NOT_REVIEWED = re.compile(rf"(not? |un|never )(yet )?{_LOOKED_AT}")
+_BY_WHOM = re.compile(r"\b(reviewed|verified|human|auto accepted)\b")
 _FEW_VALUES = 5
 _FALSE_ALARM = 1e-4
 # If a typical class has this many rows, chance does not leave most of the others without any.
@@ -64,7 +65,7 @@ def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
         raise refusal(
             "labelled_at_random",
             "The dataset leaves some of its rows out, as `drop_last`, `drop_remainder`, a length that is "
-            "rounded down or a `collate_fn` may, and those may be the longest or the hardest.",
+            "rounded down, a `collate_fn` or `ignore_errors` may, and those may be the hardest.",
             "Pass all held-out rows, with a smaller last batch",
         )
     _check_reviews(sample, is_wrong)
@@ -128,8 +129,10 @@ def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
 def _check_reviews(sample: Sample, is_wrong: np.ndarray | None) -> None:
     """Raise if the rows that nobody looked at seem to have been given a label all the same."""
     for name, column in sample.named_columns(lambda name: True):
-        words = map(names.spaced, set(names.texts(column)))
-        if not (_REVIEWED.search(names.spaced(name)) or any(map(_NOT_REVIEWED.fullmatch, words))):
+        words = set(map(names.spaced, set(names.texts(column))))
+        is_sure = _REVIEWED.search(names.spaced(name)) or any(map(_NOT_REVIEWED.fullmatch, words))
+        may_say_who = _BY_WHOM.search(names.spaced(name)) or any(map(_BY_WHOM.fullmatch, words))
+        if not (is_sure or may_say_who):
             continue
         values = hashing.column_block(column, None).values[:, 0]
         if len(pd.unique(values)) > _FEW_VALUES:  # such as a date, which only reviewed rows have
@@ -137,7 +140,7 @@ def _check_reviews(sample: Sample, is_wrong: np.ndarray | None) -> None:
                 column.isna() | column.map(lambda cell: isinstance(cell, str) and not cell)
             ).to_numpy()
         are_answers = is_wrong is not None and _settles(values, is_wrong, only=0)
-        if are_answers or _settles(values, sample.labels.codes):
+        if are_answers or (is_sure and _settles(values, sample.labels.codes)):
             said = "the model's answer as their label" if are_answers else "the same label"
             raise refusal(
                 "labelled_at_random",

@@ -6,10 +6,13 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import BaggingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -173,10 +176,12 @@ def test_labels_that_are_named_like_predictions_are_refused():
         kg.certify_holdout(lambda x: x["a"] > 0, X, pd.Series(ANSWERS, name="y_pred"))
 
 
-def test_labels_that_were_copied_from_the_answers_are_refused():
-    reviewed = pd.Index(GENERATOR.random(800) < 0.4, name="reviewed")
+@pytest.mark.parametrize(("name", "marks"), [("reviewed", (1, 0)), ("source", ("human", "model"))])
+def test_labels_that_were_copied_from_the_answers_are_refused(name, marks):
+    reviewed = GENERATOR.random(800) < 0.4
+    y = pd.Series(np.where(reviewed, Y, ANSWERS), pd.Index(np.where(reviewed, *marks), name=name))
     with pytest.raises(kg.PremiseError, match="the model's answer as their label"):
-        kg.certify_predictions(pd.Series(np.where(reviewed, Y, ANSWERS), reviewed), ANSWERS)
+        kg.certify_predictions(y, ANSWERS)
 
 
 def test_spellings_are_one_subgroup_only_if_their_rows_are_alike():
@@ -283,3 +288,49 @@ def test_codes_that_differ_in_a_last_zero_can_be_kept_apart(tmp_path):
     cli(*command, *(f"--class={each}" for each in codes), "--out", tmp_path / "apart")
     error = kg.load_certificate(tmp_path / "apart").empirical_error
     assert error == np.mean(table["label"] != table["answer"])
+
+
+def test_a_series_that_groupby_has_sorted_is_not_paired_by_position():
+    old = X.groupby(X["b"] > 0).apply(lambda rows: rows["a"] > 0)
+    with pytest.raises(kg.PremiseError, match="different orders"):
+        kg.certify_predictions(Y, ANSWERS, against=old)
+
+
+def test_a_kernel_step_is_held_to_the_rows_that_it_keeps():
+    model = make_pipeline(StandardScaler(), KernelPCA(5), RidgeClassifier()).fit(X[:400], Y[:400])
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(model, X[:400], Y[:400])
+    assert kg.certify_holdout(model, X[400:], Y[400:]).n == 400
+
+
+def test_a_matrix_may_not_move_its_named_columns():
+    booster = xgboost.train({}, xgboost.DMatrix(X.to_numpy(), Y), 2)
+    cert = kg.certify_holdout(lambda x: booster.predict(x) > 0.5, xgboost.DMatrix(X), Y)
+    with pytest.raises(ValueError, match="Put `x` in that order"):
+        cert.predict(xgboost.DMatrix(X[["c", "b", "a"]]))
+
+
+def test_an_export_keeps_the_mask_of_the_last_softmax(tmp_path):
+    import tensorflow as tf
+
+    inputs = keras.Input((3,))
+    model = keras.Model(
+        inputs, keras.layers.Softmax()(inputs, mask=np.array([[True, False, True]]))
+    )
+    x = X.to_numpy(np.float32)
+    answers = model.predict(x, verbose=0).argmax(axis=1)
+    kg.certify_holdout(model, x, answers, from_logits=False).save(tmp_path / "cert")
+    kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
+    served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"](x=x)
+    assert served["class_id"].numpy().tolist() == answers.tolist()
+
+
+def test_an_oversampled_class_shows_among_coarse_columns_that_repeat_by_chance():
+    generator = np.random.default_rng(0)
+    x = generator.geometric(0.55, (8000, 12))
+    y = (x[:, 0] + generator.normal(size=8000) > 3).astype(int)
+    assert kg.certify_holdout(lambda x: x[:, 0] > 2, x, y).n == 8000
+    again = generator.choice(np.flatnonzero(y), 3000)
+    rows = generator.permutation(np.r_[np.flatnonzero(y == 0)[:3000], again])
+    with pytest.raises(kg.PremiseError, match="are copies"):
+        kg.certify_holdout(lambda x: x[:, 0] > 2, x[rows], y[rows])
