@@ -1,0 +1,114 @@
+"""New rows get the certified answers however they are stored, or are refused."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from scipy import sparse
+
+import keras_gibbs as kg
+from churn import ANSWERS, X, Y
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda x: {name: column.to_numpy() for name, column in x.items()},
+        lambda x: x.to_dict("records"),
+        lambda x: x.to_records(index=False),
+    ],
+    ids=["dict", "records", "structured"],
+)
+def test_new_rows_get_the_certified_order_of_fields(stored):
+    cert = kg.certify_holdout(lambda x: pd.DataFrame(x).to_numpy()[:, 0] > 0, stored(X), Y)
+    assert cert.predict(stored(X[["c", "b", "a"]]))["answer"].tolist() == ANSWERS.tolist()
+
+
+@pytest.mark.parametrize("stored", [dict, lambda x: x.to_dict("records")], ids=["dict", "records"])
+def test_a_field_may_not_change_from_text_to_number(stored):
+    x = X.assign(plan=np.where(ANSWERS, "3", "4"))
+    cert = kg.certify_holdout(lambda x: pd.DataFrame(x)["plan"] == "3", stored(x), Y)
+    assert cert.predict(stored(x))["answer"].tolist() == ANSWERS.tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(stored(x.astype({"plan": int})))
+
+
+def test_none_is_not_taken_for_nan_where_the_model_tells_them_apart():
+    x = X.assign(job=pd.Series(np.where(ANSWERS, None, "clerk"), dtype="str"))
+    request = pd.DataFrame([{"a": 1.0, "b": 0.0, "c": 0.0, "job": None}])
+    strict = kg.certify_holdout(lambda x: [isinstance(each, float) for each in x["job"]], x, Y)
+    with pytest.raises(ValueError, match="same type in each column"):
+        strict.predict(request)
+    assert kg.certify_holdout(lambda x: x["job"].isna(), x, Y).predict(request)["answer"].item()
+
+
+@pytest.mark.parametrize("joined", [lambda *parts: dict(enumerate(parts)), lambda *parts: [*parts]])
+def test_frames_among_several_inputs_keep_their_order_and_types(joined):
+    codes = pd.DataFrame({"plan": np.where(X["b"] > 0, "3", "4")})
+
+    def model(x):
+        return (x[0].to_numpy()[:, 0] > 0) & (x[1]["plan"] == "3")
+
+    cert = kg.certify_holdout(model, joined(X, codes), Y)
+    answers = cert.predict(joined(X[["c", "b", "a"]], codes))["answer"]
+    assert answers.tolist() == model([X, codes]).tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(joined(X, codes.astype(int)))
+
+
+def test_a_certificate_keeps_its_columns_when_it_is_renewed_on_an_array():
+    first = kg.certify_holdout(lambda x: np.asarray(x)[:, 0] > 0, X[:400], Y[:400])
+    renewed = kg.certify_holdout(first, X[400:].to_numpy(), Y[400:])
+    assert renewed.predict(X[["c", "b", "a"]])["answer"].tolist() == ANSWERS.tolist()
+
+
+def test_ordered_categories_may_not_be_listed_anew():
+    def graded(x):
+        return x.assign(grade=pd.Categorical(np.where(x["a"] > 0, "top", "low"), ordered=True))
+
+    cert = kg.certify_holdout(lambda x: x["grade"].cat.codes, graded(X), Y.astype(int))
+    assert cert.predict(graded(X[:50]))["answer"].tolist() == ANSWERS[:50].tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(graded(X[ANSWERS]))
+
+
+def test_a_narrower_type_and_stored_zeros_are_tried():
+    counts = np.round(X.abs() * 200).astype(int).to_numpy() * (X > -0.5).to_numpy()
+    cert = kg.certify_holdout(lambda x: x[:, 0] * x[:, 1] > 30_000, counts, Y)
+    assert len(cert.predict(counts.astype(np.int32))) == 800
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict(counts.astype(np.int16))
+    plain, full = sparse.csr_matrix(counts), sparse.csr_matrix(counts + 1)
+    full.data -= 1
+    for certified, new in ((plain, full), (full, plain)):
+        with pytest.raises(ValueError, match="as it was certified"):
+            kg.certify_holdout(lambda x: x.getnnz(axis=1) > 2, certified, Y).predict(new)
+
+
+def test_flags_that_were_read_as_text_are_the_same_flags():
+    x = X.assign(flag=np.where(ANSWERS, "True", "False"))
+    cert = kg.certify_holdout(lambda x: x["flag"].astype(str) == "True", x, Y)
+    assert cert.predict(X.assign(flag=ANSWERS))["answer"].tolist() == ANSWERS.tolist()
+
+
+def test_a_matrix_may_not_move_its_named_columns():
+    booster = xgboost.train({}, xgboost.DMatrix(X.to_numpy(), Y), 2)
+    cert = kg.certify_holdout(lambda x: booster.predict(x) > 0.5, xgboost.DMatrix(X), Y)
+    with pytest.raises(ValueError, match="Put `x` in that order"):
+        cert.predict(xgboost.DMatrix(X[["c", "b", "a"]]))
+
+
+def test_an_export_keeps_the_mask_of_the_last_softmax(tmp_path):
+    import tensorflow as tf
+
+    inputs = keras.Input((3,))
+    model = keras.Model(
+        inputs, keras.layers.Softmax()(inputs, mask=np.array([[True, False, True]]))
+    )
+    x = X.to_numpy(np.float32)
+    answers = model.predict(x, verbose=0).argmax(axis=1)
+    kg.certify_holdout(model, x, answers, from_logits=False).save(tmp_path / "cert")
+    kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
+    served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"](x=x)
+    assert served["class_id"].numpy().tolist() == answers.tolist()
