@@ -304,8 +304,13 @@ def test_a_dataset_that_gives_other_rows_at_each_pass_is_refused():
     import tensorflow as tf
 
     rows = dataset(X, Y)
-    inside = tf.data.Dataset.range(1).flat_map(lambda _: rows.shuffle(1000).take(300))
-    for each in (inside, rows.map(lambda x, y: (x + tf.random.normal([4], dtype=x.dtype), y))):
+    generator = np.random.default_rng(0)
+
+    def lot():  # TensorFlow's own draws start again at each pass once a global seed is set
+        return tf.ensure_shape(tf.numpy_function(generator.random, [], tf.float64), [])
+
+    noisy = rows.map(lambda x, y: (x + tf.cast(lot(), x.dtype), y))
+    for each in (rows.filter(lambda x, y: lot() < 0.3), noisy):
         with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
             kg.certify_holdout(model, each.batch(50))
     assert kg.certify_holdout(model, rows.shuffle(1000).batch(64)).n == 1000
