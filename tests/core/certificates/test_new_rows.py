@@ -35,7 +35,7 @@ def test_a_field_may_not_change_from_text_to_number(stored):
 
 
 def test_none_is_not_taken_for_nan_where_the_model_tells_them_apart():
-    x = X.assign(job=pd.Series(np.where(ANSWERS, None, "clerk"), dtype="str"))
+    x = X.assign(job=pd.Series("clerk", X.index).mask(ANSWERS))
     request = pd.DataFrame([{"a": 1.0, "b": 0.0, "c": 0.0, "job": None}])
     strict = kg.certify_holdout(lambda x: [isinstance(each, float) for each in x["job"]], x, Y)
     with pytest.raises(ValueError, match="same type in each column"):
