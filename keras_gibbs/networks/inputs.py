@@ -39,6 +39,8 @@ def is_array(value: Any) -> bool:
 def to_numpy(value: Any, name: str) -> np.ndarray:
     if hasattr(value, "toarray"):
         raise ValueError(f"`{name}` is a sparse matrix. Pass `{name}.toarray()`.")
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise ValueError(f"`{name}` has masked values, and what lies under a mask is no value.")
     if not is_array(value):
         raise ValueError(f"Expected `{name}` to be an array. Received: {type(value).__name__}.")
     try:
