@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -57,8 +58,10 @@ class Keeper(Predictor):
         own = vars(self.model)
         names = [name for name in _WAYS_TO_ASK if name not in own and hasattr(self.model, name)]
         own.update({name: overheard(getattr(self.model, name)) for name in names})
+        joblib = sys.modules.get("joblib")  # nothing is heard in its other processes
         try:
-            yield heard
+            with joblib.parallel_config("sequential") if joblib else contextlib.nullcontext():
+                yield heard
         finally:
             for name in names:
                 del own[name]

@@ -25,7 +25,7 @@ from churn import X, Y
         GridSearchCV(make_pipeline(StandardScaler(), KNeighborsClassifier()), {}, cv=2),
         OneVsRestClassifier(SVC()),
         make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(), cv=2)),
-        BaggingClassifier(KNeighborsClassifier(), max_features=2, bootstrap=False),
+        BaggingClassifier(KNeighborsClassifier(), max_features=2, bootstrap=False, n_jobs=2),
     ],
     ids=["neighbours", "pipeline", "search", "one against the rest", "calibrated", "bagged"],
 )
