@@ -259,7 +259,16 @@ def _is_a_run(places: Any, dataset: Any) -> bool:
 def _sampler_name(step: Any, is_picked: bool) -> str | None:
     """A mixture that runs until all of its parts are used up gives each row once."""
     if type(step).__name__ == _MIXTURE:
-        return "mixture of datasets" if is_picked or step._stop_on_empty_dataset else None
+        choices, *parts = (int(each.cardinality()) for each in _sources(step))
+        ends_early = choices >= 0 and not 0 <= min(parts) <= sum(parts) <= choices
+        is_uneven = is_picked or ends_early or step._stop_on_empty_dataset
+        return "mixture of datasets" if is_uneven else None
+    if type(step).__name__ == _ZIP:  # it ends with its shortest part
+        branches = [each for each in _sources(step) if type(each).__name__ != "_RangeDataset"]
+        sizes = {int(each.cardinality()) for each in branches}
+        return "zip of unequal parts" if sum(size >= 0 for size in sizes) > 1 else None
+    if {"FilterDataset", "TakeDataset"} <= {node.op for node in _nodes(step)}:
+        return "`take` of filtered rows"
     if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
         return name
     # A sampler of PyTorch's that may be uneven says whether it draws with replacement.

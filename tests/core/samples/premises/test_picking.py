@@ -389,3 +389,25 @@ def test_rows_may_not_be_lost_to_ignored_errors():
     with pytest.raises(kg.PremiseError, match="ignore_errors"):
         kg.certify_holdout(model, checked(np.where(X > 2.5, np.nan, X)))
     assert kg.certify_holdout(model, checked(X)).n == 1000
+
+
+def test_masked_validation_labels_are_no_labels():
+    with pytest.raises(ValueError, match="masked values"):
+        validate(validation_data=(X, np.ma.array(Y, mask=X[:, 1] > 1)))
+
+
+def test_a_pipeline_may_not_balance_its_classes():
+    import tensorflow as tf
+
+    datasets = tf.data.Dataset
+    parts = [dataset(X[Y == 0], Y[Y == 0]), dataset(X[Y == 1][:100], Y[Y == 1][:100])]
+    rows, turns = dataset(X, Y), datasets.range(2)
+    for balanced in (
+        datasets.zip(*parts).flat_map(
+            lambda a, b: datasets.from_tensors(a).concatenate(datasets.from_tensors(b))
+        ),
+        datasets.choose_from_datasets(parts, turns.repeat(100), stop_on_empty_dataset=False),
+        turns.interleave(lambda kind: rows.filter(lambda x, y: y == kind).take(100)),
+    ):
+        with pytest.raises(kg.PremiseError, match="more often"):
+            kg.certify_holdout(model, balanced.batch(50))
