@@ -7,6 +7,7 @@
 | | rows that are nearly copies | `near_copies`, `lookalikes` |
 | | windows that overlap, rows that were interpolated, and padding | `derived` |
 | | neighbouring rows that are alike, in any order | `order`, `clocks`, `calendars`, `wandering` |
+| | errors that jump at one place in the file | `jumps` |
 | | a row number or a clock that gives the labels away | `serials` |
 | `unseen` | rows or groups that the model is known to have met, or a split that is redrawn | `unseen` |
 | | a column that marks training rows | `marks` |

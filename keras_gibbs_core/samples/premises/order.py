@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core import randomness
-from keras_gibbs_core.samples.premises import calendars, wandering
+from keras_gibbs_core.samples.premises import calendars, jumps, wandering
 from keras_gibbs_core.samples.premises.clocks import Clock, clocks_of, is_serial, is_timestamp
 from keras_gibbs_core.samples.premises.refusal import GROUP_THEM, refusal
 from keras_gibbs_core.samples.premises.traits import (
@@ -58,6 +58,8 @@ def check(traits: Traits, sample: Sample) -> None:
         traits = dataclasses.replace(traits, sort_keys=[*traits.sort_keys, *keys])
     traits = calendars.with_rhythms(traits, sorted(clocks, key=_unlikeliness))
     _refuse(_alike(traits), "")
+    if traits.rows[0] == 0 and len(_stretches(traits)) == 1:  # they are sorted by nothing
+        jumps.check(traits)
     # Shuffling does not make rows independent, and any column may undo it.
     clocks = [each for each in clocks if each.is_fine]
     if traits.rows[0] > 0:  # the first rows of a shuffled file stand for all

@@ -70,3 +70,13 @@ def test_an_oversampled_class_shows_among_coarse_columns_that_repeat_by_chance()
     rows = generator.permutation(np.r_[np.flatnonzero(y == 0)[:3000], again])
     with pytest.raises(kg.PremiseError, match="are copies"):
         kg.certify_holdout(lambda x: x[:, 0] > 2, x[rows], y[rows])
+
+
+def test_training_rows_that_come_first_show_by_their_errors():
+    answers = np.where(np.arange(800) < 500, Y, ANSWERS)
+    with pytest.raises(kg.PremiseError, match=r"0\.0% of the first 500 rows"):
+        kg.certify_predictions(Y, answers)
+    by_confidence = np.argsort(-X["a"].abs().to_numpy())
+    assert (
+        kg.certify_holdout(lambda x: x["a"] > 0, X.iloc[by_confidence], Y[by_confidence]).n == 800
+    )
