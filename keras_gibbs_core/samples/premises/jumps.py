@@ -10,7 +10,8 @@ from keras_gibbs_core.samples.premises.traits import Trait, Traits
 _CUTS = 40
 _LEAST_RATIO = 4
 _FALSE_ALARM = 1e-8
-_SLOPE = 0.01
+_SLOPE = 1.5
+_LEAST_STEP = 8
 _SORTED = 1e-4
 
 
@@ -29,10 +30,9 @@ def check(traits: Traits) -> None:
     if not is_sharp or special.chdtrc(1, 2 * gains[best]) > _FALSE_ALARM:
         return
     # Rows that were sorted by confidence get harder by degrees.
-    worse = is_wrong[: cuts[best]] if first > last else is_wrong[cuts[best] :]
-    if is_related(
-        Trait("", np.arange(len(worse)) < len(worse) / 2, True), Trait("", worse, True), _SLOPE
-    ):
+    halves = [half for part in np.split(is_wrong, [cuts[best]]) for half in np.array_split(part, 2)]
+    rates = [half.mean() for half in (halves if first > last else halves[::-1])]
+    if rates[0] > _SLOPE * rates[1] or rates[1] < _LEAST_STEP * rates[2]:
         return
     # Or they were sorted by a column that is gone.
     side = Trait("", np.arange(rows) < cuts[best], is_text=True)
