@@ -54,8 +54,7 @@ def find(sample: Sample) -> Dependence | None:
         return None
     kept: np.ndarray | slice = _ALL
     if sample.groups is not None:  # copies within a group do no harm
-        pairs = pd.Series(hashing.mix(hashes) + sample.groups.codes[rows].astype(np.uint64))
-        kept = ~pairs.duplicated().to_numpy()
+        kept = ~_are_copies(hashes, sample.groups.codes[rows])
     distinct, sizes = np.unique(hashes[kept], return_counts=True)
     # One row may be common, as an empty form is.
     common, sizes = distinct[sizes.argmax()], np.delete(sizes, sizes.argmax())
@@ -121,6 +120,11 @@ def check_spread(groups: Groups, labels: np.ndarray) -> None:
         )
 
 
+def _are_copies(hashes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Flag the rows that repeat an earlier one of their own part."""
+    return pd.Series(hashing.mix(hashes) + parts.astype(np.uint64)).duplicated().to_numpy()
+
+
 def _in_copied_parts(
     sample: Sample, rows: np.ndarray | slice, places: np.ndarray, hashes: np.ndarray
 ) -> np.ndarray:
@@ -132,8 +136,7 @@ def _in_copied_parts(
     flags = np.zeros(len(places), bool)
     for column in (sample.labels, *(sample.by.columns if sample.by else ())):
         parts = column.codes[rows][places]
-        is_copy = pd.Series(hashing.mix(hashes[places]) + parts.astype(np.uint64)).duplicated()
-        counts = np.bincount(parts, is_copy)
+        counts = np.bincount(parts, _are_copies(hashes[places], parts))
         chances = special.bdtrc(counts - 1, np.bincount(parts), _LEAST_SHARE_OF_A_PART)
         flags |= ((counts >= _LEAST_COPIES) & (chances < _FALSE_ALARM))[parts]
     return flags
@@ -143,10 +146,7 @@ def _has_a_copied_class(sample: Sample, rows: np.ndarray, hashes: np.ndarray) ->
     """Whether one class has far more copies than the rest, though its rows lie no closer together."""
     rows = rows[shuffled(len(rows))]
     labels = sample.labels.codes[rows]
-    is_copy = (
-        pd.Series(hashing.mix(hashes[rows]) + labels.astype(np.uint64)).duplicated().to_numpy()
-    )
-    is_own = labels == np.bincount(labels, is_copy).argmax()
+    is_own = labels == np.bincount(labels, _are_copies(hashes[rows], labels)).argmax()
     size = int(min(is_own.sum(), (~is_own).sum()))
     parts = [rows[is_own][:size], rows[~is_own][:size]]
     distinct = [part[~pd.Series(hashes[part]).duplicated().to_numpy()] for part in parts]
@@ -162,8 +162,7 @@ def _nearly_repeated(blocks: list[hashing.Block], rows: np.ndarray) -> float:
     columns = list(traits_of(blocks, np.sort(rows), is_feature=True))
     if len(columns) < _LEAST_FEATURES:
         return 1.0
-    quarters = ([each for at, each in enumerate(columns) if at % 4 != out] for out in range(4))
-    return float(np.mean([_repeated(each) for each in quarters]))
+    return float(np.mean(_repeated_in_three_quarters(columns)))
 
 
 def _score_hashes(sample: Sample) -> tuple[np.ndarray | slice, np.ndarray | None]:
@@ -206,8 +205,7 @@ def _by_chance(blocks: list[hashing.Block], rows: np.ndarray, codes: np.ndarray)
     kept = [columns[place] for place in varying]
     agreeing = min(_repeated(kept[start::2]) for start in (0, 1))
     if len(kept) >= 8:
-        quarters = [[each for at, each in enumerate(kept) if at % 4 != out] for out in range(4)]
-        agreeing = min(agreeing, max(map(_repeated, quarters)))
+        agreeing = min(agreeing, max(_repeated_in_three_quarters(kept)))
     if len(distinct) < _LEAST_DISTINCT or agreeing > min(share / 2, 0.2):
         return True
     tried = codes[is_copy][shuffled(len(rows) - len(distinct))[:_MOST_TRIED]]
@@ -259,6 +257,12 @@ def _varying(columns: list[Trait]) -> list[int]:
             is_coarse = each.distinct <= _COARSE * len(each.values)
             places.setdefault(pd.factorize(each.ranks)[0].tobytes() if is_coarse else place, place)
     return list(places.values())
+
+
+def _repeated_in_three_quarters(columns: list[Trait]) -> list[float]:
+    """The share of the rows that repeat, with each quarter of the columns left out in turn."""
+    parts = ([each for at, each in enumerate(columns) if at % 4 != out] for out in range(4))
+    return [_repeated(each) for each in parts]
 
 
 def _repeated(columns: list[Trait]) -> float:
