@@ -41,13 +41,11 @@ def values(x: Any) -> Any:
 
 def cells(x: Any) -> Any:
     """The frame or array that `x` was made from, in float32."""
-    found = values(x)
-    if isinstance(found, np.ndarray):
-        names = x.get_feature_names()
-    elif found.nnz < _LEAST_FILLED * found.shape[0] * found.shape[1]:
-        return sparse_cells(found, x.feature_names)
-    else:
-        names, filled = x.feature_names, found.tocoo()
+    found, names = values(x), column_names(x)
+    if not isinstance(found, np.ndarray):
+        if found.nnz < _LEAST_FILLED * found.shape[0] * found.shape[1]:
+            return sparse_cells(found, names)
+        filled = found.tocoo()
         found = np.full(filled.shape, np.nan, np.float32)
         found[filled.row, filled.col] = filled.data
     return pd.DataFrame(found, columns=names, copy=False) if names and all(names) else found
