@@ -47,12 +47,11 @@ def start_of(source: Any, steps: int | None) -> Any:
     """The first `steps` batches or fewer, if they can be read without using `source` up."""
     if isinstance(source, keras.utils.PyDataset):
         return source if can_reread(source) else None
-    batches = min(steps or _MOST_BATCHES, _MOST_BATCHES)
-    if hasattr(source, "batch_sampler"):  # a dataset that only iterates may do so only once
-        return None if hasattr(source.dataset, "__iter__") else _LoaderStart(source, batches)
-    if not is_dataset(source) or selection.runs_a_generator(source):
+    is_loader = hasattr(source, "batch_sampler")
+    if not (is_loader or is_dataset(source)) or selection.may_be_used_up(source):
         return None
-    return source.take(batches)
+    batches = min(steps or _MOST_BATCHES, _MOST_BATCHES)
+    return _LoaderStart(source, batches) if is_loader else source.take(batches)
 
 
 def _is_endless(source: Any) -> bool:

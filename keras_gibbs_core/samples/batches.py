@@ -11,7 +11,7 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.samples.selection import ENDLESS, Selection, drops_a_batch, runs_a_generator
+from keras_gibbs_core.samples.selection import ENDLESS, Selection, drops_a_batch, may_be_used_up
 
 _CHUNK_BYTES = 1 << 26
 _KEPT_VALUES = 64  # of each row, for the premises
@@ -114,11 +114,8 @@ def sample_of(dataset: Any, thin: list[Sample], y: list[np.ndarray], weights: An
 
 def gives_other_rows(dataset: Any, hashes: np.ndarray | None = None) -> bool:
     """Whether another pass starts with rows that the last one, which had these `hashes`, lacked."""
-    may_be_used_up = runs_a_generator(dataset) or hasattr(
-        getattr(dataset, "dataset", 0), "__iter__"
-    )
     # A shuffle rightly changes which rows fill no batch, and how a row is padded.
-    if may_be_used_up or drops_a_batch(dataset):
+    if may_be_used_up(dataset) or drops_a_batch(dataset):
         return False
     if hashes is None:
         hashes, shapes = _read(dataset)

@@ -62,8 +62,10 @@ class Selection:
         )
 
 
-def runs_a_generator(dataset: Any) -> bool:
-    """Whether a tf.data pipeline gets its rows from Python, which may give each only once."""
+def may_be_used_up(dataset: Any) -> bool:
+    """Whether its rows come from a generator or an iterable, which may give each only once."""
+    if hasattr(getattr(dataset, "dataset", None), "__iter__"):
+        return True
     return any(node.op == "GeneratorDataset" for each in _chain(dataset) for node in _nodes(each))
 
 
@@ -212,8 +214,9 @@ def _drops_rest_unshuffled(step: Any) -> bool:
     if type(step).__name__ == "_GroupByWindowDataset":
         flags = [node.attr["value"] for node in _nodes(step) if "drop_remainder" in node.name]
         return any(any(flag.tensor.bool_val) for flag in flags)
-    is_shuffled = any(_shuffles(each) or "Random" in type(each).__name__ for each in _chain(step))
-    return _drops_rest(step) and not is_shuffled
+    if not _drops_rest(step):
+        return False
+    return not any(_shuffles(each) or "Random" in type(each).__name__ for each in _chain(step))
 
 
 def _drops_rest(step: Any) -> bool:
