@@ -14,12 +14,11 @@ _MOST_ROWS = 2000
 def check(sample: Sample) -> None:
     """Raise if a named feature and the label each settle the other."""
     named = [] if sample.is_recorded else [block for block in sample.blocks if block.name]
-    rows = evenly_spaced(np.arange(len(sample)), _MOST_ROWS)
     if len(named) < 2 or not _are_telling(sample.labels.codes):
         return
+    rows = np.arange(len(sample))
+    tried = (evenly_spaced(rows, _MOST_ROWS), rows)  # most features are cleared by a few rows
     for block in named:
-        # Most features are cleared by a few rows.
-        tried = (rows, np.arange(len(sample)))
         if all(_is_the_label(next(traits_of([block], at, True)).ranks, sample, at) for at in tried):
             raise refusal(
                 "unseen",

@@ -57,8 +57,9 @@ def check(traits: Traits, sample: Sample) -> None:
     if keys:
         traits = dataclasses.replace(traits, sort_keys=[*traits.sort_keys, *keys])
     traits = calendars.with_rhythms(traits, sorted(clocks, key=_unlikeliness))
-    _refuse(_alike(traits), "")
-    if traits.rows[0] == 0 and len(_stretches(traits)) == 1:  # they are sorted by nothing
+    sortings = _stretches(traits)
+    _refuse(_alike(traits, sortings), "")
+    if traits.rows[0] == 0 and len(sortings) == 1:  # they are sorted by nothing
         jumps.check(traits)
     # Shuffling does not make rows independent, and any column may undo it.
     clocks = [each for each in clocks if each.is_fine]
@@ -150,9 +151,9 @@ def _alike_in_time(traits: Traits, clock: Clock) -> list[str]:
         return []
     restored = _restored(traits, clock, times.order[~pd.isna(clock.values[times.order])])
     if clock.is_time:
-        return _alike_in_joined(restored, series) or _alike(restored)
+        return _alike_in_joined(restored, series) or _alike(restored, _stretches(restored))
     # Rows may have been counted when sorted by a column that is gone, which labels and scores follow.
-    found = _alike(restored)
+    found = _alike(restored, _stretches(restored))
     if "errors" in found or ("features" in found and not traits.is_recorded):
         return found
     return _alike_in_joined(restored, series)
@@ -168,9 +169,9 @@ def _refuse(found: list[str], where: str) -> None:
         )
 
 
-def _alike(traits: Traits) -> list[str]:
-    """The names of the traits in which neighbouring rows are alike beyond chance."""
-    *earlier, stretches = _stretches(traits)
+def _alike(traits: Traits, sortings: list[np.ndarray]) -> list[str]:
+    """The names of the traits in which neighbouring rows are alike, within their `_stretches`."""
+    *earlier, stretches = sortings
     pairs = _neighbours(stretches, 1, _FAR)
     found = [each.name for each in traits.outcomes if pairs.ratio([each]) < _ALIKE_OUTCOMES]
     # Late in a file that is sorted by confidence, scores differ by less than the key's last digit.
