@@ -168,9 +168,8 @@ def uncompiled() -> Iterator[None]:
     tf.config.run_functions_eagerly(True)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Even though the `tf.config"
-            )  # tf.data stays compiled
+            # TensorFlow warns that tf.data stays compiled.
+            warnings.filterwarnings("ignore", "Even though the `tf.config")
             yield
     finally:
         tf.config.run_functions_eagerly(was_eager)
