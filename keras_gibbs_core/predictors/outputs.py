@@ -91,6 +91,10 @@ class Outputs:
             return self
         return dataclasses.replace(self, answers=None, scores=numbers(self.answer_values()))
 
+    def copied(self) -> "Outputs":
+        """A model may write its next outputs into the same array, as one with a CUDA graph does."""
+        return self if self.scores is None else dataclasses.replace(self, scores=self.scores.copy())
+
     def take(self, rows: np.ndarray) -> "Outputs":
         scores = None if self.scores is None else self.scores[rows]
         return dataclasses.replace(

@@ -111,7 +111,7 @@ class Predictor:
         """The outputs for all rows. The model gets copies, a part at a time, so `x` stays as it is."""
         found = Outputs.joined(
             [
-                self.call(containers.take(x, part, rows), from_logits, expects_scores)
+                self.call(containers.take(x, part, rows), from_logits, expects_scores).copied()
                 for part in parts_of(x, rows)
             ]
         )

@@ -72,7 +72,7 @@ class Shipped:
         return containers.select(x, self.known_columns)
 
     def call(self, selected: Any) -> Outputs:
-        return self.predictor.call(selected, self.from_logits, self.expects_scores)
+        return self.predictor.call(selected, self.from_logits, self.expects_scores).copied()
 
     def outputs(self, x: Any, rows: int) -> Outputs:
         selected = x if self.is_recorded else self.select(x)

@@ -66,13 +66,13 @@ class TorchModule(Predictor):
 
     def call(self, x: Any, from_logits: bool | None, expects_scores: bool) -> Outputs:
         rows = containers.count_rows(x)
-        parts = np.array_split(np.arange(rows), -(-rows // _ROWS_AT_ONCE))
+        parts = []
         with evaluating(self.model):
-            values = [
-                with_row_axis(self._forward(containers.take(x, part, rows), len(part)), len(part))
-                for part in parts
-            ]
-        outputs = Outputs.joined([Outputs.of(part, from_logits, expects_scores) for part in values])
+            for part in np.array_split(np.arange(rows), -(-rows // _ROWS_AT_ONCE)):
+                values = self._forward(containers.take(x, part, rows), len(part))
+                values = with_row_axis(values, len(part))
+                parts.append(Outputs.of(values, from_logits, expects_scores).copied())
+        outputs = Outputs.joined(parts)
         if outputs.has_one_score and from_logits is None and not self._ends_in_sigmoid():
             raise ValueError(
                 "The module gives one score a row, and it is unclear where its answer changes. Pass "
