@@ -15,6 +15,7 @@ from keras_gibbs_core.samples import categories, containers, conversions, hashin
 
 _ROWS = 200
 _LONE_ROWS = 48
+_MORE_LONE_ROWS = 400
 _ROWS_READ = 2000
 _MOST_COLUMNS = 200
 _SELDOM = 0.2
@@ -58,7 +59,7 @@ class Probe:
             )
 
 
-def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> Probe | None:
+def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> Probe:
     """Raise unless some rows get the same outputs again, alone and in batches unlike the whole.
 
     `in_ones` is a quicker way than a call a row to run the model in batches of one.
@@ -69,8 +70,12 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
     spread = _spread(outputs, order, size)
     for chosen in (order[:size], order[-size:], spread):
         again = call(containers.take(x, chosen, rows))
-        if len(again) == rows and agree(again, outputs):
-            return None  # it ignores `x`, and stands for its recorded outputs
+        if len(again) != len(chosen):
+            raise ValueError(
+                f"The model gives {len(again):,} outputs for {len(chosen):,} rows, as a function does "
+                "that ignores its argument. For answers that you have already, use "
+                "`certify_predictions`."
+            )
         if agree(again, outputs.take(chosen)):
             continue
         if agree(call(containers.take(x, chosen, rows)), again):
@@ -87,13 +92,22 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
     lone = _spread(outputs, order, _LONE_ROWS)
     if in_ones is None:  # a network reads a frame cell by cell
         lone = np.union1d(lone, _unusual(x, rows))
-    _refuse_other_outputs_alone(call, x, outputs, lone, in_ones)
+    differing = _differing_alone(call, x, outputs, lone, in_ones)
+    if differing == 1:  # it may be a tie, which more rows will tell
+        more = np.setdiff1d(_spread(outputs, order, _MORE_LONE_ROWS), lone)
+        differing += _differing_alone(call, x, outputs, more, in_ones) if len(more) else 0
+    if differing > 1:
+        raise ValueError(
+            "The model gives a row other outputs alone than in a batch, so no guarantee carries over "
+            "to new batches. Look for a step that encodes each batch anew, such as `get_dummies` or "
+            "`cat.codes`, and give it a fixed list of categories."
+        )
     return Probe(containers.take(x, spread, rows), again)
 
 
-def _refuse_other_outputs_alone(
+def _differing_alone(
     call: Call, x: Any, outputs: Outputs, chosen: np.ndarray, in_ones: Call | None
-) -> None:
+) -> int:
     """A table's categories may be encoded at each call, which only a lone row shows."""
     rows = len(outputs)
     differing = 0
@@ -105,12 +119,7 @@ def _refuse_other_outputs_alone(
         if len(alone) == len(part):
             places = np.arange(len(part))[:, None]
             differing += sum(not agree(alone.take(at), outputs.take(part[at])) for at in places)
-    if differing > 1:  # one may be a tie
-        raise ValueError(
-            "The model gives a row other outputs alone than in a batch, so no guarantee carries over "
-            "to new batches. Look for a step that encodes each batch anew, such as `get_dummies` or "
-            "`cat.codes`, and give it a fixed list of categories."
-        )
+    return differing
 
 
 def _unusual(x: Any, rows: int) -> np.ndarray:

@@ -117,6 +117,21 @@ def test_what_is_no_model_is_refused():
 
 
 def test_a_function_that_ignores_its_rows_is_sent_to_certify_predictions(monkeypatch):
+    with pytest.raises(ValueError, match="ignores its argument.*`certify_predictions`"):
+        certify(lambda _: ANSWERS, X, Y)
     monkeypatch.setattr(predictor, "_SMALLEST_PART", X.nbytes // 2)
     with pytest.raises(ValueError, match="a part at a time.*`certify_predictions`"):
         certify(lambda _: ANSWERS, X, Y)
+
+
+def test_a_model_may_write_each_batchs_outputs_into_the_same_array(monkeypatch):
+    monkeypatch.setattr(predictor, "_SMALLEST_PART", X.nbytes // 4)
+    room = np.empty_like(X)
+
+    def reusing(x):
+        room[: len(x)] = x
+        return room[: len(x)]
+
+    cert = certify(reusing, X, Y, from_logits=True)
+    assert cert.empirical_error == ERROR
+    assert cert.predict(X)["answer"].tolist() == ANSWERS.tolist()
