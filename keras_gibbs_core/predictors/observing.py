@@ -167,9 +167,10 @@ def _observe_dataset(
     shapes = set()
     weights: set[float] = set()
     pads = padding.Padding(is_known=selection.pads_each_batch(dataset))
-    for x, y, its_weights, notes in batches.chunks(dataset):
+    for x, y, its_weights, notes, frame in batches.chunks(dataset):
         each_chunk(x, len(y))
-        replies.append([_reply(model, x, len(y), is_probed=not replies) for model in models])
+        given = x if frame is None else frame
+        replies.append([_reply(model, given, len(y), is_probed=not replies) for model in models])
         for row, variant in pads.variants(x, len(y)):
             for model, reply in zip(models, replies[-1], strict=True):
                 padding.refuse_effect(model.call, model.select(variant), reply.outputs.take(row))

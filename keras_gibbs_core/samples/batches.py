@@ -18,7 +18,7 @@ _KEPT_VALUES = 64  # of each row, for the premises
 _LONGEST_KEPT = 200  # characters, which suffice for a file's path
 _READ_AGAIN = 500
 _STRAYS = 0.1
-_THIRD = "the third part of each batch"
+THIRD_PART = "the third part of each batch"
 
 
 class Chunk(NamedTuple):
@@ -26,12 +26,14 @@ class Chunk(NamedTuple):
 
     Attributes:
         notes: a frame's named columns, and whatever the third part of a batch says of each row.
+        frame: `x` as it came, if it came as a frame.
     """
 
     x: Any
     y: np.ndarray
     weights: np.ndarray
     notes: pd.DataFrame
+    frame: pd.DataFrame | None = None
 
 
 def is_dataset(x: Any) -> bool:
@@ -166,7 +168,8 @@ def _class_names(dataset: Any) -> list[str]:
     """Keras lists them. Its older iterators and torchvision's datasets map each to its number."""
     if names := getattr(dataset, "class_names", None):
         return list(names)
-    while hasattr(dataset, "dataset"):  # a DataLoader, or a Subset
+    # Any other wrapper than a DataLoader or a Subset may renumber the classes.
+    while hasattr(dataset, "batch_sampler") or type(dataset).__name__ == "Subset":
         dataset = dataset.dataset
     numbers = getattr(dataset, "class_to_idx", None) or getattr(dataset, "class_indices", None)
     if not isinstance(numbers, Mapping) or getattr(dataset, "target_transform", None):
@@ -200,13 +203,14 @@ def _copied(batch: Any) -> Chunk:
     weights = _weights(batch)
     has_notes = len(batch) == 3 and not len(weights)
     notes = _notes(batch[2], len(y)) if has_notes else pd.DataFrame()
-    if containers.column_names(batch[0]):  # the model gets a frame as an array
-        notes = pd.concat([_notes(dict(containers.as_plain(batch[0])), len(y)), notes], axis=1)
-    return Chunk(x, y, weights, notes)
+    if not containers.column_names(batch[0]):
+        return Chunk(x, y, weights, notes)
+    frame = containers.as_plain(batch[0]).copy()
+    return Chunk(x, y, weights, pd.concat([_notes(dict(frame), len(y)), notes], axis=1), frame)
 
 
 def _notes(third: Any, rows: int) -> pd.DataFrame:
-    parts = third if isinstance(third, Mapping) else {_THIRD: third}
+    parts = third if isinstance(third, Mapping) else {THIRD_PART: third}
     flat = (name for name, part in parts.items() if _is_one_value_a_row(part, rows))
     return pd.DataFrame({str(name): _shortened(pd.Series(_array(parts[name]))) for name in flat})
 
@@ -233,7 +237,7 @@ def _only_value(part: Any) -> Any:
 
 
 def _weights(batch: Any) -> np.ndarray:
-    """The distinct sample weights. PyTorch's whole numbers are ids or lengths instead."""
+    """The distinct sample weights. PyTorch's whole numbers may be ids, so they become notes."""
     third = _only_value(batch[2]) if len(batch) == 3 else ()
     kinds = "bf" if type(third).__module__ == "torch" else "biuf"
     values = _array(() if isinstance(third, Mapping) else third)
@@ -274,8 +278,8 @@ def row_shapes(x: Any) -> list[tuple[int, ...]]:
 
 
 def _joined(batches: list[Chunk]) -> Chunk:
-    x, y, weights, notes = zip(*batches, strict=True)
+    x, y, weights, notes, frames = zip(*batches, strict=True)
     table = pd.concat(notes, join="inner", ignore_index=True) if notes[0].size else notes[0]
-    return Chunk(
-        _combined(list(x), np.concatenate), np.concatenate(y), np.concatenate(weights), table
-    )
+    frame = None if frames[0] is None else pd.concat(frames, ignore_index=True)
+    joined = _combined(list(x), np.concatenate)
+    return Chunk(joined, np.concatenate(y), np.concatenate(weights), table, frame)

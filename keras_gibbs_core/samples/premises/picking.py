@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples import batches, hashing
 from keras_gibbs_core.samples.premises import names
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.serials import is_related
@@ -110,11 +110,13 @@ def check_answers(labels: np.ndarray, answers: np.ndarray, positive: int | None)
         )
 
 
+def _may_weigh(name: str) -> bool:
+    return name == batches.THIRD_PART or bool(_MAY_WEIGH.search(names.spaced(name)))
+
+
 def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
     """Any other weight may be a patient's, unless a row's label and answer settle it."""
-    for name, given in sample.named_columns(
-        lambda name: bool(_MAY_WEIGH.search(names.spaced(name)))
-    ):
+    for name, given in sample.named_columns(_may_weigh):
         is_sure = bool(_WEIGHTS.fullmatch(names.spaced(name)))
         numbers = hashing.column_block(given, None)
         column = pd.Series(numbers.values[:, 0])

@@ -54,7 +54,7 @@ def test_named_tuples_frames_in_batches_and_series_keep_their_names():
     named = collections.namedtuple("Row", x.columns)(*(each.to_numpy() for _, each in x.items()))
     for model, *rows in [
         (lambda x: x.a > 0, tf.data.Dataset.from_tensor_slices((named, ANSWERS)).batch(400)),
-        (lambda x: x[:, 0] > 0, Frames()),
+        (lambda x: x["a"] > 0, Frames()),
         (lambda x: [row["a"] > 0 for row in x], [row for _, row in x.iterrows()], ANSWERS),
     ]:
         with pytest.raises(kg.PremiseError, match="'patient_id' repeats"):
