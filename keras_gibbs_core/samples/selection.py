@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 _CUTS = ("_TakeDataset", "_SkipDataset", "_ShardDataset")
+_INNER_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
 _ZIP = "_ZipDataset"
 ENDLESS = -1  # tf.data's cardinality of what never ends, such as the counter of `enumerate`
 _MIXTURE = "_DirectedInterleaveDataset"
@@ -48,7 +49,8 @@ class Selection:
         samplers = (_sampler_name(step, is_picked) for step, is_picked in steps)
         return cls(
             is_redrawn=any(
-                (is_picked and _reshuffles(step)) or _filters_by_chance(step)
+                ((is_picked or _picks_within(step)) and _reshuffles(step))
+                or _filters_by_chance(step)
                 for step, is_picked in steps
             ),
             is_cut=any(_drops_an_end(step) for step, _ in steps),
@@ -133,11 +135,18 @@ def _picks(step: Any, source: Any) -> bool:
     """Whether this step keeps only some places of its source."""
     if type(step).__name__ == "_TakeWhileDataset":
         return True
+    if type(step).__name__ == "_WindowDataset":
+        return max(int(step._shift) / int(step._size), int(step._stride)) > 1
     if type(step).__name__ == "_FilterDataset":
         return any(map(_enumerates, _chain(source)))
     if type(step).__name__ not in _CUTS:
         return False
     return not 0 <= int(source.cardinality()) == int(step.cardinality())
+
+
+def _picks_within(step: Any) -> bool:
+    """Whether a function that this step calls, as `flat_map` does, keeps only some places."""
+    return any(node.op in _INNER_CUTS for node in _nodes(step))
 
 
 def _chain(step: Any) -> list[Any]:

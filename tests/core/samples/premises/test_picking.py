@@ -411,3 +411,43 @@ def test_a_pipeline_may_not_balance_its_classes():
     ):
         with pytest.raises(kg.PremiseError, match="more often"):
             kg.certify_holdout(model, balanced.batch(50))
+
+
+def test_a_split_within_each_shard_is_refused_though_a_cache_hides_it():
+    shards = dataset(X.reshape(5, 200, 4), Y.reshape(5, 200))
+    within = shards.flat_map(lambda x, y: dataset(x, y).shuffle(200).skip(100))
+    windows = dataset(np.arange(1000)).shuffle(1000).window(1, 3).flat_map(lambda each: each)
+    gather = keras.ops.take
+    every_third = windows.map(lambda at: (gather(X, at, axis=0), gather(Y, at)))
+    for rows in (within, every_third):
+        with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
+            kg.certify_holdout(model, rows.cache().batch(100))
+
+
+@pytest.mark.torch
+def test_whole_numbers_beside_a_loaders_labels_are_weights_if_the_labels_settle_them():
+    import torch
+
+    def loader(third):
+        rows = torch.utils.data.TensorDataset(*map(torch.tensor, (X, Y, third)))
+        return torch.utils.data.DataLoader(rows, 64)
+
+    with pytest.raises(kg.PremiseError, match="sample weights"):
+        kg.certify_holdout(model, loader(np.where(Y, 1, 10)))
+    assert kg.certify_holdout(model, loader(GENERATOR.permutation(1000))).n == 1000
+
+
+@pytest.mark.torch
+def test_a_dataset_that_wraps_another_names_its_own_classes():
+    import torch
+
+    class Folder(torch.utils.data.TensorDataset):
+        def __init__(self, labels, class_to_idx):
+            super().__init__(torch.tensor(X), torch.tensor(labels))
+            self.class_to_idx = class_to_idx
+
+    outer = Folder(Y, {"well": 0, "ill": 1})
+    outer.dataset = Folder(1 - Y, {"ill": 0, "well": 1})
+    loader = torch.utils.data.DataLoader(torch.utils.data.Subset(outer, range(1000)), 64)
+    cert = kg.certify_holdout(lambda x: np.eye(2)[model(x)], loader, positive="ill", rates="recall")
+    assert cert.statement("recall").observed == pytest.approx(model(X)[Y == 1].mean())
