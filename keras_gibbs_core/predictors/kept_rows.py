@@ -1,4 +1,4 @@
-"""Estimators that keep their training rows, as nearest neighbours do, or the hard ones among them."""
+"""Estimators that keep their training rows, as nearest neighbours do, or a trace of them."""
 
 import contextlib
 import functools
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_gibbs_core.predictors.leaves import Leaves, leaves_of
 from keras_gibbs_core.predictors.predictor import Predictor, owner_of
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.samples import containers, hashing
@@ -32,13 +33,13 @@ class Keeper(Predictor):
 
     @functools.cached_property
     def _seen(self) -> Seen:
-        return Seen.of(_hashes(self._kept))
+        return self._kept if isinstance(self._kept, Leaves) else Seen.of(_hashes(self._kept))
 
     def history(self) -> History:
         return History([("fitted on", self._seen)])
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
-        return _hashes(x)
+        return self._kept.of_rows(x) if isinstance(self._kept, Leaves) else _hashes(x)
 
     @contextlib.contextmanager
     def _listening(self) -> Iterator[list[Asked]]:
@@ -47,7 +48,8 @@ class Keeper(Predictor):
         def overheard(method: Callable[..., Any]) -> Callable[..., Any]:
             @functools.wraps(method)
             def ask(*args: Any, **kwargs: Any) -> Any:
-                hashes = _hashes(next(iter([*args, *kwargs.values()])))
+                x = next(iter([*args, *kwargs.values()]))
+                hashes = self.guard_hashes(x, containers.count_rows(x))
                 # It is asked for its scores, and then for its answers.
                 if not (heard and np.array_equal(hashes, heard[-1].hashes)):
                     heard.append(Asked(self.history(), "received", hashes))
@@ -75,15 +77,22 @@ def keepers_in(model: Any) -> tuple[Keeper, ...]:
 
 
 def _is_estimator(thing: Any) -> bool:
-    return hasattr(type(thing), "get_params")
+    return hasattr(type(thing), "get_params") or hasattr(type(thing), "model_to_string")
 
 
 def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:
-    if isinstance(thing, list | tuple) and depth:
-        for part in thing[:_MOST_PARTS]:
-            yield from _keepers(part, depth - 1)
+    if isinstance(thing, list | tuple | dict) and depth:
+        parts = thing.values() if isinstance(thing, dict) else thing
+        for part in itertools.islice(parts, _MOST_PARTS):
+            found = list(_keepers(part, depth - 1))
+            yield from found
+            if found and hasattr(part, "tree_"):  # one tree speaks for its forest
+                return
     may_answer = any(hasattr(type(thing), name) for name in _WAYS_TO_ASK)
     if not (depth and (may_answer or _is_estimator(thing))):
+        return
+    if (leaves := leaves_of(thing)) is not None:
+        yield Keeper(thing, leaves)
         return
     held = getattr(thing, "__dict__", {})
     for kept in map(held.get, _KEPT):

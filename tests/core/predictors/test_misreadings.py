@@ -401,7 +401,8 @@ def test_predict_refuses_a_container_that_the_model_reads_otherwise():
 @pytest.mark.parametrize("container", [np.asarray, lambda x: x.to_numpy().tolist(), pl.from_pandas])
 def test_predict_refuses_categories_that_another_container_turns_into_numbers(container):
     rows = pd.DataFrame({"level": X[:, 0], "kind": pd.Categorical(np.where(NEARLY_Y, 7, 3))})
-    boosted = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, Y)
+    boosted = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1)
+    boosted.fit(rows.assign(level=X[:, 1]), Y)
     with pytest.raises(ValueError, match="certified on a DataFrame"):
         certify(boosted, rows, Y).predict(container(rows))
 
