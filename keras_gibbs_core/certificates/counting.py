@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from keras_gibbs_core.certificates import comparison
+from keras_gibbs_core.certificates import comparison, known_groups
 from keras_gibbs_core.certificates.candidates import Candidate
 from keras_gibbs_core.certificates.record import Indicators, Record
 from keras_gibbs_core.claims import cutoffs, weighting
@@ -31,7 +31,7 @@ from keras_gibbs_core.predictors.observing import Reply, observe, refuse_other_m
 from keras_gibbs_core.predictors.outputs import refuse_confidence
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
-from keras_gibbs_core.samples import batches, pixels, premises
+from keras_gibbs_core.samples import batches, containers, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.premises import labelling, picking, unseen
 from keras_gibbs_core.samples.premises.refusal import refusal
@@ -128,6 +128,9 @@ def examine(
     for each, reply in zip(models, observed.replies, strict=True):
         if each.predictor.may_score_positive and not each.has_one_score:
             refuse_confidence([reply.outputs, *filter(None, [reply.unlabelled])])
+    if not isinstance(source, Sample) and (probe := observed.replies[0].probe):
+        names = containers.column_names(probe.x)  # those of a dataset's frames
+        model = dataclasses.replace(model, columns=model.columns or names)
     labels = observed.sample.labels
     models[0] = model.with_classes(observed.replies[0].outputs, labels)
     classes = models[0].classes
@@ -268,6 +271,9 @@ def check_premises(
         _check_earlier_certificates(candidates, examined, outcomes, count)
     if not record.provenance.TRAINS:
         _check_held_out(record, examined, outcomes)
+        if outcomes is not None and examined.models and "unseen" not in assumed:
+            answers = outcomes.predictions.answers
+            known_groups.check(examined.models[0], sample, examined.labels, answers)
         if sample.groups and outcomes is not None and count and len(count.untrained) < len(sample):
             unseen.check_new_groups(sample.groups, count.untrained, outcomes.wrong)
     elif record.provenance.HOLDS_OUT and outcomes is not None and count is not None:

@@ -1,17 +1,26 @@
-"""An estimator that keeps its training rows is not certified on them."""
+"""An estimator that keeps its training rows, or a trace of them, is not certified on them."""
 
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+import xgboost
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
-from sklearn.ensemble import BaggingClassifier
+from sklearn.ensemble import BaggingClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import keras_gibbs as kg
 from churn import X, Y
@@ -49,3 +58,60 @@ def test_a_kernel_step_is_held_to_the_rows_that_it_keeps():
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(model, X[:400], Y[:400])
     assert kg.certify_holdout(model, X[400:], Y[400:]).n == 400
+
+
+TREES = {
+    "tree": DecisionTreeClassifier(random_state=0),
+    "forest": make_pipeline(StandardScaler(), RandomForestClassifier(5, random_state=0)),
+    "boosting": GradientBoostingClassifier(n_estimators=3, max_depth=4),
+    "lightgbm": lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1),
+    "xgboost": xgboost.XGBClassifier(n_estimators=3, n_jobs=1),
+    "catboost": catboost.CatBoostClassifier(3, verbose=0, allow_writing_files=False),
+}
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_trees_know_their_training_rows_by_the_sizes_of_their_leaves(name):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(4000, 4))
+    y = (x[:, 0] + generator.normal(size=4000) > 0).astype(int)
+    model = TREES[name].fit(x[:3000], y[:3000])
+    for asked in (model, lambda rows: model.predict(rows)):
+        with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+            kg.certify_holdout(asked, x[2999::-1], y[2999::-1])
+    assert kg.certify_holdout(model, x[3000:], y[3000:]).n == 1000
+
+
+def test_an_estimator_in_a_dict_is_held_to_its_rows():
+    class Own(BaseEstimator):
+        def predict(self, x):
+            return self.models_["near"].predict(x)
+
+    model = Own()
+    model.models_ = {"near": KNeighborsClassifier().fit(X, Y)}
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(model, X, Y)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_model_that_reads_an_id_shows_that_it_knows_the_groups(frame):
+    generator = np.random.default_rng(0)
+    customer = generator.integers(400, size=4000)
+    a = generator.normal(size=4000)
+    y = a + 3 * generator.normal(size=400)[customer] > 0
+    encoder = (OneHotEncoder(handle_unknown="ignore"), ["customer_id"])
+    model = make_pipeline(
+        make_column_transformer(encoder, remainder="passthrough"), RidgeClassifier()
+    )
+
+    def certified(is_held_out):
+        train, x = (
+            frame({"customer_id": customer[rows], "a": a[rows]})
+            for rows in (~is_held_out, is_held_out)
+        )
+        model.fit(train, y[~is_held_out])
+        return kg.certify_holdout(model, x, y[is_held_out], groups=x["customer_id"])
+
+    with pytest.raises(kg.SeenDataError, match="other rows of these same groups"):
+        certified(np.arange(4000) < 1000)
+    assert certified(customer < 100).n == 100
