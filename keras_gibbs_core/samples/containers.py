@@ -12,6 +12,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.lib import recfunctions
 
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import matrices
@@ -248,13 +249,16 @@ def _is_record(row: Any) -> bool:
 
 
 def select(x: Any, names: Sequence[str] | None) -> Any:
-    """The named columns of a frame, in that order. An input without names is left as it is."""
+    """The named columns or fields of `x`, in that order. An input without names is left as it is."""
     if isinstance(x, Mapping) and names is not None and set(x) == set(names):
         return {name: x[name] for name in names}
-    given = column_names(x)
+    has_fields = isinstance(x, np.ndarray) and bool(x.dtype.names)
+    given = x.dtype.names if has_fields else column_names(x)
     if names is None or given is None or given == tuple(names):
         return x
     places = column_places(given, names)
+    if has_fields:
+        return recfunctions.repack_fields(x[[given[at] for at in places]])
     if isinstance(x, pd.DataFrame):
         return x.iloc[:, places]
     return _foreign(x, nw.DataFrame)[:, places].to_native()

@@ -7,7 +7,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from numpy.lib import recfunctions
 
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers, matrices
@@ -63,12 +62,7 @@ def in_order_of(like: Any, x: Any) -> Any:
         raise ValueError(
             f"The model was certified on the columns {quoted(wanted)}. Put `x` in that order."
         )
-    is_structured = isinstance(x, np.ndarray)
-    return (
-        recfunctions.repack_fields(x[list(wanted)])
-        if is_structured
-        else containers.select(x, wanted)
-    )
+    return containers.select(x, wanted)
 
 
 def _names(x: Any) -> tuple[str, ...]:
