@@ -12,6 +12,7 @@ from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs.networks import archive, overhearing, rows
 from keras_gibbs.networks.exposure import exposure_of
+from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
 from keras_gibbs.serving.trial import Trial
@@ -89,6 +90,16 @@ class KerasFramework(Framework):
     ) -> None:
         if not isinstance(predictor, KerasPredictor):
             raise ValueError("Only a Keras model can be exported. Use `cert.save`.")
+        trial = answered and _trial(predictor, *answered)
+        takes_float64 = any(
+            each.dtype == "float64" for each in declared_inputs(predictor.model) or ()
+        )
+        if takes_float64 and not trial and predictor.encoding is None:
+            raise ValueError(
+                "An export rounds an input of float64 to float32, which may change the certified "
+                "answers. That can be tried only on numbers that were certified in this process. Give "
+                "the input another type, and certify again."
+            )
         saved_model.export(
             predictor.model,
             path,
@@ -97,7 +108,7 @@ class KerasFramework(Framework):
             plan=record.plan,
             from_logits=record.model.from_logits,
             pixels=record.model.pixels,
-            trial=answered and _trial(predictor, *answered),
+            trial=trial,
         )
 
     def check_companions(

@@ -112,3 +112,32 @@ def test_an_export_keeps_the_mask_of_the_last_softmax(tmp_path):
     kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
     served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"](x=x)
     assert served["class_id"].numpy().tolist() == answers.tolist()
+
+
+def first_column_model():
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, "sigmoid")])
+    model.set_weights([np.array([[4.0], [0], [0]]), np.zeros(1)])
+    return model
+
+
+def test_a_loaded_certificate_knows_the_columns_of_a_datasets_frames(tmp_path):
+    class Frames(keras.utils.PyDataset):
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, at):
+            return X[100 * at : 100 * at + 100], Y[100 * at : 100 * at + 100]
+
+    kg.certify_holdout(first_column_model(), Frames()).save(tmp_path / "cert")
+    loaded, turned = kg.load_certificate(tmp_path / "cert"), X[["c", "b", "a"]]
+    for x in (turned, turned.to_records(index=False)):
+        assert loaded.predict(x)["answer"].tolist() == ANSWERS.tolist()
+    assert "Verified" in str(kg.verify(tmp_path / "cert", Frames()))
+
+
+def test_an_input_of_float64_is_not_exported_untried(tmp_path):
+    inputs = keras.Input((3,), dtype="float64")
+    model = keras.Model(inputs, first_column_model()(keras.ops.cast(inputs, "float32")))
+    kg.certify_holdout(model, X, Y).save(tmp_path / "cert")
+    with pytest.raises(ValueError, match="rounds an input of float64"):
+        kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
