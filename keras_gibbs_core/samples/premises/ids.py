@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from keras_gibbs_core import randomness
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises import names
 from keras_gibbs_core.samples.premises.clocks import clock_of
 from keras_gibbs_core.samples.premises.refusal import Dependence, refusal
-from keras_gibbs_core.samples.premises.serials import is_related
 from keras_gibbs_core.samples.premises.traits import (
     MOST_ROWS,
     Pairs,
@@ -43,6 +43,7 @@ _ALIKE = 0.5
 _SAME = 0.05
 _LIKELY = 0.2
 _FALSE_ALARM = 1e-6
+_SHUFFLES = 999
 # An id of several parts is sought among the finest columns. Rows agree in all its parts this many
 # times as often as if the parts were unrelated, and as they differ by one step in one part.
 _MOST_COLUMNS = 12
@@ -128,12 +129,22 @@ def _ties_rows(
 
 
 def _gathers_errors(trait: Trait, errors: Trait) -> bool:
-    """Errors are rare, so a few pairs of each value's many rows would not show this."""
-    sizes, wrong = np.bincount(trait.ranks), np.bincount(trait.ranks, errors.values)
-    sizes, wrong = sizes[sizes > 1], wrong[sizes > 1]
-    within = np.sum(wrong * (sizes - wrong) / (sizes - 1))
-    is_alike = within < _SOMEWHAT_ALIKE * sizes.sum() * errors.values.var()
-    return bool(is_alike) and is_related(trait, errors, _FALSE_ALARM)
+    """Whether more pairs of errors share a value than in any of many shuffles of the errors.
+
+    Among a value's many rows, even a slight likeness multiplies the variance of the count.
+    """
+    wrong = np.count_nonzero(errors.values)
+
+    def pairs(values: np.ndarray) -> int:
+        counts = np.bincount(values)
+        return int(counts @ counts)
+
+    def shuffled(number: int) -> np.ndarray:
+        lots = randomness.integers(len(trait.ranks), "errors", number)
+        return trait.ranks[np.argpartition(lots, wrong - 1)[:wrong]]
+
+    found = pairs(trait.ranks[errors.values != 0])
+    return all(pairs(shuffled(number)) < found for number in range(_SHUFFLES))
 
 
 def _gathers_a_rare_class(trait: Trait, traits: Traits) -> bool:
