@@ -74,6 +74,7 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
         return _zero_and_one(labels)
     _refuse_placeholders(labels, answers)
     classes = Classes.of_labels(labels)
+    _refuse_spellings_told_apart(classes, labels, answers)
     unknown = classes.lacks(answers.present)
     if len(classes) == 1:  # a file of positives alone, say
         second = [*unknown, *classes.lacks([] if positive is None else [plain(positive)])]
@@ -86,6 +87,17 @@ def _of_answers(answers: Labels, labels: Labels, positive: Any) -> Classes:
             f"or a class has no row, {_LIST_THEM}, in order."
         )
     return classes
+
+
+def _refuse_spellings_told_apart(classes: Classes, labels: Labels, answers: Labels) -> None:
+    """A model that answers both `c` and `C`, as the labels do, may mean two classes."""
+    for spellings in classes.merged(labels):
+        answered = [each for each in spellings if each in answers.present]
+        if len(answered) > 1:
+            raise LabelError(
+                f"Both {labels.name} and the answers hold {quoted(answered)}, which may be one class "
+                f"or several. If they are one, spell them alike. Otherwise {_LIST_THEM}."
+            )
 
 
 def refuse_inverted(scores: np.ndarray, labels: Labels, classes: Classes, scored: int) -> None:

@@ -93,11 +93,13 @@ def test_rows_of_the_positive_class_alone_bound_the_recall():
         assert cert.bound("recall") == lower(SAYS[LEAVES], 0.025)
 
 
-def test_spellings_that_both_labels_and_answers_hold_are_one_class():
+def test_spellings_are_one_class_unless_the_answers_tell_them_apart():
     is_odd = np.random.default_rng(0).random((2, len(LABELS))) < [[0.1], [0.5]]
     words = np.array([LABELS, np.where(SAYS, "leave", "stay")])
     labels, answers = np.where(is_odd, np.char.capitalize(words), words)
-    cert = core.certify_predictions(labels, answers, rates=["false_positive_rate"], **LEAVE)
+    with pytest.raises(ValueError, match="may be one class or several"):
+        core.certify_predictions(labels, answers)
+    cert = core.certify_predictions(labels, words[1], rates=["false_positive_rate"], **LEAVE)
     assert cert.bound("false_positive_rate") == upper(SAYS[~LEAVES], 0.025)
     assert "counting as one class the labels 'Leave' and 'leave'" in str(cert)
     listed = ["stay", "Stay", "leave", "Leave"]
