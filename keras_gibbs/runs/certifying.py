@@ -113,9 +113,9 @@ def certify(
     has_cutoff = isinstance(new, Certificate) and new.record.plan.rule.CHANGES_ANSWERS
     if has_cutoff and terms.threshold is None and terms.require is None:
         note("The run's cut-off is part of its model, and is kept.")
-    rows = NewRows.read(
-        data, [new] if old is None else [new, old], terms, reading or {}, labels_file, note
-    )
+    models = [new] if old is None else [new, old]
+    reading = sources.keeping(classes, reading or {})
+    rows = NewRows.read(data, models, terms, reading, labels_file, note)
     sample, losses = sources.take_losses(rows.sample, terms.losses, rows.source.options)
     certificate = certify_model(
         KERAS,

@@ -34,7 +34,7 @@ def certify_file(
     """Certify the predictions in the columns that are named, and save the certificate in `out`."""
     request = terms.request()
     files.refuse_existing(out)
-    options = Options.of(**given)
+    options = Options.of(**sources.keeping(classes, given))
     sources.check_join(options, labels_file)
     source = Source(
         options,

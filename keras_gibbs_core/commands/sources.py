@@ -14,6 +14,7 @@ from keras_gibbs_core.samples import files
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables import columns, formats
 from keras_gibbs_core.tables.cells import Cells
+from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 from keras_gibbs_core.tables.options import Options, key
 
 # The keyword arguments of `Options` that a user gave, without the defaults.
@@ -52,6 +53,13 @@ def remembered(
     if kept:
         note(f"Reading {name} as the run's data were read: {spelt(kept)}.")
     return Options.of(**kept, **given)
+
+
+def keeping(classes: Sequence[str], given: Given) -> Given:
+    """A class that the user lists, such as `?`, is no word for a missing label."""
+    doubtful = [each for each in classes if spelling(each) in USUAL_MISSING]
+    kept = dict.fromkeys([*Options.of(**given).keep_labels, *doubtful])
+    return {**given, "keep_labels": tuple(kept)} if doubtful else given
 
 
 def check_join(options: Options, labels_file: Path | None) -> None:

@@ -112,10 +112,7 @@ def test_codes_that_differ_in_a_last_zero_can_be_kept_apart(tmp_path):
     table = pd.DataFrame({name: generator.choice(codes, 900) for name in ("label", "answer")})
     table.to_csv(tmp_path / "p.csv", index=False)
     command = ("certify-predictions", tmp_path / "p.csv", "--label", "label", "--answer", "answer")
-    cli(*command, "--out", tmp_path / "merged")
-    assert "one class the labels '250.0' and '250.00'" in " ".join(
-        str(kg.load_certificate(tmp_path / "merged")).split()
-    )
+    assert "one class or several" in cli(*command, "--out", tmp_path / "merged", status=2).output
     cli(*command, *(f"--class={each}" for each in codes), "--out", tmp_path / "apart")
     error = kg.load_certificate(tmp_path / "apart").empirical_error
     assert error == np.mean(table["label"] != table["answer"])
@@ -125,3 +122,27 @@ def test_a_series_that_groupby_has_sorted_is_not_paired_by_position():
     old = X.groupby(X["b"] > 0).apply(lambda rows: rows["a"] > 0)
     with pytest.raises(kg.PremiseError, match="different orders"):
         kg.certify_predictions(Y, ANSWERS, against=old)
+
+
+def test_a_listed_class_is_no_word_for_a_missing_label(tmp_path):
+    labels = np.random.default_rng(0).choice(["O", ",", "?"], 900)
+    table = pd.DataFrame({"label": labels, "answer": np.where(labels == "?", "O", labels)})
+    table.to_csv(tmp_path / "p.csv", index=False)
+    columns = ("--label", "label", "--answer", "answer")
+    classes = ("--class=O", "--class=,", "--class=?")
+    cli("certify-predictions", tmp_path / "p.csv", *columns, *classes, "--out", tmp_path / "cert")
+    assert kg.load_certificate(tmp_path / "cert").empirical_error == np.mean(labels == "?")
+    cli("verify", tmp_path / "cert", tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize("spread", [0, 0.08])
+def test_an_id_with_many_rows_is_refused_if_it_gathers_errors_at_all(spread, tmp_path):
+    generator = np.random.default_rng(0)
+    author = generator.integers(50, size=5000)
+    labels = generator.integers(2, size=5000)
+    is_wrong = generator.random(5000) < 0.17 + spread * generator.normal(size=50)[author]
+    table = pd.DataFrame({"author_id": author, "label": labels, "answer": labels ^ is_wrong})
+    table.to_csv(tmp_path / "p.csv", index=False)
+    options = ("--label", "label", "--answer", "answer", "--out", tmp_path / "cert")
+    result = cli("certify-predictions", tmp_path / "p.csv", *options, status=2 if spread else 0)
+    assert ("'author_id' repeats" in result.output) == bool(spread)
