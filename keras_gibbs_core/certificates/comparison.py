@@ -18,8 +18,12 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, typed
+from keras_gibbs_core.samples.premises.serials import is_related
+from keras_gibbs_core.samples.premises.traits import Trait
 
 _MOST_CLASSES = 1000
+_MANY = 30
+_SOME = 0.01  # the level of a test that shows some relation
 _LOGIT_OR_PROBABILITY = (
     "Nothing says whether the scores in `against` are logits or probabilities, so pass the old "
     "model's answers, as in `scores > 0` or `scores > 0.5`."
@@ -74,6 +78,8 @@ def outcomes(
         )
     if _goes_by_position(old, outputs):
         check_numbering(predictions.answers, own, old.classes)
+    if old.is_recorded and isinstance(old.predictor.model, np.ndarray | list | tuple):
+        _refuse_other_order(predictions.answers, new)
     if is_unexplained:
         _refuse_if_better_as_logits(predictions, own)
     found = np.array([new_classes.find(value) for value in old.classes.values])
@@ -84,6 +90,22 @@ def outcomes(
     return OldOutcomes(
         Outcomes(own, predictions, len(old.classes), old.rule, old.positive_position), positions
     )
+
+
+def _refuse_other_order(answers: np.ndarray, new: Outcomes) -> None:
+    """Answers in another order say nothing of the labels, nor of the new model's answers."""
+    old, labels, own = (
+        Trait("", each, is_text=True) for each in (answers, new.labels, new.predictions.answers)
+    )
+    is_varied = len(answers) - np.bincount(old.ranks).max() >= _MANY
+    if not is_varied or is_related(old, labels, _SOME) or is_related(old, own, _SOME):
+        return
+    if is_related(own, labels):
+        raise LabelError(
+            "The answers in `against` are unrelated to the labels, as if their rows were in another "
+            "order. Put them in that of the labels. If the old model really guesses, pass its answers "
+            "and the labels as Series with one index."
+        )
 
 
 def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) -> None:

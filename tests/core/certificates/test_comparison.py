@@ -36,7 +36,16 @@ def test_an_old_model_with_two_rare_classes_swapped_is_refused(classes):
 def test_an_old_model_that_guesses_is_not_refused(classes):
     for seed in range(10):
         y, old = np.random.default_rng(seed).integers(classes, size=(2, 2000))
+        y, old = pd.Series(y), pd.Series(old)
         assert core.certify_predictions(y, y, against=old).bound("error_difference") < -0.4
+
+
+def test_old_answers_in_another_order_are_refused():
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=1000)
+    answers = y ^ (generator.random(1000) < 0.2)
+    with pytest.raises(ValueError, match="as if their rows were in another order"):
+        core.certify_predictions(y, answers, against=generator.permutation(answers))
 
 
 def test_the_sentence_names_the_rate_and_never_calls_a_model_better(rows):

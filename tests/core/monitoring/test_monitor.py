@@ -113,7 +113,11 @@ def test_the_shares_of_delta_add_up_to_no_more_than_it(rng):
 def test_it_names_what_it_cannot_watch(rng):
     logits, labels = scored(rng)
     certificate = core.certify_predictions(
-        labels, logits.argmax(1), rates=["macro_f1"], sides="both", against=labels[::-1]
+        labels,
+        logits.argmax(1),
+        rates=["macro_f1"],
+        sides="both",
+        against=np.where(np.arange(len(labels)) % 2, labels, 0),
     )
     monitor = Monitor(certificate)
     monitor.update(labels, labels)
