@@ -49,7 +49,9 @@ def whole_set(fingerprint: Fingerprint) -> np.ndarray:
 def check_whole_set(model: Predictor, sample: Sample, labels: np.ndarray, subject: str) -> None:
     """Raise if the model of such a certificate was trained on exactly these rows."""
     known = model.history().rows
-    only_sets = [(use, seen) for use, seen in known if not (seen.filters or len(seen.hashes))]
+    only_sets = [
+        (use, seen) for use, seen in known if seen and not (seen.filters or len(seen.hashes))
+    ]
     if not only_sets:
         return
     x = model.encoding.to_matrix(sample.x) if model.encoding else containers.as_plain(sample.x)

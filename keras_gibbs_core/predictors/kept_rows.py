@@ -77,7 +77,7 @@ def keepers_in(model: Any) -> tuple[Keeper, ...]:
 
 
 def _is_estimator(thing: Any) -> bool:
-    return hasattr(type(thing), "get_params") or hasattr(type(thing), "model_to_string")
+    return any(hasattr(type(thing), name) for name in ("get_params", "dump_model"))
 
 
 def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:

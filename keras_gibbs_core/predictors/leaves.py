@@ -1,6 +1,7 @@
 """Trees, which keep how many of their training rows fell into each leaf."""
 
 import contextlib
+import copy
 import dataclasses
 import re
 import warnings
@@ -21,14 +22,12 @@ class Leaves(Seen):
     """A model's first tree. The number of a row's leaf stands for the row's hash.
 
     Attributes:
-        sizes: each leaf's training rows by its number, or any weight in proportion to them.
+        sizes: each leaf's training rows by its number, or their weight.
         find: gives the number of each row's leaf.
-        classes: a stratified split fixes this many totals.
     """
 
     sizes: dict[int, float] = dataclasses.field(default_factory=dict)
     find: Callable[[Any], Any] = np.asarray
-    classes: int = 2
 
     def of_rows(self, x: Any) -> np.ndarray:
         """Each row's leaf, or an empty array if the tree does not take the rows in this form."""
@@ -39,20 +38,27 @@ class Leaves(Seen):
             return np.zeros(0, np.uint64)
         return found.reshape(len(found), -1)[:, 0].astype(np.uint64)
 
-    def overlaps(self, rows: np.ndarray) -> bool:
+    def overlaps_labelled(self, rows: np.ndarray, labels: np.ndarray) -> bool:
         """Whether the rows follow the leaves' sizes more closely than a random sample can."""
         leaves = [leaf for leaf, size in self.sizes.items() if size > 0]
-        freedom = len(leaves) - self.classes
+        # A stratified split fixes a total for each class, and so do the classes' weights.
+        freedom = len(leaves) - max(2, len(np.unique(labels)))
         if freedom < 1 or not len(rows):
             return False
         sizes = np.array([self.sizes[leaf] for leaf in leaves])
-        counts = pd.Series(rows).value_counts().reindex(leaves, fill_value=0).to_numpy()
+        kinds = labels if len(labels) == len(rows) else np.zeros(len(rows), int)
+        by_class = pd.crosstab(rows, kinds).reindex(leaves, fill_value=0).to_numpy(float)
+        counts = by_class.sum(axis=1)
         expected = len(rows) * sizes / sizes.sum()
-        chance = _chance_of_so_close(counts, expected, freedom)
+        chances = [_chance_of_so_close(counts, expected, freedom)]
         if (counts >= sizes).all():  # as rows do that include the training rows
-            chances_to_fill = special.gammainc(np.ceil(sizes), expected)
-            chance = min(chance, np.sort(chances_to_fill)[-freedom:].prod())
-        return bool(chance < FALSE_ALARM)
+            to_fill = special.gammainc(np.ceil(sizes), expected)
+            chances.append(np.sort(to_fill)[-freedom:].prod())
+        weights = np.linalg.lstsq(by_class, sizes)[0]
+        if weights.min() > 0:  # the classes may have been weighted in training
+            weighted, expected = by_class @ weights / weights.min(), sizes / weights.min()
+            chances.append(_chance_of_so_close(weighted, expected, freedom))
+        return bool(min(chances) < FALSE_ALARM)
 
 
 def _chance_of_so_close(counts: np.ndarray, expected: np.ndarray, freedom: int) -> float:
@@ -66,17 +72,13 @@ def leaves_of(model: Any) -> Leaves | None:
     """Those of a fitted tree or booster. A forest asks its trees, and so has none of its own."""
     # One that is not fitted, or has no tree or no sizes, raises its library's own error.
     with contextlib.suppress(Exception):
-        for read in (_of_scikit_learn, _of_lightgbm, _of_xgboost, _of_catboost):
+        for read in (_of_scikit_learn, _of_histograms, _of_lightgbm, _of_xgboost, _of_catboost):
             if found := read(model):
-                return Leaves(sizes=found[0], find=found[1], classes=_classes(model))
+                return Leaves(sizes=found[0], find=found[1])
     return None
 
 
 _Found = tuple[dict[int, float], Callable[[Any], Any]] | None
-
-
-def _classes(model: Any) -> int:
-    return max(2, int(np.max(vars(model).get("n_classes_", 2))))
 
 
 def _is_a(model: Any, library: str, name: str) -> bool:
@@ -94,6 +96,20 @@ def _of_scikit_learn(model: Any) -> _Found:
     return sizes, model.apply
 
 
+def _of_histograms(model: Any) -> _Found:
+    """It cannot say where a row ends, so a copy of its first tree gives that as its score."""
+    if not _is_a(model, "sklearn", "BaseHistGradientBoosting"):
+        return None
+    tree = copy.deepcopy(model._predictors[0][0])
+    tree.nodes["value"] = np.arange(len(tree.nodes))
+    numbering = copy.copy(model)
+    numbering._predictors = [[tree]]
+    numbering._baseline_prediction = np.zeros_like(model._baseline_prediction)
+    leaves = np.flatnonzero(tree.nodes["is_leaf"])
+    sizes = dict(zip(leaves.tolist(), tree.nodes["count"][leaves].tolist(), strict=True))
+    return sizes, numbering._raw_predict
+
+
 def _of_lightgbm(model: Any) -> _Found:
     if not _is_a(model, "lightgbm", "Booster"):
         return None
@@ -103,12 +119,16 @@ def _of_lightgbm(model: Any) -> _Found:
 
 
 def _of_xgboost(model: Any) -> _Found:
-    """In the first tree, every row has the same cover."""
-    if not _is_a(model, "xgboost", "XGBModel"):
+    """In the first tree, all rows of a class have the same cover."""
+    is_wrapped = _is_a(model, "xgboost", "XGBModel")
+    if not (is_wrapped or _is_a(model, "xgboost", "Booster")):
         return None
-    text = model.get_booster()[:1].get_dump(with_stats=True)[0]
-    sizes = {int(leaf): float(size) for leaf, size in re.findall(r"(\d+):leaf=.*cover=(.*)", text)}
-    return sizes, lambda x: model.apply(x, iteration_range=(0, 1))
+    first = (model.get_booster() if is_wrapped else model)[:1]
+    found = re.findall(r"(\d+):leaf=.*cover=(.*)", first.get_dump(with_stats=True)[0])
+    sizes = {int(leaf): float(size) for leaf, size in found}
+    if is_wrapped:
+        return sizes, lambda x: model.apply(x, iteration_range=(0, 1))
+    return sizes, lambda x: first.predict(x, pred_leaf=True)
 
 
 def _of_catboost(model: Any) -> _Found:

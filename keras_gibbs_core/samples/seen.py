@@ -177,6 +177,10 @@ class Seen:
         """
         return any(map(self._overlaps, pixels.decodings(rows)))
 
+    def overlaps_labelled(self, rows: np.ndarray, labels: np.ndarray) -> bool:
+        """As `overlaps`, for a kind of record that also needs the rows' labels."""
+        return self.overlaps(rows)
+
     def _overlaps(self, rows: np.ndarray) -> bool:
         whole = _set_hash(rows)
         if whole[0] in self.sets or _one_way(whole)[0] in self.wholes:

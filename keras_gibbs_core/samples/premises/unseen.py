@@ -66,9 +66,11 @@ def check_split(*, is_redrawn: bool) -> None:
         )
 
 
-def check_rows(history: History, hashes: np.ndarray, subject: str) -> None:
+def check_rows(
+    history: History, hashes: np.ndarray, subject: str, labels: np.ndarray | None = None
+) -> None:
     for use, seen in history.rows:
-        if seen.overlaps(hashes):
+        if seen.overlaps(hashes) if labels is None else seen.overlaps_labelled(hashes, labels):
             raise refusal(
                 "unseen", f"{subject} was {use} these rows, or many of them.", "Pass other rows"
             )
