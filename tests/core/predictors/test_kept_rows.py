@@ -11,7 +11,12 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
-from sklearn.ensemble import BaggingClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
@@ -64,6 +69,8 @@ TREES = {
     "tree": DecisionTreeClassifier(random_state=0),
     "forest": make_pipeline(StandardScaler(), RandomForestClassifier(5, random_state=0)),
     "boosting": GradientBoostingClassifier(n_estimators=3, max_depth=4),
+    "histograms": HistGradientBoostingClassifier(max_iter=3),
+    "weighted": xgboost.XGBClassifier(n_estimators=3, n_jobs=1, scale_pos_weight=3),
     "lightgbm": lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1),
     "xgboost": xgboost.XGBClassifier(n_estimators=3, n_jobs=1),
     "catboost": catboost.CatBoostClassifier(3, verbose=0, allow_writing_files=False),
@@ -93,25 +100,42 @@ def test_an_estimator_in_a_dict_is_held_to_its_rows():
         kg.certify_holdout(model, X, Y)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_a_model_that_reads_an_id_shows_that_it_knows_the_groups(frame):
+def test_a_booster_knows_its_training_rows():
+    booster = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(X[:500], Y[:500]), 3)
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(booster, xgboost.DMatrix(X[:500]), Y[:500])
+    assert kg.certify_holdout(booster, xgboost.DMatrix(X[500:]), Y[500:]).n == 300
+
+
+CONTAINERS = {
+    "pandas": lambda table: table,
+    "polars": pl.from_pandas,
+    "array": np.asarray,
+    "dict": lambda table: {name: column.to_numpy() for name, column in table.items()},
+    "records": lambda table: table.to_dict("records"),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_model_that_reads_an_id_shows_that_it_knows_the_groups(container):
     generator = np.random.default_rng(0)
-    customer = generator.integers(400, size=4000)
-    a = generator.normal(size=4000)
-    y = a + 3 * generator.normal(size=400)[customer] > 0
-    encoder = (OneHotEncoder(handle_unknown="ignore"), ["customer_id"])
-    model = make_pipeline(
-        make_column_transformer(encoder, remainder="passthrough"), RidgeClassifier()
+    table = pd.DataFrame(
+        {"shop": generator.integers(400, size=4000), "a": generator.normal(size=4000)}
     )
+    y = table["a"] + 3 * generator.normal(size=400)[table["shop"]] > 0
+    encoder = (OneHotEncoder(handle_unknown="ignore"), [0])
+    columns = make_column_transformer(encoder, remainder="passthrough")
+    model = make_pipeline(columns, RidgeClassifier())
+
+    def answers(x):
+        return model.predict(pd.DataFrame(x).to_numpy(float))
 
     def certified(is_held_out):
-        train, x = (
-            frame({"customer_id": customer[rows], "a": a[rows]})
-            for rows in (~is_held_out, is_held_out)
-        )
-        model.fit(train, y[~is_held_out])
-        return kg.certify_holdout(model, x, y[is_held_out], groups=x["customer_id"])
+        model.fit(table[~is_held_out].to_numpy(), y[~is_held_out])
+        x, labels = table[is_held_out], y[is_held_out].to_numpy()
+        groups = x["shop"].to_numpy()
+        return kg.certify_holdout(answers, CONTAINERS[container](x), labels, groups=groups)
 
     with pytest.raises(kg.SeenDataError, match="other rows of these same groups"):
         certified(np.arange(4000) < 1000)
-    assert certified(customer < 100).n == 100
+    assert certified(table["shop"] < 100).n == 100
