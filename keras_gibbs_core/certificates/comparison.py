@@ -78,7 +78,7 @@ def outcomes(
         )
     if _goes_by_position(old, outputs):
         check_numbering(predictions.answers, own, old.classes)
-    if old.is_recorded and isinstance(old.predictor.model, np.ndarray | list | tuple):
+    if old.is_recorded:
         _refuse_other_order(predictions.answers, new)
     if is_unexplained:
         _refuse_if_better_as_logits(predictions, own)
@@ -103,8 +103,8 @@ def _refuse_other_order(answers: np.ndarray, new: Outcomes) -> None:
     if is_related(own, labels):
         raise LabelError(
             "The answers in `against` are unrelated to the labels, as if their rows were in another "
-            "order. Put them in that of the labels. If the old model really guesses, pass its answers "
-            "and the labels as Series with one index."
+            "order. Put them in that of the labels. If the old model really guesses, leave it out: "
+            "the certificate shows the error of always answering the commonest class."
         )
 
 

@@ -33,7 +33,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
 from keras_gibbs_core.samples import batches, containers, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.premises import labelling, picking, unseen
+from keras_gibbs_core.samples.premises import jumps, labelling, picking, unseen
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.codes import counts_of
@@ -201,7 +201,7 @@ def unseen_rows(examined: Examined, assumed: Sequence[str], first: int = 0) -> n
     asked = list(zip(examined.models, examined.replies, _SUBJECTS, strict=False))[first:]
     for model, reply, subject in asked:
         for each in reply.asked:
-            unseen.check_rows(each.history, each.hashes, subject)
+            unseen.check_rows(each.history, each.hashes, subject, examined.labels)
         histories = [model.predictor.history(), *(each.history for each in reply.asked)]
         history = unseen.History.of_all(histories)
         if reply.asked:
@@ -242,7 +242,7 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
     if outcomes is not None:
         said["errors"] = outcomes.wrong
         if outcomes.old is not None:
-            said["old model's errors"] = outcomes.old.own.wrong
+            said[jumps.OLD_ERRORS] = outcomes.old.own.wrong
 
     def sort_keys(span: slice) -> list[np.ndarray]:
         if outcomes is None or not sample.is_recorded:

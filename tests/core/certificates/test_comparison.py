@@ -33,19 +33,30 @@ def test_an_old_model_with_two_rare_classes_swapped_is_refused(classes):
 
 
 @pytest.mark.parametrize("classes", [2, 10, 77])
-def test_an_old_model_that_guesses_is_not_refused(classes):
+def test_a_weak_old_model_is_not_taken_for_one_that_numbers_its_classes_otherwise(classes):
     for seed in range(10):
         y, old = np.random.default_rng(seed).integers(classes, size=(2, 2000))
-        y, old = pd.Series(y), pd.Series(old)
-        assert core.certify_predictions(y, y, against=old).bound("error_difference") < -0.4
+        old[::5] = y[::5]
+        assert core.certify_predictions(y, y, against=old).bound("error_difference") < -0.3
 
 
 def test_old_answers_in_another_order_are_refused():
     generator = np.random.default_rng(0)
     y = generator.integers(2, size=1000)
     answers = y ^ (generator.random(1000) < 0.2)
-    with pytest.raises(ValueError, match="as if their rows were in another order"):
-        core.certify_predictions(y, answers, against=generator.permutation(answers))
+    for kind in (np.asarray, pd.Series):
+        with pytest.raises(ValueError, match="as if their rows were in another order"):
+            core.certify_predictions(y, answers, against=kind(generator.permutation(answers)))
+
+
+def test_old_answers_that_stop_part_of_the_way_are_refused():
+    generator = np.random.default_rng(0)
+    y = generator.random(2000) < 0.4
+    new, old = (y ^ (generator.random(2000) < rate) for rate in (0.06, 0.02))
+    assert core.certify_predictions(y, new, against=old).bound("error_difference") > 0
+    old[1400:] = False
+    with pytest.raises(core.PremiseError, match="`against` errs on .* of the first 1,400 rows"):
+        core.certify_predictions(y, new, against=old)
 
 
 def test_the_sentence_names_the_rate_and_never_calls_a_model_better(rows):
