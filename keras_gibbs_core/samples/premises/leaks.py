@@ -1,7 +1,11 @@
 """A feature that is the label itself, under its own name or another, or in other codes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples.hashing import Block
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.traits import evenly_spaced, traits_of
 from keras_gibbs_core.samples.sample import Sample
@@ -14,7 +18,7 @@ _MOST_ROWS = 2000
 def check(sample: Sample) -> None:
     """Raise if a named feature and the label each settle the other."""
     named = [] if sample.is_recorded else [block for block in sample.blocks if block.name]
-    if len(named) < 2 or not _are_telling(sample.labels.codes):
+    if not named or len(sample.blocks) < 2 or not _are_telling(sample.labels.codes):
         return
     rows = np.arange(len(sample))
     tried = (evenly_spaced(rows, _MOST_ROWS), rows)  # most features are cleared by a few rows
@@ -26,6 +30,25 @@ def check(sample: Sample) -> None:
                 "with one class, and each class with one value. So the model is shown the answers.",
                 "Leave that column out (--drop), and train again if the model was trained with it",
             )
+    marked = {_marked_class(block, sample, tried): block.name for block in named}
+    marked.pop(None, None)
+    if len(marked) >= max(2, len(sample.labels.present) - 1):
+        raise refusal(
+            "unseen",
+            f"The features {quoted(list(marked.values()))} are the label in one-hot form. So the model "
+            "is shown the answers.",
+            "Leave those columns out (--drop), and train again if the model was trained with them",
+        )
+
+
+def _marked_class(block: Block, sample: Sample, tried: Sequence[np.ndarray]) -> int | None:
+    """The class in whose rows alone this column is not 0, if there is one."""
+    for rows in tried:
+        labels = sample.labels.codes[rows]
+        is_set = block.values[rows, 0] != 0
+        if not (is_set.any() and np.array_equal(is_set, labels == labels[is_set.argmax()])):
+            return None
+    return int(labels[is_set.argmax()])
 
 
 def _are_telling(labels: np.ndarray) -> bool:
