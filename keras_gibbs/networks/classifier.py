@@ -35,7 +35,8 @@ class Classifier(Network):
         self._classes: int | None = None
         outputs = getattr(self.model, "outputs", None)
         if outputs and len(outputs[0].shape) == 2 and outputs[0].shape[1]:
-            check_width(self.model, self.head, outputs[0].shape[1])
+            if find_head(self.model):
+                check_width(self.model, self.head, outputs[0].shape[1])
             self._classes = max(2, outputs[0].shape[1])
 
     def logits(self, x: Any) -> Tensor:

@@ -93,8 +93,9 @@ def test_flags_that_were_read_as_text_are_the_same_flags():
 
 
 def test_a_matrix_may_not_move_its_named_columns():
-    booster = xgboost.train({}, xgboost.DMatrix(X.to_numpy(), Y), 2)
-    cert = kg.certify_holdout(lambda x: booster.predict(x) > 0.5, xgboost.DMatrix(X), Y)
+    booster = xgboost.train({}, xgboost.DMatrix(X[:300].to_numpy(), Y[:300]), 2)
+    x, y = xgboost.DMatrix(X[300:]), Y[300:]
+    cert = kg.certify_holdout(lambda x: booster.predict(x) > 0.5, x, y)
     with pytest.raises(ValueError, match="Put `x` in that order"):
         cert.predict(xgboost.DMatrix(X[["c", "b", "a"]]))
 
@@ -141,3 +142,10 @@ def test_an_input_of_float64_is_not_exported_untried(tmp_path):
     kg.certify_holdout(model, X, Y).save(tmp_path / "cert")
     with pytest.raises(ValueError, match="rounds an input of float64"):
         kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
+
+
+def test_one_probability_from_an_unreadable_head_is_exported(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, "hard_sigmoid")])
+    with pytest.warns(UserWarning, match="logits of .* cannot be read"):
+        kg.export(model, tmp_path / "export", from_logits=False)
+    assert (tmp_path / "export" / "saved_model.pb").exists()
