@@ -122,6 +122,8 @@ def build_table_mlp(
     table = containers.as_plain(table)
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"Expected `table` to be a DataFrame. Received: {type(table).__name__}.")
+    if isinstance(class_names, int):
+        raise ValueError(f"Expected `class_names` to list the classes. Received: {class_names}.")
     kinds = column_kinds(table)
     reading = Options.of(known_missing=meaning.missing, missing=missing)
     rules = CellRules(reading.meaning(meaning.decimal))

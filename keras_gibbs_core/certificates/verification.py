@@ -94,6 +94,10 @@ class Verifier:
             >>> core.verify(folder, labels, labels).recounted
             False
         """
+        if isinstance(path, Certificate):
+            raise TypeError(
+                "`verify` checks a certificate's files. Call `save`, and pass that folder."
+            )
         certificate, path = self.load(path), Path(path)
         record = certificate.record
         if isinstance(record.provenance, OfPool):

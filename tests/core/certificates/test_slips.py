@@ -146,3 +146,30 @@ def test_an_id_with_many_rows_is_refused_if_it_gathers_errors_at_all(spread, tmp
     options = ("--label", "label", "--answer", "answer", "--out", tmp_path / "cert")
     result = cli("certify-predictions", tmp_path / "p.csv", *options, status=2 if spread else 0)
     assert ("'author_id' repeats" in result.output) == bool(spread)
+
+
+def test_the_label_is_refused_as_an_input_beside_a_matrix():
+    with pytest.raises(kg.SeenDataError, match="'label' is the label"):
+        kg.certify_holdout(lambda x: x["label"], {"rows": X.to_numpy(), "label": Y.to_numpy()}, Y)
+
+
+def test_the_label_is_refused_in_one_hot_form():
+    labels = np.digitize(X["a"] + X["b"], [-1, 1])
+    x = pd.get_dummies(X.assign(kind=labels), columns=["kind"])
+    with pytest.raises(kg.SeenDataError, match="label in one-hot form"):
+        kg.certify_holdout(lambda rows: rows.iloc[:, 3:].to_numpy().argmax(axis=1), x, labels)
+    one_marked = x.iloc[:, :4]
+    assert (
+        kg.certify_holdout(lambda rows: 1 - rows["kind_0"], one_marked, labels, classes=[0, 1, 2]).n
+        == 800
+    )
+
+
+def test_a_certificate_is_saved_before_it_is_verified():
+    with pytest.raises(TypeError, match="Call `save`"):
+        kg.verify(kg.certify_predictions(Y, ANSWERS), ANSWERS, Y)
+
+
+def test_a_table_model_needs_the_names_of_its_classes():
+    with pytest.raises(ValueError, match="to list the classes"):
+        kg.build_table_mlp(X, (4,), 2)
