@@ -66,7 +66,8 @@ class Selection:
 
 def may_be_used_up(dataset: Any) -> bool:
     """Whether its rows come from a generator or an iterable, which may give each only once."""
-    if hasattr(getattr(dataset, "dataset", None), "__iter__"):
+    kinds = type(getattr(dataset, "dataset", None)).__mro__
+    if any(kind.__name__ == "IterableDataset" for kind in kinds):
         return True
     return any(node.op == "GeneratorDataset" for each in _chain(dataset) for node in _nodes(each))
 

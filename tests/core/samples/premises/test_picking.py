@@ -451,3 +451,14 @@ def test_a_dataset_that_wraps_another_names_its_own_classes():
     loader = torch.utils.data.DataLoader(torch.utils.data.Subset(outer, range(1000)), 64)
     cert = kg.certify_holdout(lambda x: np.eye(2)[model(x)], loader, positive="ill", rates="recall")
     assert cert.statement("recall").observed == pytest.approx(model(X)[Y == 1].mean())
+
+
+@pytest.mark.torch
+def test_a_loader_of_a_plain_list_is_remembered():
+    import torch
+
+    network = kg.build_mlp(4, (4,), 2)
+    loader = torch.utils.data.DataLoader(list(zip(X, Y, strict=True)), 100)
+    network.fit(loader, verbose=0)
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(network, X, Y)
