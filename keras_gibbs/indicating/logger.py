@@ -15,7 +15,13 @@ from keras_gibbs.indicating.means import mean_terms
 from keras_gibbs.indicating.tally import Tally
 from keras_gibbs.indicating.validation_bound import Looks
 from keras_gibbs.networks.classifier import Classifier
-from keras_gibbs.networks.exposure import exposure_of, exposures_of, source_hashes, weights_checksum
+from keras_gibbs.networks.exposure import (
+    exposure_of,
+    exposures_of,
+    share_with_trained_parts,
+    source_hashes,
+    weights_checksum,
+)
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.rows import concatenate
 from keras_gibbs.networks.sources import ExampleBlocks, examples_of, validation_examples
@@ -192,6 +198,7 @@ class BoundLogger(keras.callbacks.Callback):
         exposure = exposure_of(self.model)
         if self._fit is None:
             exposure.add(exposure.fitted, self._train, self._source[0])
+            share_with_trained_parts(self.model)
         elif logged.intersection(map(steering.monitored_key, self._fit.callbacks)):
             exposure.add(exposure.chosen_on, self._train, self._source[0])
 

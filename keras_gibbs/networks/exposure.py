@@ -134,6 +134,19 @@ def share_with_layers(model: keras.Model) -> None:
             vars(layer).setdefault(_RECORD, exposure_of(model))
 
 
+def share_with_trained_parts(model: keras.Model) -> None:
+    """The same for a plain model, whose parts may have records of their own."""
+    own = exposure_of(model)
+    parts = [each for each in model._flatten_layers(include_self=False) if each.trainable_weights]
+    records = (
+        vars(part).setdefault(_RECORD, Exposure() if isinstance(part, keras.Model) else own)
+        for part in parts
+    )
+    for record in {id(each): each for each in records if each is not own}.values():
+        record.fitted.merge(own.fitted)
+        record.groups.merge(own.groups)
+
+
 def _up_to_date(model: Any) -> Exposure:
     exposure = exposure_of(model)
     shown = exposure.shown
