@@ -36,7 +36,11 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
     if (history := predictor.history()).rows and not predictor.inner:
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     for inner in predictor.inner:
-        if (history := inner.history()).rows:
+        # A tree inside a model may print an error if it is asked about rows that were not prepared.
+        is_inner_tree = (
+            isinstance(inner, Keeper) and inner.is_tree and inner.model is not predictor.model
+        )
+        if (history := inner.history()).rows and not is_inner_tree:
             with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
     if any(inner.model is predictor.model for inner in predictor.inner):  # nothing lies in between

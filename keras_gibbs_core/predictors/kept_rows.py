@@ -17,7 +17,14 @@ from keras_gibbs_core.samples.premises.unseen import Asked, History
 from keras_gibbs_core.samples.seen import Seen
 
 _KEPT = ("_fit_X", "support_vectors_", "_BaseLibSVM__Xfit", "X_train_", "X_fit_", "X_")
-_WAYS_TO_ASK = ("predict", "predict_proba", "decision_function", "kneighbors", "transform")
+_WAYS_TO_ASK = (
+    "predict",
+    "inplace_predict",
+    "predict_proba",
+    "decision_function",
+    "kneighbors",
+    "transform",
+)
 _MOST_KEEPERS = 8
 _MOST_PARTS = 100
 _DEEPEST = 8
@@ -29,17 +36,18 @@ class Keeper(Predictor):
     def __init__(self, model: Any, kept: Any) -> None:
         super().__init__(model)
         self._kept = kept
+        self.is_tree = isinstance(kept, Leaves)
         self.listening = self._listening
 
     @functools.cached_property
     def _seen(self) -> Seen:
-        return self._kept if isinstance(self._kept, Leaves) else Seen.of(_hashes(self._kept))
+        return self._kept if self.is_tree else Seen.of(_hashes(self._kept))
 
     def history(self) -> History:
         return History([("fitted on", self._seen)])
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
-        return self._kept.of_rows(x) if isinstance(self._kept, Leaves) else _hashes(x)
+        return self._kept.of_rows(x) if self.is_tree else _hashes(x)
 
     @contextlib.contextmanager
     def _listening(self) -> Iterator[list[Asked]]:

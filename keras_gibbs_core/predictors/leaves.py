@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import re
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -128,7 +129,13 @@ def _of_xgboost(model: Any) -> _Found:
     sizes = {int(leaf): float(size) for leaf, size in found}
     if is_wrapped:
         return sizes, lambda x: model.apply(x, iteration_range=(0, 1))
-    return sizes, lambda x: first.predict(x, pred_leaf=True)
+    matrix = sys.modules["xgboost"].DMatrix
+
+    def find(x: Any) -> Any:
+        rows = x if isinstance(x, matrix) else matrix(x, enable_categorical=True)
+        return first.predict(rows, pred_leaf=True)
+
+    return sizes, find
 
 
 def _of_catboost(model: Any) -> _Found:

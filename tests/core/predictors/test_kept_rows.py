@@ -104,6 +104,8 @@ def test_a_booster_knows_its_training_rows():
     booster = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(X[:500], Y[:500]), 3)
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(booster, xgboost.DMatrix(X[:500]), Y[:500])
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(lambda x: booster.inplace_predict(x) > 0.5, X[:500], Y[:500])
     assert kg.certify_holdout(booster, xgboost.DMatrix(X[500:]), Y[500:]).n == 300
 
 
@@ -139,3 +141,10 @@ def test_a_model_that_reads_an_id_shows_that_it_knows_the_groups(container):
     with pytest.raises(kg.SeenDataError, match="other rows of these same groups"):
         certified(np.arange(4000) < 1000)
     assert certified(table["shop"] < 100).n == 100
+
+
+def test_a_tree_in_a_pipeline_is_asked_only_about_prepared_rows(capfd):
+    first_two = make_column_transformer(("passthrough", [0, 1]))
+    model = make_pipeline(first_two, lightgbm.LGBMClassifier(n_estimators=3, verbose=-1))
+    assert kg.certify_holdout(model.fit(X[:400], Y[:400]), X[400:], Y[400:]).n == 400
+    assert not capfd.readouterr().err
