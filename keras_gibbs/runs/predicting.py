@@ -2,7 +2,6 @@
 
 import collections
 import json
-import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,7 +24,6 @@ from keras_gibbs_core.tables.new_rows import read_new_rows
 from keras_gibbs_core.tables.options import Options, key
 
 # Fewer rows may be those of one customer or one day, and share a missing value or a new category.
-_LEAST_ROWS_TO_REFUSE = 100
 
 
 def predict(
@@ -66,7 +64,7 @@ def predict(
 
     def answered() -> Iterator[pd.DataFrame]:
         for x, others in parts:
-            answers = certificate.predict(x)
+            answers = certificate.predict(x, allow_unknown=encoding.names if encoding else ())
             for answer, count in answers["answer"].value_counts(dropna=False).items():
                 counts[None if pd.isna(answer) else str(answer)] += count
             if "answers" in answers:
@@ -117,17 +115,9 @@ def _with_every_column(
         rows += len(matrix)
         unusable += encoding.count_unusable(matrix)
         yield x, others
-    # An encoding that stores no meaning does not say which columns were sparse in training either.
-    may_refuse = rows >= _LEAST_ROWS_TO_REFUSE and encoding.rules.stored() is not None
+    encoding.refuse_lost_columns(unusable, rows, allowed)
     for name in encoding.lost_columns(unusable, rows):
-        found = f"Column {name!r} {NEARLY_ALL_UNUSABLE}"
-        if may_refuse and key(name) not in map(key, allowed):
-            raise ValueError(
-                f"{found}, unlike in training, so the guarantee is not about such rows. Fill it in "
-                f"as it was spelt in training, or pass --allow-unknown {shlex.quote(name)} to answer "
-                "without it."
-            )
-        note(f"{found}, so the model answers without it.")
+        note(f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the model answers without it.")
 
 
 def _as_counted(x: np.ndarray, record: Record) -> np.ndarray:

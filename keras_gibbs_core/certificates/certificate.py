@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import for_stdout, quoted
 from keras_gibbs_core.provenance.pac_bayes.provenance import Learned, PacBayes
 from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticCertificate
-from keras_gibbs_core.samples import conversions, seen
+from keras_gibbs_core.samples import containers, conversions, seen
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.files import Source
 
@@ -225,11 +227,13 @@ class Certificate:
                     return expectations.Verdict(False, (reason,))
         return expectations.judge(pairs, self.n)
 
-    def predict(self, x: Any) -> pd.DataFrame:
+    def predict(self, x: Any, *, allow_unknown: Sequence[str] = ()) -> pd.DataFrame:
         """Return the certified model's answers, with its cut-off applied.
 
         Args:
             x: new rows, as the model takes them.
+            allow_unknown: a table model's columns that may be missing, or unknown to it, in over 90%
+                of 100 rows or more.
 
         Returns:
             A DataFrame on the index of `x`. `answer` is missing where the model abstains. A short
@@ -244,6 +248,13 @@ class Certificate:
         if self.probe is not None:
             x = conversions.in_order_of(self.probe.x, x)
             self.probe.check_container(model.call, x)
+        encoding = model.predictor.encoding
+        if encoding and not set(encoding.names) <= set(allow_unknown):
+            with warnings.catch_warnings(action="ignore"):  # the model's own call gives them
+                matrix = encoding.to_matrix(containers.as_plain(x))
+            encoding.refuse_lost_columns(
+                encoding.count_unusable(matrix), len(matrix), allow_unknown
+            )
         return model.answer_table(x)
 
     def save(self, path: files.PathLike, *, overwrite: bool = False) -> None:

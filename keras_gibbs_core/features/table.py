@@ -1,5 +1,6 @@
 """The encoding of a table's raw columns, which is saved as part of its model."""
 
+import shlex
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,12 +12,14 @@ from keras_gibbs_core.features.scaling import asinh, centre_and_spread
 from keras_gibbs_core.features.transform import constant
 from keras_gibbs_core.migrations.cells import rules_of
 from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS
+from keras_gibbs_core.tables.options import key
 from keras_gibbs_core.tables.rules import CellRules, select_columns
 
 # Codes of a category column. Its vocabulary follows.
 MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2
 MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
+_LEAST_ROWS_TO_REFUSE = 100
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
 NEARLY_ALL_UNUSABLE = (
     "is missing, or is a category that the model does not know, in nearly all of these rows"
@@ -168,6 +171,19 @@ class TableEncoding:
         """The columns that are unusable in nearly all rows, and are not marked as `sparse`."""
         is_lost = (unusable > _NEARLY_ALL * rows) & ~self.is_sparse
         return [self.names[index] for index in np.flatnonzero(is_lost)]
+
+    def refuse_lost_columns(self, unusable: np.ndarray, rows: int, allowed: Sequence[str]) -> None:
+        """Raise if many rows have lost a column that training had, unless it is `allowed`."""
+        # An encoding that stores no meaning does not say which columns were sparse in training either.
+        if rows < _LEAST_ROWS_TO_REFUSE or self.rules.stored() is None:
+            return
+        for name in self.lost_columns(unusable, rows):
+            if key(name) not in map(key, allowed):
+                raise ValueError(
+                    f"Column {name!r} {NEARLY_ALL_UNUSABLE}, unlike in training, so the guarantee is "
+                    "not about such rows. Fill it in as it was spelt in training, or pass it in "
+                    f"`allow_unknown=` (--allow-unknown {shlex.quote(name)}) to answer without it."
+                )
 
     def _refuse_lost_words(self, table: Any, matrix: np.ndarray) -> None:
         """An older model may know a category that pandas reads as NaN. `load` gives None instead."""

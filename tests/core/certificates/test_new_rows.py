@@ -149,3 +149,30 @@ def test_one_probability_from_an_unreadable_head_is_exported(tmp_path):
     with pytest.warns(UserWarning, match="logits of .* cannot be read"):
         kg.export(model, tmp_path / "export", from_logits=False)
     assert (tmp_path / "export" / "saved_model.pb").exists()
+
+
+def test_a_table_model_refuses_many_rows_that_have_lost_a_column(tmp_path):
+    x = X.assign(member=X["b"] > 0)
+    model = kg.build_table_mlp(x[:400], (4,), [False, True])
+    kg.certify_holdout(model, x[400:], Y[400:]).save(tmp_path / "cert")
+    loaded, recoded = kg.load_certificate(tmp_path / "cert"), x.astype({"member": int})
+    with pytest.raises(ValueError, match="`allow_unknown=`"):
+        loaded.predict(recoded)
+    with pytest.warns(UserWarning, match="'member'"):
+        assert len(loaded.predict(recoded, allow_unknown=["member"])) == 800
+
+
+def test_a_logger_leaves_its_record_with_the_layers_that_were_trained():
+    frozen = keras.layers.Dense(3, trainable=False)
+    inner = kg.build_mlp(3, (4,), 2)
+    plain = keras.Sequential([keras.Input((3,)), frozen, keras.layers.Dense(2)])
+    x, y = X.to_numpy(), Y.to_numpy(int)
+    for model in (plain, keras.Sequential([keras.Input((3,)), inner])):
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        model.fit(x, y, batch_size=400, verbose=0, callbacks=[kg.BoundLogger(x, y)])
+    with_softmax = keras.Model(plain.inputs[0], keras.layers.Softmax()(plain.outputs[0]))
+    for model in (with_softmax, inner):
+        with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+            kg.certify_holdout(model, x, y)
+    other_head = keras.Sequential([keras.Input((3,)), frozen, keras.layers.Dense(2)])
+    assert kg.certify_holdout(other_head, x, y).n == 800
