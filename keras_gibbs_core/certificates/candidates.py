@@ -14,7 +14,7 @@ from keras_gibbs_core.predictors.observing import as_read
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.predictors.recorded import Recorded
-from keras_gibbs_core.predictors.rules import CutOff, Largest, Threshold
+from keras_gibbs_core.predictors.rules import Abstain, CutOff, Largest, ShortList, Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes
@@ -100,6 +100,7 @@ def new_model(
         known = Shipped(framework.predictor(model))
         if isinstance(source, Sample):
             known.predictor.refuse_moved_columns(source.x, len(source))
+    _refuse_lost_ranking(known.predictor, request)
     names = containers.column_names(source.x) if isinstance(source, Sample) else None
     shipped = dataclasses.replace(
         known,
@@ -111,6 +112,16 @@ def new_model(
         needs_scores="scores" in request.needs(),
     )
     return Candidate(shipped, earlier, cut_by), request
+
+
+def _refuse_lost_ranking(predictor: Predictor, request: Request) -> None:
+    """A model whose weights are known is shipped in files, where its rule changes its scores."""
+    reorders = isinstance(request.rule, Abstain | ShortList)
+    if reorders and "scores" in request.needs() and predictor.weights_hashes():
+        raise ValueError(
+            "A model that abstains or gives a list ships with other scores, so a rate of its "
+            "ranking, such as AUC or a top-k error, needs a certificate of its own."
+        )
 
 
 def _certificates_of(model: Any) -> tuple[Certificate, ...]:
