@@ -25,8 +25,9 @@ _REVIEWED = re.compile(
     r"|\b(review (status|date|time)|(manual|to|in) review|label source)\b"
 )
 _NOT_REVIEWED = re.compile(rf"(not? |un|never )(yet )?{_LOOKED_AT}")
-_BY_WHOM = re.compile(r"\b(reviewed|verified|human|auto accepted)\b")
+_BY_WHOM = re.compile(r"\b(reviewed|verified|human|manual|gold|pseudo|auto (accepted|closed))\b")
 _FEW_VALUES = 5
+_MOST_STEPS = 40
 _FALSE_ALARM = 1e-4
 # If a typical class has this many rows, chance does not leave most of the others without any.
 _PLENTY = 10
@@ -115,7 +116,7 @@ def _may_weigh(name: str) -> bool:
 
 
 def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
-    """Any other weight may be a patient's, unless a row's label and answer settle it."""
+    """Any other weight may be a patient's, unless a row's label and answer, or score, settle it."""
     for name, given in sample.named_columns(_may_weigh):
         is_sure = bool(_WEIGHTS.fullmatch(names.spaced(name)))
         numbers = hashing.column_block(given, None)
@@ -123,9 +124,18 @@ def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
         if numbers.is_text or column.nunique() < 2 or (column.isin([0, 1]).all() and not is_sure):
             continue
         kinds = [sample.labels.codes] if is_wrong is None else [sample.labels.codes, is_wrong]
-        if is_sure or column.groupby(kinds).nunique().max() == 1:
+        if is_sure or column.groupby(kinds).nunique().max() == 1 or _follows_score(column, sample):
             return True
     return False
+
+
+def _follows_score(column: pd.Series, sample: Sample) -> bool:
+    """Whether it has one value in each band of a recorded score."""
+    if not sample.is_recorded or sample.blocks[0].is_text:
+        return False
+    by_score = column.to_numpy()[np.argsort(sample.blocks[0].values[:, 0], kind="stable")]
+    steps = np.count_nonzero(by_score[1:] != by_score[:-1])
+    return bool(_PLENTY * steps < len(column) and steps <= 2 * column.nunique() <= _MOST_STEPS)
 
 
 def _check_reviews(sample: Sample, is_wrong: np.ndarray | None) -> None:
