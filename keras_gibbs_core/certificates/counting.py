@@ -30,10 +30,11 @@ from keras_gibbs_core.migrations import sketches
 from keras_gibbs_core.predictors.observing import Reply, observe, refuse_other_meaning
 from keras_gibbs_core.predictors.outputs import refuse_confidence
 from keras_gibbs_core.predictors.shipped import Shipped
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
 from keras_gibbs_core.samples import batches, containers, pixels, premises
 from keras_gibbs_core.samples.classes import Classes
-from keras_gibbs_core.samples.premises import jumps, labelling, picking, unseen
+from keras_gibbs_core.samples.premises import filling, jumps, labelling, picking, unseen
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.sample import Sample
 from keras_gibbs_core.tables.codes import counts_of
@@ -180,7 +181,14 @@ def _check_classes(plan: Plan, examined: Examined) -> None:
     """Raise if a mean is over the classes that these rows happen to have, and there may be more."""
     means = [name for name, risk in plan.risks().items() if isinstance(risk, ClassMean)]
     outputs = examined.replies[0].outputs
-    if not means or outputs.scores is not None or outputs.classes or examined.classes.is_declared:
+    if not means or examined.classes.is_declared:
+        return
+    if outputs.classes and (unknown := examined.classes.lacks(examined.sample.labels.values)):
+        raise PremiseError(
+            f"`{means[0]}` is a mean over all classes, and the labels declare {quoted(unknown)}, which "
+            "the model lacks. List all classes with `classes=` (--class)."
+        )
+    if outputs.scores is not None or outputs.classes:
         return
     if rare := np.count_nonzero(np.bincount(examined.labels) == 1):
         raise PremiseError(
@@ -318,6 +326,16 @@ def _check_held_out(record: Record, held: Examined, outcomes: Outcomes | None) -
             answers = outcomes.predictions.answers if plan.require else outcomes.possible[0]
             picking.check_answers(held.labels, answers, plan.positive_position)
     check_independence(held.sample, record.assumed, outcomes)
+    if outcomes is not None and "labelled_at_random" not in (*record.assumed, *held.sample.settled):
+        _check_filling(held, outcomes)
+
+
+def _check_filling(held: Examined, outcomes: Outcomes) -> None:
+    answers = outcomes.predictions.answers
+    filling.check(held.sample, "The labels", held.labels, answers)
+    if outcomes.old is not None:
+        old = outcomes.old.as_new(outcomes)[0].predictions.answers
+        filling.check(held.sample, "The answers in `against`", old, answers)
 
 
 def counted(outcomes: Outcomes, count: Count, slack: float = 1.0) -> Outcomes:

@@ -133,7 +133,7 @@ def test_a_model_that_was_trained_on_a_held_out_row_is_refused(tmp_path, monkeyp
 
 
 def test_rates_subgroups_a_cut_off_and_an_old_model_are_recounted(tmp_path):
-    given = {"by": SIDE, "against": (X[:, 4] > 0).astype(int)}
+    given = {"by": SIDE, "against": np.where(X[:, 4] > 0, Y, 0)}
     cert = replayed(epochs=20, rates=["auc"], require={"recall": 0.6}, **given)
     cert.save(tmp_path)
     result = core.verify(tmp_path, X, Y, **given)

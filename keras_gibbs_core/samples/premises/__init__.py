@@ -14,6 +14,7 @@
 | | a feature that is the label | `leaks` |
 | `labelled_at_random` | rows with a label differ from those without | `labelling` |
 | | sample weights, or a dataset that draws or cuts its rows unevenly | `picking` |
+| | a stretch of labels that were filled with one class | `filling` |
 
 `claims.weighting` adds the one check that needs the statements, and `spellings` keeps subgroups apart.
 """

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
+from sklearn.linear_model import LogisticRegression
 
 import keras_gibbs as kg
 from churn import ANSWERS, X, Y
@@ -173,3 +175,49 @@ def test_a_certificate_is_saved_before_it_is_verified():
 def test_a_table_model_needs_the_names_of_its_classes():
     with pytest.raises(ValueError, match="to list the classes"):
         kg.build_table_mlp(X, (4,), 2)
+
+
+def scored_rows(rows):
+    generator = np.random.default_rng(0)
+    score = special.expit(2 * generator.normal(size=rows) - 1.5)
+    return pd.DataFrame({"label": (generator.random(rows) < score).astype(int), "score": score})
+
+
+def certified_file(table, folder, status):
+    folder.mkdir(exist_ok=True)
+    table.to_csv(folder / "p.csv", index=False)
+    options = ("--label", "label", "--score", "score", "--out", folder / "cert")
+    return " ".join(
+        cli("certify-predictions", folder / "p.csv", *options, status=status).output.split()
+    )
+
+
+def test_recent_labels_that_are_all_still_0_are_refused(tmp_path):
+    table = scored_rows(4000).assign(created_at=pd.date_range("2025", periods=4000, freq="h"))
+    table.loc[2800:, "label"] = 0
+    for at, rows in enumerate([table[["label", "score"]], table.sample(frac=1, random_state=0)]):
+        assert "may have been filled in" in certified_file(rows, tmp_path / str(at), status=2)
+
+
+@pytest.mark.parametrize("keys", [["label"], ["score"], ["label", "score"]])
+def test_a_sorted_file_is_not_taken_for_a_filled_one(keys, tmp_path):
+    assert "Guarantee" in certified_file(scored_rows(4000).sort_values(keys), tmp_path, status=0)
+
+
+def test_a_weight_for_each_band_of_scores_is_a_sample_weight(tmp_path):
+    table = scored_rows(2000)
+    table["weight"] = np.array([50, 10, 1])[np.digitize(table["score"], [0.1, 0.3])]
+    assert "sample weights that differ" in certified_file(table, tmp_path, status=2)
+
+
+def test_a_ranking_is_not_certified_for_files_that_give_a_short_list():
+    options = {"rates": "top_2_error", "require": {"coverage": 0.9}}
+    with pytest.raises(ValueError, match="a certificate of its own"):
+        kg.certify_holdout(kg.build_mlp(3, (4,), 3), X, X.to_numpy().argmax(axis=1), **options)
+
+
+def test_a_mean_over_classes_keeps_those_that_the_labels_declare():
+    labels = pd.Series(pd.Categorical(np.where(Y, "a", "b"), ["a", "b", "c"]))
+    model = LogisticRegression().fit(X[:400], labels[:400])
+    with pytest.raises(kg.PremiseError, match="the labels declare 'c'"):
+        kg.certify_holdout(model, X[400:], labels[400:], rates="macro_f1")
