@@ -129,7 +129,11 @@ def _put_last(graph: Config, layer: keras.Layer) -> None:
     entry = keras.saving.serialize_keras_object(layer)
     if "output_layers" in graph:
         output = _only(graph["output_layers"])
-        entry |= _called_on(list(output), layer.name)
+        name, call, place = output
+        (last,) = (each for each in graph["layers"] if each["name"] == name)
+        # Among a model's outputs alone, Keras counts the calls of a nested graph from 1.
+        call -= "output_layers" in last["config"]
+        entry |= _called_on([name, call, place], layer.name)
         output[:] = [layer.name, 0, 0]
     graph["layers"].append(entry)
 
