@@ -13,7 +13,7 @@ import numpy as np
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models.gibbs_mlp import GibbsMLP
-from keras_gibbs.networks import archive, exposure, overhearing
+from keras_gibbs.networks import archive, exposure, hidden_state, overhearing
 from keras_gibbs.networks.columns import fitted_columns
 from keras_gibbs.networks.graph import all_layers, only_output
 from keras_gibbs.networks.heads import (
@@ -71,6 +71,9 @@ class KerasPredictor(Predictor):
     def _predict(self, features: Any, batch_size: int, from_logits: bool | None) -> Outputs:
         with self._own_trace(), backend.full_precision():
             values = _predicted(self.model, features, batch_size)
+        if self.encoding is None and all(map(_holds_numbers, keras.tree.flatten(features))):
+            is_lost = hidden_state.rows_lost_to_nan(self.model, features)
+            values = values if is_lost is None else np.where(is_lost, np.nan, values.T).T
         outputs = self._read(values, from_logits)
         tolerance = max(outputs.tolerance, archive.tolerance_of(self.model))
         return dataclasses.replace(outputs, tolerance=tolerance)
@@ -78,6 +81,7 @@ class KerasPredictor(Predictor):
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
         self._trace = None
+        hidden_state.forget_trace(self.model)  # so that the user's own calls agree with the count
         yield
 
     def history(self) -> History:
@@ -113,7 +117,9 @@ class KerasPredictor(Predictor):
             return x
         if self.encoding is not None:
             return containers.as_plain(x)
-        return arranged(self.model, keras.tree.map_structure(for_keras, self.inputs(x)))
+        inputs = self.inputs(x)
+        hidden_state.refuse_rounded_numbers(self.model, inputs)
+        return arranged(self.model, keras.tree.map_structure(for_keras, inputs))
 
     @contextlib.contextmanager
     def _own_trace(self) -> Iterator[None]:

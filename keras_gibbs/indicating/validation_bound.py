@@ -19,7 +19,7 @@ import keras
 import numpy as np
 
 from keras_gibbs.indicating.validation import ValidationRows
-from keras_gibbs.networks import archive
+from keras_gibbs.networks import archive, hidden_state
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.exposure import exposure_of, weights_checksum
 from keras_gibbs.networks.inputs import Examples
@@ -76,6 +76,8 @@ class Looks:
                 "replaces them when `fit` ends, as `use_ema=True` does. Use `certify_holdout` after "
                 "training."
             )
+        hidden_state.refuse_stale_statistics(model)
+        hidden_state.forget_trace(model)
         self._validation.check_unseen()
         count = self._count()
         if count and count.refusal:
