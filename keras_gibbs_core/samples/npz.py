@@ -41,11 +41,29 @@ def read_npz(path: Path, options: Options, notes: list[str]) -> list[Sample]:
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     groups = Groups.of(pd.Series(arrays[group].reshape(-1), name=group)) if group else None
+    rest = {name: array for name, array in arrays.items() if name not in needed}
     rows = np.split(np.arange(len(found)), [len(arrays[f"x{ends[0]}"])])
     return [
-        Sample(unit_features(arrays[f"x{end}"]), found.take(part), groups)
+        Sample(
+            unit_features(arrays[f"x{end}"]),
+            found.take(part),
+            groups,
+            others=_others(rest, end, len(part)),
+        )
         for end, part in zip(ends, rows, strict=False)
     ]
+
+
+def _others(arrays: dict[str, np.ndarray], end: str, rows: int) -> pd.DataFrame | None:
+    """The arrays with a value for each row. The premises read them as a table's dropped columns."""
+    columns = {
+        name.removesuffix(end): array.reshape(-1).astype(
+            str if array.dtype.kind == "S" else array.dtype
+        )
+        for name, array in arrays.items()
+        if name.endswith(end) and array.shape in ((rows,), (rows, 1))
+    }
+    return pd.DataFrame(columns) if columns else None
 
 
 def _labels(y: np.ndarray, options: Options, notes: list[str]) -> Labels:
