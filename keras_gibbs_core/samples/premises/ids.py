@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import special
 
 from keras_gibbs_core import randomness
+from keras_gibbs_core.samples import batches
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.premises import names
 from keras_gibbs_core.samples.premises.clocks import clock_of
@@ -210,6 +211,32 @@ def _check_file_names(traits: Traits, sample: Sample) -> None:
                     "If it marks rows that belong together, pass that piece as `groups=` (--group), "
                     "for which a folder's images must be in an .npz file",
                 )
+
+
+def check_split_names(train: Sample, test: Sample) -> None:
+    """Raise if a piece of the files' names ties test images to training images."""
+    if train.file_names is None or test.file_names is None:
+        return
+    parts = [batches.thinned(part.x, len(part)).x for part in (train, test)]
+    codes = np.concatenate([train.labels.codes, test.labels.codes])
+    both = Sample(np.concatenate(parts), dataclasses.replace(train.labels, codes=codes))
+    traits = Traits.of(both, {}, rows=evenly_spaced(np.arange(len(both)), MOST_ROWS))
+    is_test = traits.rows >= len(train)
+    files = pd.Series(np.concatenate([train.file_names, test.file_names]))
+    for example, hashes in names.pieces(files, traits.rows):
+        piece = Trait("file name", hashes, is_feature=False)
+        is_shared = np.isin(hashes[is_test], hashes[~is_test]).mean() > _LIKELY
+        if (
+            is_shared
+            and _may_be_id(piece, traits)
+            and _marks_relatives(piece, traits, _sharing(piece))
+        ):
+            raise refusal(
+                "independent",
+                f"Test images share one piece of their names, such as {example!r}, with training images "
+                "that are much like them, as one patient's are.",
+                "Keep all images with one such piece in the same folder",
+            )
 
 
 def _check_parts(traits: Traits) -> None:

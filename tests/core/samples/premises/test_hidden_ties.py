@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import keras_gibbs as kg
 from churn import ANSWERS, X, Y
@@ -80,3 +81,38 @@ def test_training_rows_that_come_first_show_by_their_errors():
     assert (
         kg.certify_holdout(lambda x: x["a"] > 0, X.iloc[by_confidence], Y[by_confidence]).n == 800
     )
+
+
+def patients_images(views):
+    generator = np.random.default_rng(0)
+    patient = np.repeat(np.arange(200), views)
+    looks = generator.normal(size=(200, 8, 8))[patient] + generator.normal(
+        size=(len(patient), 8, 8)
+    )
+    return (
+        (128 + 25 * looks).clip(0, 255).astype(np.uint8),
+        generator.integers(2, size=200)[patient],
+        patient,
+    )
+
+
+def test_an_id_beside_the_arrays_of_a_file_keeps_its_rows_together(tmp_path):
+    order = np.random.default_rng(0).permutation(1000)
+    x, y, patient = (each[order] for each in patients_images(5))
+    np.savez(tmp_path / "visits.npz", x=x, y=y, patient_id=patient)
+    data = kg.datasets.load(tmp_path / "visits.npz")
+    assert not set(data.groups_train) & set(data.groups_test)
+
+
+@pytest.mark.parametrize("shares_patients", [True, False])
+def test_a_split_folder_may_not_have_a_patient_on_both_sides(shares_patients, tmp_path):
+    for at, (image, label, patient) in enumerate(zip(*patients_images(4), strict=True)):
+        is_test = at % 4 == 3 if shares_patients else patient < 50
+        folder = tmp_path / ("test" if is_test else "train") / "ab"[label]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"patient{patient:03}_view{at % 4}.png")
+    if shares_patients:
+        with pytest.raises(kg.PremiseError, match="Test images share one piece"):
+            kg.datasets.load(tmp_path)
+    else:
+        assert len(kg.datasets.load(tmp_path).y_test) == 200
