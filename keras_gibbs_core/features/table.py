@@ -20,9 +20,10 @@ MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2
 MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
 _LEAST_ROWS_TO_REFUSE = 100
+_FAR = 30  # spreads from the centre
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
 NEARLY_ALL_UNUSABLE = (
-    "is missing, or is a category that the model does not know, in nearly all of these rows"
+    "is missing, or holds a value unlike those that the model knows, in nearly all of these rows"
 )
 
 
@@ -164,8 +165,12 @@ class TableEncoding:
         return matrix
 
     def count_unusable(self, matrix: np.ndarray) -> np.ndarray:
-        """For each column of `to_matrix`, the number of its cells that are missing or unknown."""
-        return np.where(self._sizes > 0, matrix < FIRST_WORD, np.isnan(matrix)).sum(axis=0)
+        """For each column of `to_matrix`, the number of its cells that are missing or unknown.
+
+        A number is unknown if it lies as far off as one in another unit does.
+        """
+        is_near = np.abs(matrix - self.centres) <= _FAR * self.spreads
+        return np.where(self._sizes > 0, matrix < FIRST_WORD, ~is_near).sum(axis=0)
 
     def lost_columns(self, unusable: np.ndarray, rows: int) -> list[str]:
         """The columns that are unusable in nearly all rows, and are not marked as `sparse`."""

@@ -176,3 +176,79 @@ def test_a_logger_leaves_its_record_with_the_layers_that_were_trained():
             kg.certify_holdout(model, x, y)
     other_head = keras.Sequential([keras.Input((3,)), frozen, keras.layers.Dense(2)])
     assert kg.certify_holdout(other_head, x, y).n == 800
+
+
+def normalizing_model(shift):
+    model = keras.Sequential(
+        [keras.Input((3,)), keras.layers.Normalization(), first_column_model()]
+    )
+    model.layers[0].adapt(X.to_numpy() + shift)
+    model.compile(keras.optimizers.SGD(0.0), "binary_crossentropy")
+    return model
+
+
+def last_bound(model):
+    x, y = X.to_numpy(), Y.to_numpy(int)
+    logger = kg.BoundLogger(x[:100], y[:100], validation_data=(x[100:], y[100:]), val_delta=0.05)
+    return model.fit(x[:100], y[:100], verbose=0, callbacks=[logger]).history["val_error_bound"][-1]
+
+
+def test_an_old_trace_of_predict_is_neither_counted_nor_kept():
+    for bound_of in (last_bound, lambda model: kg.certify_holdout(model, X, Y).error_bound):
+        model = normalizing_model(0)
+        model.predict(X, verbose=0)
+        model.layers[0].adapt(X.to_numpy() + 5)
+        assert bound_of(model) > 0.45
+        assert not (model.predict(X, verbose=0) > 0.5).any()
+
+
+def test_a_logger_refuses_statistics_that_only_a_loaded_model_would_use():
+    model = normalizing_model(0)
+    model.set_weights(normalizing_model(5).get_weights())
+    with pytest.raises(ValueError, match="finalize_state"):
+        last_bound(model)
+
+
+def test_long_codes_reach_an_integer_input_only_as_integers():
+    inputs = keras.Input((1,), dtype="int64")
+    buckets = keras.layers.Hashing(8, output_mode="one_hot")(inputs)
+    model = keras.Model(inputs, keras.layers.Dense(2)(buckets))
+    codes = 123_456_789 + np.random.default_rng(0).integers(8, size=(800, 1))
+    with pytest.raises(ValueError, match="would round them differently"):
+        kg.certify_holdout(model, codes.astype(float), Y)
+
+
+def test_a_nan_that_only_some_processors_remove_counts_as_an_error():
+    def swallowing(x):
+        return keras.ops.nan_to_num(x)
+
+    x = X.assign(b=X["b"].mask(X["c"] > 0))
+    stock = keras.Sequential([keras.Input((3,)), keras.layers.ReLU(), first_column_model()])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keras.layers.ReLU, "call", lambda layer, x: swallowing(x))
+        assert kg.certify_holdout(stock, x, Y).empirical_error > 0.5
+    inputs = keras.Input((3,))
+    filling = keras.Model(inputs, first_column_model()(swallowing(inputs)))
+    assert kg.certify_holdout(filling, x, Y).empirical_error == np.mean(ANSWERS != Y)
+
+
+@pytest.mark.parametrize("kind", ["graph", "stack", "gibbs"])
+def test_a_cut_off_is_shipped_after_a_nested_model(kind, tmp_path):
+    own, inputs = keras.Input((3,)), keras.Input((3,))
+    bases = {
+        "graph": keras.Model(own, first_column_model()(own)),
+        "stack": first_column_model(),
+        "gibbs": kg.build_mlp(3, (4,), 2, seed=0),
+    }
+    model = keras.Model(inputs, bases[kind](keras.layers.Rescaling(2.0)(inputs)))
+    cert = kg.certify_holdout(model, X, Y, threshold=0.45)
+    cert.save(tmp_path / "cert")
+    scores = keras.saving.load_model(tmp_path / "cert" / "model.keras")(X.to_numpy())
+    assert np.argmax(scores, axis=1).tolist() == cert.predict(X)["answer"].astype(int).tolist()
+    assert kg.verify(tmp_path / "cert", X, Y).recounted
+
+
+def test_a_table_model_refuses_many_numbers_in_another_unit():
+    cert = kg.certify_holdout(kg.build_table_mlp(X[:400], (4,), [False, True]), X[400:], Y[400:])
+    with pytest.raises(ValueError, match="'b' is missing, or holds a value unlike"):
+        cert.predict(X.assign(b=100 * (X["b"] + 3)))
