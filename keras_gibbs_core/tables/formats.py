@@ -109,7 +109,8 @@ def files_of(path: Path) -> list[TableFile]:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     if not is_table(path):
-        raise ValueError(f"it is not named like a table. {FORMATS}")
+        advice = " If it is a folder of one table's parts, end its name in their suffix."
+        raise ValueError(f"it is not named like a table.{advice * path.is_dir()} {FORMATS}")
     if not path.is_dir():
         return [TableFile(path)]
     for name in _BOOKKEEPING:
