@@ -51,10 +51,12 @@ def shipped_bytes(
     copy = safe_copy(model)
     if copy is None or own_predict(copy) != own_predict(model):
         return None
-    check(copy)
     exposure_of(copy).chosen_on.merge(chosen_on or Seen())
     archive = with_rule(copy, plan, from_logits, pixels)
-    return None if archive is None else archive.to_bytes()
+    if archive is None:
+        return None
+    check(original_model(archive.load()))
+    return archive.to_bytes()
 
 
 def with_rule(
@@ -72,7 +74,8 @@ def with_rule(
         _put_first(graph, PixelScale(pixels, name=_free_name(graph, "pixel_scale")))
     if has_cut_off:
         decision = msgspec.to_builtins(decision_of(model, plan, from_logits))
-        _put_last(graph, CertifiedAnswers(decision, name=_free_name(graph, "certified_answers")))
+        answers = CertifiedAnswers(decision, name=_free_name(graph, "certified_answers"))
+        _put_last(graph, answers, model)
     return archive
 
 
@@ -97,7 +100,11 @@ def original_model(loaded: keras.Model) -> keras.Model:
     for layer in _added(graph):
         graph["layers"].remove(layer)
         for tensor in allowed.tensors_in(layer.get("inbound_nodes")):
-            _redirect(graph, [layer["name"], 0, 0], tensor["keras_history"])
+            name, call, place = tensor["keras_history"]
+            output = _only(graph["output_layers"])
+            if output[0] == layer["name"]:
+                output[:] = [name, call + _first_call(loaded, name), place]
+            _redirect(graph, [layer["name"], 0, 0], [name, call, place])
     return archive.load()
 
 
@@ -125,17 +132,19 @@ def _put_first(graph: Config, layer: keras.Layer) -> None:
     graph["layers"].insert(int(has_input), entry)
 
 
-def _put_last(graph: Config, layer: keras.Layer) -> None:
+def _put_last(graph: Config, layer: keras.Layer, model: keras.Model) -> None:
     entry = keras.saving.serialize_keras_object(layer)
     if "output_layers" in graph:
         output = _only(graph["output_layers"])
         name, call, place = output
-        (last,) = (each for each in graph["layers"] if each["name"] == name)
-        # Among a model's outputs alone, Keras counts the calls of a nested graph from 1.
-        call -= "output_layers" in last["config"]
-        entry |= _called_on([name, call, place], layer.name)
+        entry |= _called_on([name, call - _first_call(model, name), place], layer.name)
         output[:] = [layer.name, 0, 0]
     graph["layers"].append(entry)
+
+
+def _first_call(model: keras.Model, name: str) -> int:
+    """Among a model's outputs alone, Keras counts the calls of a nested graph from 1."""
+    return int(any(isinstance(each, keras.Function) and each.name == name for each in model.layers))
 
 
 def _called_on(source: list[Any], name: str) -> Config:

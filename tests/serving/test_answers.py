@@ -34,6 +34,15 @@ def functional(width):
     return keras.Model(inputs, {"scores": passing(width)(inputs)})
 
 
+def called_twice():
+    """A nested graph, whose first call swaps the two logits and whose second swaps them back."""
+    inner = keras.Input((2,))
+    swap = keras.Model(inner, layers.Dense(2)(inner))
+    swap.set_weights([np.eye(2)[::-1], np.zeros(2)])
+    inputs = keras.Input((3,))
+    return keras.Model(inputs, swap(swap(passing(2)(inputs))))
+
+
 def shipped(folder, model, plan, pixels=None):
     """The model as a user loads it from a certificate."""
     (folder / "model.keras").write_bytes(shipped_bytes(model, plan, None, pixels))
@@ -50,6 +59,7 @@ P2, P3 = softmax(X[:, :2], axis=1), softmax(X, axis=1)
 CASES = {
     "logits": (lambda: passing(2), plan(Threshold(0.2), positive="b"), P2[:, 1] > 0.2),
     "the first class": (lambda: functional(2), plan(Threshold(0.2), positive="a"), P2[:, 0] <= 0.2),
+    "a graph called twice": (called_twice, plan(Threshold(0.2), positive="b"), P2[:, 1] > 0.2),
     "one sigmoid": (
         lambda: passing(1, "sigmoid"),
         plan(Threshold(0.8), positive="b"),
