@@ -280,8 +280,8 @@ def _sampler_name(step: Any, is_picked: bool) -> str | None:
         branches = [each for each in _sources(step) if type(each).__name__ != "_RangeDataset"]
         sizes = {int(each.cardinality()) for each in branches}
         return "zip of unequal parts" if sum(size >= 0 for size in sizes) > 1 else None
-    if {"FilterDataset", "TakeDataset"} <= {node.op for node in _nodes(step)}:
-        return "`take` of filtered rows"
+    if any(node.op == "TakeDataset" for node in _nodes(step)):
+        return "`take` from each of its parts"
     if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
         return name
     # A sampler of PyTorch's that may be uneven says whether it draws with replacement.

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from keras_gibbs_core.samples import batches, hashing
 from keras_gibbs_core.samples.premises import names
@@ -55,11 +56,11 @@ def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
             "whether they were sorted by class.",
             "Leave that shuffle out, since counting needs none",
         )
-    if selection.is_cut and _is_sorted_by_class(sample):
+    if selection.is_cut and (_is_sorted_by_class(sample) or _take_turns(sample.labels.codes)):
         raise refusal(
             "labelled_at_random",
             "The dataset leaves out its first or last rows, as `drop_last`, `take`, `skip` "
-            "or a `Subset` may, and the rest come in the order of their classes.",
+            "or a `Subset` may, and the rest come in the order of their classes, or by turns.",
             "Pass all held-out rows, or shuffle them once before you cut them",
         )
     if selection.drops_rest:
@@ -177,3 +178,11 @@ def _is_sorted_by_class(sample: Sample) -> bool:
     labels = Trait("", evenly_spaced(sample.labels.codes), is_text=True)
     places = Trait("", np.arange(len(labels.values)))
     return labels.distinct == 1 or is_related(places, labels, _FALSE_ALARM)
+
+
+def _take_turns(labels: np.ndarray) -> bool:
+    """Whether neighbours share a class less than half as often as by chance, as after `interleave`."""
+    pairs = len(labels) - 1
+    chance = np.sum(np.square(np.bincount(labels) / len(labels)))
+    alike = np.count_nonzero(labels[1:] == labels[:-1])
+    return bool(2 * alike < chance * pairs and special.bdtr(alike, pairs, chance) < _FALSE_ALARM)

@@ -408,9 +408,14 @@ def test_a_pipeline_may_not_balance_its_classes():
         ),
         datasets.choose_from_datasets(parts, turns.repeat(100), stop_on_empty_dataset=False),
         turns.interleave(lambda kind: rows.filter(lambda x, y: y == kind).take(100)),
+        rows.group_by_window(lambda x, y: tf.cast(y, "int64"), lambda _, kind: kind.take(99), 1000),
     ):
         with pytest.raises(kg.PremiseError, match="more often"):
             kg.certify_holdout(model, balanced.batch(50))
+    by_turns = datasets.from_tensor_slices(parts).interleave(lambda part: part, cycle_length=2)
+    with pytest.raises(kg.PremiseError, match="by turns"):
+        kg.certify_holdout(model, by_turns.take(200).batch(50))
+    assert kg.certify_holdout(model, rows.take(200).batch(50)).n == 200
 
 
 def test_a_split_within_each_shard_is_refused_though_a_cache_hides_it():
