@@ -16,10 +16,11 @@ _SAME_NAME = ("relu", "tanh", "sigmoid", "gelu", "silu", "elu", "softplus", "sof
 _ACTIVATIONS = {name: name for name in _SAME_NAME} | {"logsoftmax": "log_softmax"}
 _FLATTENING = ("flatten", "view", "reshape")
 _NO_EFFECT = ("dropout", "identity", "contiguous", "squeeze", "float")
+_TRIED_ROWS = 64
 
 
 def from_torch(module: Any, example_input: Any) -> GibbsMLP:
-    """Return a GibbsMLP that is checked to predict as `module` does on the batch `example_input`.
+    """Return a GibbsMLP that is checked to predict as `module` does, on and around `example_input`.
 
     Args:
         module: Linear, BatchNorm1d, Flatten, Dropout and common activations, as modules or
@@ -58,12 +59,15 @@ def from_torch(module: Any, example_input: Any) -> GibbsMLP:
         if node.op not in ("placeholder", "output") and not is_shape:
             _add(twin, name, operation, node)
     converted = from_keras(twin)
+    # An example of all ones or zeros would hide a change of order, or of an activation's shape.
+    noise = torch.randn((_TRIED_ROWS, *x.shape[1:]), generator=torch.Generator().manual_seed(0))
+    x = torch.cat([x, x[0] + noise])
     expected = _float32_outputs(module, x).reshape(len(x), -1)
     with backend.full_precision():
         got = np.asarray(twin(x.numpy()))
     if got.shape != expected.shape or not np.allclose(got, expected, rtol=1e-3, atol=1e-4):
         raise ValueError(
-            "The converted model does not give this module's outputs on `example_input`."
+            "The converted model does not give this module's outputs on and around `example_input`."
         )
     return converted
 

@@ -54,6 +54,21 @@ def test_what_an_mlp_cannot_hold_is_named():
     assert kg.from_torch(nn.Linear(6, 1), X).output.shape == (None, 2)
 
 
+def test_a_plain_example_hides_no_difference():
+    from torch import nn
+
+    class Reversed(nn.Module):
+        def forward(self, x):
+            return self.inner(x[:, [2, 1, 0]])
+
+    swapping = Reversed()
+    swapping.inner = nn.Linear(3, 2)
+    steep = nn.Sequential(nn.Linear(3, 4, bias=False), nn.ELU(3.0), nn.Linear(4, 2))
+    for module in (swapping, steep):
+        with pytest.raises(ValueError, match="does not give this module's outputs"):
+            kg.from_torch(module, np.zeros((2, 3)))
+
+
 def test_the_comparison_is_in_float32_whatever_either_framework_may_round(monkeypatch):
     import tensorflow as tf
     import torch
