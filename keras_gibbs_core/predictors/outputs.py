@@ -198,7 +198,13 @@ def _of_labelled_scores(rows: list[Any]) -> Outputs:
                 "answer. Pass a function that returns only the answers."
             )
         return Outputs(answers_of([row["label"] for row in rows]))
-    table = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in rows])
+    scores = [{each["label"]: each["score"] for each in row} for row in rows]
+    if list(map(len, scores)) != list(map(len, rows)):
+        raise ValueError(
+            "The model gives one label several scores in a row. Give each class its own name, or "
+            "pass a function that returns only the answers."
+        )
+    table = pd.DataFrame(scores)
     if table.isna().any(axis=None) or table.shape[1] < 2:  # it was asked for the best few
         return Outputs(answers_of(table.idxmax(axis=1)))
     table = table.sort_index(axis=1)

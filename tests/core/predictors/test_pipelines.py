@@ -69,3 +69,9 @@ def test_a_function_may_return_what_the_pipeline_returns(options):
     y = np.array(NAMES)[Y]
     expected = np.mean(answers_of(pipeline) != y)
     assert certify(lambda texts: pipeline(texts, **options), TEXTS, y).empirical_error == expected
+
+
+def test_a_function_may_not_return_two_scores_for_one_label():
+    pipeline = classifier(id2label={0: NAMES[0], 1: NAMES[1], 2: NAMES[0]})
+    with pytest.raises(ValueError, match="one label several scores"):
+        certify(lambda texts: pipeline(texts, top_k=None), TEXTS, np.array(NAMES)[Y % 2])
