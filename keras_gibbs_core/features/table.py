@@ -21,6 +21,7 @@ MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
 _LEAST_ROWS_TO_REFUSE = 100
 _FAR = 30  # spreads from the centre
+_SHRUNK = 0.1
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
 NEARLY_ALL_UNUSABLE = (
     "is missing, or holds a value unlike those that the model knows, in nearly all of these rows"
@@ -170,7 +171,15 @@ class TableEncoding:
         A number is unknown if it lies as far off as one in another unit does.
         """
         is_near = np.abs(matrix - self.centres) <= _FAR * self.spreads
-        return np.where(self._sizes > 0, matrix < FIRST_WORD, ~is_near).sum(axis=0)
+        is_unknown = ~is_near | self._is_shrunk(matrix)
+        return np.where(self._sizes > 0, matrix < FIRST_WORD, is_unknown).sum(axis=0)
+
+    def _is_shrunk(self, matrix: np.ndarray) -> np.ndarray:
+        """A larger unit moves numbers towards 0, which may be only a few spreads from the centre."""
+        # A column that mostly holds one value has its whole range as its spread.
+        is_usual = matrix == pd.DataFrame(matrix).median().to_numpy()
+        size = np.maximum(np.abs(self.centres), np.where(is_usual, 0, self.spreads))
+        return (matrix != 0) & (np.abs(matrix) < _SHRUNK * size)
 
     def lost_columns(self, unusable: np.ndarray, rows: int) -> list[str]:
         """The columns that are unusable in nearly all rows, and are not marked as `sparse`."""

@@ -252,3 +252,12 @@ def test_a_table_model_refuses_many_numbers_in_another_unit():
     cert = kg.certify_holdout(kg.build_table_mlp(X[:400], (4,), [False, True]), X[400:], Y[400:])
     with pytest.raises(ValueError, match="'b' is missing, or holds a value unlike"):
         cert.predict(X.assign(b=100 * (X["b"] + 3)))
+
+
+def test_a_table_model_refuses_many_numbers_in_a_larger_unit():
+    x = X.assign(b=(15 + 5 * X["b"]).round(1), c=np.where(X["c"] > 2, 5000, 0.5))
+    cert = kg.certify_holdout(kg.build_table_mlp(x[:400], (4,), [False, True]), x[400:], Y[400:])
+    assert len(cert.predict(x)) == 800
+    for name, column in (("a", x["a"] / 100), ("b", x["b"].astype(str) + "%")):
+        with pytest.raises(ValueError, match=f"'{name}' is missing, or holds a value unlike"):
+            cert.predict(x.assign(**{name: column}))
