@@ -23,7 +23,7 @@ _MAY_WEIGH = re.compile(
 _LOOKED_AT = r"(reviewed|labell?ed|investigated|annotated|audited|verified|tested)"
 _REVIEWED = re.compile(
     r"\b(un)?(reviewed|reviewer|labell?ed|investigat\w+|annotat\w+|audited)\b"
-    r"|\b(review (status|date|time)|(manual|to|in) review|label source)\b"
+    r"|\b(review (status|date|time)|(manual|to|in) review|label (source|date|time))\b"
 )
 _NOT_REVIEWED = re.compile(rf"(not? |un|never )(yet )?{_LOOKED_AT}")
 _BY_WHOM = re.compile(r"\b(reviewed|verified|human|manual|gold|pseudo|auto (accepted|closed))\b")
@@ -116,9 +116,16 @@ def _may_weigh(name: str) -> bool:
     return name == batches.THIRD_PART or bool(_MAY_WEIGH.search(names.spaced(name)))
 
 
+def _are_chances(column: pd.Series) -> bool:
+    """Whether it may be each row's chance to be kept, with some rows kept for sure."""
+    return column.dtype.kind == "f" and bool(column.max() == 1 and column.min() > 0)
+
+
 def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
     """Any other weight may be a patient's, unless a row's label and answer, or score, settle it."""
-    for name, given in sample.named_columns(_may_weigh):
+    for name, given in sample.named_columns(lambda name: True):
+        if not (_may_weigh(name) or _are_chances(given)):
+            continue
         is_sure = bool(_WEIGHTS.fullmatch(names.spaced(name)))
         numbers = hashing.column_block(given, None)
         column = pd.Series(numbers.values[:, 0])

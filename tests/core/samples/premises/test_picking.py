@@ -209,6 +209,13 @@ def test_a_plain_weight_is_refused_only_if_each_class_has_one():
     assert certify(70 + X[:, 1]).n == 1000
 
 
+def test_chances_that_the_labels_settle_are_weights_under_any_name():
+    rows = pd.DataFrame({"first": X[:, 0], "keep": np.where(Y, 1, 0.1)})
+    with pytest.raises(kg.PremiseError, match="sample weights"):
+        kg.certify_holdout(model, rows, Y)
+    assert kg.certify_holdout(model, rows.assign(keep=np.where(X[:, 1] > 0, 1, 0.1)), Y).n == 1000
+
+
 def test_a_stretch_of_the_classes_is_refused_and_other_absent_classes_are_stated():
     def certify(*present):
         labels = np.random.default_rng(0).choice(present, len(X))
