@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import keras_gibbs as kg
+from keras_gibbs.networks import heads
 from keras_gibbs.networks.archive import safe_copy
 
 X = np.random.default_rng(0).normal(size=(600, 2)).astype("float32")
@@ -120,11 +121,19 @@ def test_an_export_is_refused_if_its_model_gives_answers_for_probabilities(tmp_p
     assert not list(tmp_path.iterdir())
 
 
-def test_an_export_is_refused_if_it_would_round_the_counted_whole_numbers(tmp_path):
+def test_whole_numbers_that_an_export_would_round_are_refused():
     inputs = keras.Input((2,), dtype="float64")
     gaps = keras.ops.cast(inputs[:, 1:] - inputs[:, :1], "float32")
     model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid", kernel_initializer="ones")(gaps))
     x = (X * 9).astype(int) + 2**30
-    certificate = kg.certify_holdout(model, x, x[:, 1] > x[:, 0], assume=["independent"])
+    with pytest.raises(ValueError, match="would round them differently"):
+        kg.certify_holdout(model, x, x[:, 1] > x[:, 0], assume=["independent"])
+
+
+def test_an_export_is_refused_if_it_would_change_the_counted_answers(tmp_path, monkeypatch):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2, "softmax")])
+    certificate = kg.certify_holdout(model, X, Y)
+    logits = heads.own_logits
+    monkeypatch.setattr(heads, "own_logits", lambda layer, x: -logits(layer, x))
     with pytest.raises(ValueError, match="would not give the certified rows"):
         certificate.export(tmp_path / "export")
