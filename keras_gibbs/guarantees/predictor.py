@@ -19,11 +19,11 @@ from keras_gibbs.networks.graph import all_layers, only_output
 from keras_gibbs.networks.heads import (
     check_from_logits,
     find_head,
-    is_trained_towards_0_and_1,
     outputs_logits,
     own_predict,
 )
 from keras_gibbs.networks.inputs import arranged, model_inputs
+from keras_gibbs.networks.losses import is_trained_towards_0_and_1
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs

@@ -15,7 +15,7 @@ import keras
 import numpy as np
 
 from keras_gibbs.layers.dense import is_users_code
-from keras_gibbs.networks import allowed
+from keras_gibbs.networks import allowed, losses
 from keras_gibbs.networks.graph import all_layers
 from keras_gibbs_core import files
 from keras_gibbs_core.predictors import outputs
@@ -48,10 +48,14 @@ _NEWER_ARGUMENTS = {
 
 @dataclasses.dataclass(frozen=True)
 class Archive:
-    """The content of a `.keras` file: its config, and the bytes of each other member."""
+    """The content of a `.keras` file: its config, and the bytes of each other member.
+
+    `loss` is the config of the outermost loss, which is never built.
+    """
 
     config: dict[str, Any]
     members: dict[str, bytes]
+    loss: Any = None
 
     @classmethod
     def read(cls, path: Path) -> "Archive":
@@ -65,11 +69,14 @@ class Archive:
             members = {name: archive.read(name) for name in archive.namelist()}
         files.check_json(members[_CONFIG], f"its {_CONFIG}", _CONFIG_LIMITS)
         config = json.loads(members.pop(_CONFIG))
+        loss = None
         for entry in allowed.dicts_in(config):
             if "class_name" in entry:
-                entry.pop("compile_config", None)
+                training = entry.pop("compile_config", None)
+                if loss is None and isinstance(training, dict):
+                    loss = training.get("loss")
                 _drop_newer_arguments(entry)
-        return cls(config, members)
+        return cls(config, members, loss)
 
     @classmethod
     def of(cls, model: keras.Model) -> "Archive":
@@ -129,7 +136,10 @@ def load_model(path: files.PathLike) -> keras.Model:
     limit = min(files.MAX_UNPACKED_BYTES, _MAX_EXPANSION * path.stat().st_size + _SPARE_BYTES)
     files.check_archive(path, max_bytes=limit)
     try:
-        return Archive.read(path).load()
+        archive = Archive.read(path)
+        model = archive.load()
+        losses.keep_stored(model, archive.loss)
+        return model
     except Exception as error:  # Keras and HDF5 raise every kind for a malformed file
         raise ValueError(f"{path} cannot be loaded safely: {_cause(error)}.") from None
 

@@ -113,13 +113,3 @@ def _split_last(model: keras.Layer) -> tuple[Forward, Any] | None:
         return (lambda x: keras.tree.flatten(x)[0]), last
     inner = keras.Model(model.input, feeds[0])
     return (lambda x: inner(x, training=False)), last
-
-
-def is_trained_towards_0_and_1(model: keras.Model) -> bool:
-    """Whether the loss is one of Keras's for regression, or for probabilities."""
-    (loss, *_) = keras.tree.flatten(getattr(model, "loss", None)) or [None]
-    if isinstance(loss, str):
-        loss = keras.losses.get(loss)
-    function: Any = getattr(loss, "fn", loss)
-    is_stock = getattr(function, "__module__", "").startswith("keras.")
-    return is_stock and "hinge" not in function.__name__ and not getattr(loss, "from_logits", False)

@@ -9,8 +9,9 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
-from keras_gibbs.networks.heads import is_trained_towards_0_and_1, own_predict
+from keras_gibbs.networks.heads import own_predict
 from keras_gibbs.networks.inputs import arranged, declared_inputs
+from keras_gibbs.networks.losses import is_trained_towards_0_and_1
 from keras_gibbs_ops.backends import Tensor
 
 

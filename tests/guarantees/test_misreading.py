@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import keras_gibbs as kg
 from helpers import blobs, cli
+from keras_gibbs.networks.archive import load_model
 
 SEEN, SEEN_Y = blobs(300, seed=1, classes=2)
 X, Y = blobs(600, classes=2)
@@ -66,6 +67,46 @@ def test_one_linear_unit_is_cut_at_0_only_if_the_claim_says_so():
     for new, old in [(model, None), (NUMBERED, model)]:
         with pytest.raises(ValueError, match="unclear where its answer changes"):
             kg.certify_holdout(new, X, Y, against=old)
+
+
+def regression():
+    model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(1)])
+    fitted = LinearRegression().fit(SEEN, SEEN_Y)
+    model.set_weights([fitted.coef_[:, None], fitted.intercept_[None]])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_logit"),
+    [
+        ("mse", False),
+        ([keras.losses.mean_squared_error], False),
+        (keras.losses.BinaryCrossentropy(), False),
+        (keras.losses.BinaryCrossentropy(from_logits=True), True),
+        (keras.losses.Hinge(), True),
+    ],
+)
+def test_the_loss_of_one_linear_unit_is_read_in_a_file_and_in_a_nested_model(
+    loss, is_logit, tmp_path
+):
+    model = regression()
+    model.compile(loss=loss)
+    nested = keras.Sequential([keras.Input((6,)), keras.layers.Rescaling(1.0), model])
+    model.save(tmp_path / "model.keras")
+    for each in (nested, load_model(tmp_path / "model.keras")):
+        if is_logit:
+            assert "where its logit is above 0" in str(kg.certify_holdout(each, X, Y))
+        else:
+            with pytest.raises(ValueError, match="unclear where its answer changes"):
+                kg.certify_holdout(each, X, Y)
+
+
+def test_an_old_linear_unit_without_a_loss_is_not_cut_at_0_if_it_estimates_the_labels():
+    with pytest.raises(ValueError, match=r"errs less if they are cut at 0\.5"):
+        kg.certify_holdout(NUMBERED, X, Y, against=regression())
+    logit = regression()
+    logit.set_weights([NUMBERED.coef_.T, NUMBERED.intercept_])
+    assert difference(kg.certify_holdout(NUMBERED, X, Y, against=logit)) == 0
 
 
 def test_labels_that_are_read_as_one_class_are_in_the_claim(tmp_path):
