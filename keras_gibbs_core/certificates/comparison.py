@@ -11,9 +11,11 @@ import numpy as np
 import scipy  # which loads a slow subpackage only once it is used
 
 from keras_gibbs_core.claims.outcomes import OldOutcomes, Outcomes
+from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictions import SOME_OTHER, Predictions
+from keras_gibbs_core.predictors.rules import Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples.classes import Classes, without_affixes
@@ -47,6 +49,16 @@ def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -
     except ValueError as error:
         raise LabelError(f"In `against`: {error}") from None
     return old
+
+
+def refuse_unknown_threshold(old: Shipped, plan: Plan) -> None:
+    """Where the new model's threshold has moved, nothing says that an old score's is one half."""
+    has_moved = isinstance(plan.rule, Threshold) and (plan.require or plan.rule.cut != 0.5)
+    if has_moved and old.is_recorded and old.has_one_score:
+        raise LabelError(
+            "The threshold is the new model's, and nothing says where the scores in `against` are "
+            "cut. Pass the old model's answers, as in `scores > 0.5`."
+        )
 
 
 def _in_terms_of(old: Classes, positive: object, new: Classes) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from keras_gibbs_core.certificates import candidates, counting
+from keras_gibbs_core.certificates import candidates, comparison, counting
 from keras_gibbs_core.certificates.candidates import Candidate
 from keras_gibbs_core.certificates.certificate import Certificate
 from keras_gibbs_core.certificates.counting import Examined
@@ -96,6 +96,8 @@ def certify_held_out(
         examined.classes.refuse_renumbered(sample.labels)
     plan = request.plan(examined.classes, sample.by, has_old=old is not None)
     plan = counting.for_its_classes(plan, examined.labels)
+    if old is not None:
+        comparison.refuse_unknown_threshold(examined.models[1], plan)
     outcomes = counting.checked_outcomes(examined, plan, request.losses)
     is_new = counting.unseen_rows(examined, request.assumed)
     provenance = provenance or Declared()

@@ -69,6 +69,15 @@ def test_one_linear_unit_is_cut_at_0_only_if_the_claim_says_so():
             kg.certify_holdout(new, X, Y, against=old)
 
 
+def test_old_scores_get_no_threshold_by_guessing():
+    scores = NUMBERED.predict_proba(X)[:, 1]
+    for options in ({"threshold": 0.2}, {"require": {"recall": 0.8}}):
+        with pytest.raises(ValueError, match="nothing says where the scores in `against` are cut"):
+            kg.certify_predictions(Y, scores, against=scores, **options)
+    assert difference(kg.certify_predictions(Y, scores, against=scores)) == 0
+    assert difference(kg.certify_predictions(Y, scores, threshold=0.2, against=scores > 0.2)) == 0
+
+
 def regression():
     model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(1)])
     fitted = LinearRegression().fit(SEEN, SEEN_Y)
