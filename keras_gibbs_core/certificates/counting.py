@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from keras_gibbs_core.certificates import comparison, known_groups
+from keras_gibbs_core.certificates import comparison, filtering, known_groups
 from keras_gibbs_core.certificates.candidates import Candidate
 from keras_gibbs_core.certificates.record import Indicators, Record
 from keras_gibbs_core.claims import cutoffs, weighting
@@ -322,9 +322,7 @@ def _check_held_out(record: Record, held: Examined, outcomes: Outcomes | None) -
         plan = record.plan
         picking.check_classes(held.labels, len(plan.classes))
         if outcomes is not None:
-            # A required rate may rightly put the cut-off below every score.
-            answers = outcomes.predictions.answers if plan.require else outcomes.possible[0]
-            picking.check_answers(held.labels, answers, plan.positive_position)
+            filtering.check(outcomes, has_chosen_cutoff=plan.require is not None)
     check_independence(held.sample, record.assumed, outcomes)
     if outcomes is not None and "labelled_at_random" not in (*record.assumed, *held.sample.settled):
         _check_filling(held, outcomes)

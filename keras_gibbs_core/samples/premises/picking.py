@@ -101,17 +101,6 @@ def check_classes(labels: np.ndarray, classes: int, *, may_be_one: bool = True) 
         )
 
 
-def check_answers(labels: np.ndarray, answers: np.ndarray, positive: int | None) -> None:
-    """Raise if the rows look like those that the model flagged."""
-    if positive is not None and labels.min() < labels.max() and (answers == positive).all():
-        raise refusal(
-            "labelled_at_random",
-            "The model answers the positive class for every row, as it does if only flagged rows are "
-            "passed. Those say nothing of the positives that it misses.",
-            "Pass a random sample of all rows",
-        )
-
-
 def _may_weigh(name: str) -> bool:
     return name == batches.THIRD_PART or bool(_MAY_WEIGH.search(names.spaced(name)))
 

@@ -75,5 +75,5 @@ def test_a_subgroup_of_fewer_than_five_groups_is_not_named():
 def test_a_certificate_does_not_name_one_customers_subgroup():
     y = np.random.default_rng(0).integers(2, size=107)
     by, groups = ["town"] * 100 + ["island"] * 7, np.minimum(np.arange(107), 100)
-    certificate = certify_predictions(y, np.ones_like(y), groups=groups, by=by)
+    certificate = certify_predictions(y, y[::-1], groups=groups, by=by)
     assert subgroup_names(certificate.record.plan.by) == ["town"]

@@ -1,0 +1,83 @@
+"""Rows that a model's answers have filtered, as when only flagged or approved cases get a label."""
+
+import numpy as np
+
+from keras_gibbs_core.claims.outcomes import Outcomes
+from keras_gibbs_core.predictors.rules import Threshold
+from keras_gibbs_core.predictors.scores import Scores
+from keras_gibbs_core.samples.premises.refusal import refusal
+
+_ENOUGH_OTHERS = 10
+_NEAREST = 30
+_STEEPEST = 3
+_LEAST_ROWS = 300  # among fewer, the nearest are no tail
+
+
+def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
+    """Raise if the new or the old model gives every row one answer, as if the others were left out.
+
+    A cut-off that was chosen for a required rate may rightly lie below every score.
+    """
+    labels = outcomes.labels
+    if labels.min() == labels.max():
+        return
+    answers = outcomes.predictions.answers if has_chosen_cutoff else outcomes.possible[0]
+    if outcomes.positive is not None and (answers == outcomes.positive).all():
+        raise refusal(
+            "labelled_at_random",
+            "The model answers the positive class for every row, as it does if only flagged rows are "
+            "passed. Those say nothing of the positives that it misses.",
+            "Pass a random sample of all rows",
+        )
+    models = {"The model": outcomes}
+    if outcomes.old is not None:
+        models["The model in `against`"] = outcomes.old.own
+    for subject, own in models.items():
+        has_threshold = isinstance(own.rule, Threshold) and not (
+            own is outcomes and has_chosen_cutoff
+        )
+        if _lacks_other_answers(own) or (has_threshold and _stops_at_threshold(own)):
+            raise refusal(
+                "labelled_at_random",
+                f"{subject} gives every row the same answer, as it does if only flagged rows or only "
+                "approved ones are passed. Those say nothing of the others.",
+                "Pass a random sample of all rows",
+            )
+
+
+def _lacks_other_answers(outcomes: Outcomes) -> bool:
+    """Where there are scores, they tell such rows from those of a model that is merely cautious."""
+    answers, scores = outcomes.predictions.answers, outcomes.predictions.scores
+    if answers.min() < answers.max() or answers[0] < 0:
+        return False
+    if scores is not None:
+        return _stops_short(_leads(scores))
+    return len(answers) - np.bincount(outcomes.labels).max() >= _ENOUGH_OTHERS
+
+
+def _stops_at_threshold(outcomes: Outcomes) -> bool:
+    assert isinstance(outcomes.rule, Threshold)
+    if outcomes.passes[0].any() and not outcomes.passes[0].all():
+        return False
+    return _stops_short(np.abs(outcomes.cut_values()[0] - outcomes.rule.cut))
+
+
+def _leads(scores: Scores) -> np.ndarray:
+    """How far each row's highest score is above its second."""
+
+    def lead(rows: slice) -> np.ndarray:
+        best = np.partition(scores.matrix(rows), -2, axis=1)
+        return best[:, -1] - best[:, -2]
+
+    return scores.map(lead)
+
+
+def _stops_short(distances: np.ndarray) -> bool:
+    """Whether the rows crowd right up to a cut, so that ten or more should have lain beyond it."""
+    positive = distances[distances > 0]
+    if len(positive) < _LEAST_ROWS:
+        return False
+    width = np.partition(positive, _NEAREST)[_NEAREST]
+    nearest = np.count_nonzero(distances <= width)
+    further = np.count_nonzero(distances <= 2 * width) - nearest
+    return bool(4 * distances.min() < width and further <= _STEEPEST * nearest)
