@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.predictors.kept_rows import Keeper
-from keras_gibbs_core.predictors.predictor import Predictor, parts_of
+from keras_gibbs_core.predictors.predictor import Predictor, owner_of, parts_of
 from keras_gibbs_core.predictors.probes import Call
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.premises.unseen import Asked
@@ -37,9 +37,8 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     for inner in predictor.inner:
         # A tree inside a model may print an error if it is asked about rows that were not prepared.
-        is_inner_tree = (
-            isinstance(inner, Keeper) and inner.is_tree and inner.model is not predictor.model
-        )
+        is_tree = isinstance(inner, Keeper) and inner.is_tree
+        is_inner_tree = is_tree and inner.model is not owner_of(predictor.model)
         if (history := inner.history()).rows and not is_inner_tree:
             with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))

@@ -83,7 +83,7 @@ def test_trees_know_their_training_rows_by_the_sizes_of_their_leaves(name):
     x = generator.normal(size=(4000, 4))
     y = (x[:, 0] + generator.normal(size=4000) > 0).astype(int)
     model = TREES[name].fit(x[:3000], y[:3000])
-    for asked in (model, lambda rows: model.predict(rows)):
+    for asked in (model, model.predict, lambda rows: model.predict(rows)):
         with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
             kg.certify_holdout(asked, x[2999::-1], y[2999::-1])
     assert kg.certify_holdout(model, x[3000:], y[3000:]).n == 1000
