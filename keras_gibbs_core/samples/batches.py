@@ -123,7 +123,8 @@ def gives_other_rows(dataset: Any, hashes: np.ndarray | None = None) -> bool:
         hashes, shapes = _read(dataset)
         if len(shapes) > 1:
             return False
-    getattr(dataset, "on_epoch_end", lambda: None)()  # as Keras does between two passes
+    for hook in ("on_epoch_end", "on_epoch_begin"):  # as Keras does between two passes
+        getattr(dataset, hook, lambda: None)()
     again, _ = _read(dataset, _READ_AGAIN)
     return bool(np.count_nonzero(~np.isin(again, hashes)) > _STRAYS * len(again))
 

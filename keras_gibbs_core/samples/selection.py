@@ -230,8 +230,8 @@ def _drops_rest_unshuffled(step: Any) -> bool:
 
 
 def _drops_rest(step: Any) -> bool:
-    if bool(getattr(step, "_drop_remainder", False)):
-        if not hasattr(step, "_batch_size"):  # `rebatch` does not count its rows
+    if bool(getattr(step, "_drop_remainder", getattr(step, "_drop_remainder_t", False))):
+        if not hasattr(step, "_batch_size"):  # `rebatch` and `map_and_batch` do not say
             return True
         rows = int(step._inputs()[0].cardinality())
         return rows < 0 or rows % int(step._batch_size) > 0
@@ -258,11 +258,13 @@ def _takes_a_run(loader: Any) -> bool:
 def _holds_a_run(dataset: Any) -> bool:
     if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
         return _is_a_run(dataset.indices, dataset.dataset) or _holds_a_run(dataset.dataset)
-    return hasattr(dataset, "cumulative_sizes") and any(map(_holds_a_run, dataset.datasets))
+    parts = getattr(dataset, "datasets", ())  # which are joined or stacked
+    parts = list(parts.values()) if isinstance(parts, dict) else parts
+    return isinstance(parts, list | tuple) and any(map(_holds_a_run, parts))
 
 
 def _is_a_run(places: Any, dataset: Any) -> bool:
-    if not (isinstance(places, range | list) or hasattr(places, "shape")):
+    if not (isinstance(places, range | list | tuple) or hasattr(places, "shape")):
         return False
     if len(places) and np.ndim(places[0]):  # they are listed by batch
         places = np.hstack(list(places))
@@ -294,7 +296,8 @@ def _uneven_sampler(loader: Any) -> str | None:
     """One that PyTorch did not write is trusted only if it gives each row once."""
     for sampler in _chain(loader)[1:] if hasattr(loader.dataset, "__len__") else ():
         # It numbers the places of its own source, and takes no positions from it.
-        if len(getattr(sampler, "data_source", loader.dataset)) != len(loader.dataset):
+        source = getattr(sampler, "data_source", getattr(sampler, "dataset", loader.dataset))
+        if len(source) != len(loader.dataset):
             return type(sampler).__name__
         library = type(sampler).__module__.partition(".")[0]
         if library in ("torch", "builtins", "numpy"):

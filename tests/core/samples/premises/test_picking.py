@@ -333,6 +333,8 @@ def test_a_loaders_rows_are_followed_through_its_wrappers():
     for loader in (
         data.DataLoader(rows, 64, sampler=data.SequentialSampler(range(0, 1000, 2))),
         data.DataLoader(data.ConcatDataset([data.Subset(rows, end)]), 64),
+        data.DataLoader(data.Subset(rows, tuple(end)), 64),
+        data.DataLoader(rows, 64, sampler=data.DistributedSampler(range(600), 1, 0)),
         data.DataLoader(
             rows, batch_sampler=data.BatchSampler(data.SubsetRandomSampler(end), 64, False)
         ),
@@ -379,9 +381,14 @@ class Resplit(keras.utils.PyDataset):
         self.places = np.roll(self.places, 300)
 
 
-def test_a_dataset_may_not_split_again_when_an_epoch_ends():
+class ResplitFirst(Resplit):
+    on_epoch_begin, on_epoch_end = Resplit.on_epoch_end, keras.utils.PyDataset.on_epoch_end
+
+
+@pytest.mark.parametrize("kind", [Resplit, ResplitFirst])
+def test_a_dataset_may_not_split_again_between_epochs(kind):
     with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
-        kg.certify_holdout(model, Resplit())
+        kg.certify_holdout(model, kind())
     with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
         validate(validation_data=Resplit())
 
