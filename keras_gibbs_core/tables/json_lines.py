@@ -4,6 +4,7 @@ The readers of pandas and pyarrow give a column one type. They would round long 
 turn text into dates, and refuse a file for a column that no job uses.
 """
 
+import collections
 import itertools
 import json
 from collections.abc import Iterator
@@ -31,13 +32,16 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
 
 
 def _rows(file: TableFile, options: Options, in_parts: bool) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_of_distinct_keys)
     with file.lines(options.encoding or "utf-8", in_parts) as lines:
         for number, line in enumerate(lines, 1):
             text = line.strip().lstrip("\ufeff")
             if not text:
                 continue
             try:
-                row = json.loads(text)
+                row = decoder.decode(text)
+            except KeyError as error:
+                raise ValueError(f"line {number} has the key {error} twice.") from None
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):
@@ -46,3 +50,10 @@ def _rows(file: TableFile, options: Options, in_parts: bool) -> Iterator[dict[st
                     "`to_json(path, orient='records', lines=True)` does."
                 )
             yield row
+
+
+def _of_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise KeyError(collections.Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return found

@@ -336,3 +336,10 @@ def test_limits_hold_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
     for name in ("t.parquet", "t.feather", "t.jsonl", "t.csv"):
         with pytest.raises(ValueError, match="unpacks to more than 100 bytes"):
             read(write(TABLE, tmp_path / name))
+
+
+def test_a_line_of_json_may_not_have_a_key_twice(tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text('{"y": 0, "p": 0.2}\n{"y": 1, "p": 0.1, "p": 0.9}\n')
+    with pytest.raises(ValueError, match="line 2 has the key 'p' twice"):
+        list(read_new_rows(path, Options(columns=("p",), numeric=("p",)), []))
