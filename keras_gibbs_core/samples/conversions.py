@@ -32,15 +32,15 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
         return None if is_same else (rows, type(like)(other))
     if containers.is_frame(x) and containers.is_frame(like):
         if not isinstance(like, pd.DataFrame) and type(x) is type(like) and x.schema == like.schema:
-            return None
+            other = _with_nulls(x, like)
+            return None if other is None else (rows, other)
         head = like.iloc[:_HEAD] if isinstance(like, pd.DataFrame) else like[:_HEAD]
         if found := _with_types(containers.as_plain(x), containers.as_plain(head)):
             rows, x = found
         elif isinstance(x, pd.DataFrame) and isinstance(like, pd.DataFrame):
             return None
     elif type(x) is type(like):
-        is_retyped = isinstance(x, np.ndarray) and x.dtype != like.dtype
-        return _array_like(x, like) if is_retyped else None
+        return _array_like(x, like) if isinstance(x, np.ndarray) else None
     return rows, _converted(x, like)
 
 
@@ -121,11 +121,30 @@ def _from_frame(frame: pd.DataFrame, like: Any) -> Any:
     return {name: stored.get(type(like[name]), pd.Series)(each) for name, each in frame.items()}
 
 
-def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    if x.dtype == like.dtype == object and x.ndim <= 2:
+        found = _with_types(*(pd.DataFrame(each, dtype=object) for each in (x, like[:_HEAD])))
+        return found and (found[0], found[1].to_numpy(object).reshape(-1, *x.shape[1:]))
+    if x.dtype == like.dtype:
+        return None
     with np.errstate(invalid="ignore"):
         other = x.astype(str if like.dtype.kind == "U" else like.dtype)
-    fits = (other.astype(x.dtype) == x).reshape(len(x), -1).all(axis=1)
+    is_rounded = x.dtype.kind == like.dtype.kind == "f"  # as the new rows have been
+    fits = (other.astype(x.dtype) == x).reshape(len(x), -1).all(axis=1) | is_rounded
     return np.flatnonzero(fits), other[fits]
+
+
+def _with_nulls(x: Any, like: Any) -> Any:
+    """A frame of polars or Arrow with NaN for null, or the reverse, where `like` has that."""
+    own, other = nw.from_native(x), nw.from_native(like)
+    changed = []
+    for name in (name for name, kind in own.schema.items() if kind.is_float()):
+        column = nw.col(name)
+        if own[name].null_count() and other[name].is_nan().any():
+            changed.append(column.fill_null(float("nan")))
+        elif own[name].is_nan().any() and other[name].null_count():
+            changed.append(nw.when(~column.is_nan()).then(column).alias(name))
+    return own.with_columns(changed).to_native() if changed else None
 
 
 def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame] | None:
@@ -167,8 +186,10 @@ def _has_other_order(column: pd.Series, like: pd.Series) -> bool:
 def _with_blanks(column: pd.Series, like: pd.Series) -> pd.Series | None:
     """The column with `like`'s mark for a missing value, if that differs. `None` is no NaN to sklearn."""
     own, other = (each[each.isna()].iloc[:1].tolist() for each in (column, like))
-    if like.dtype != object or not (own and other) or type(own[0]) is type(other[0]):
+    if not (own and other) or type(own[0]) is type(other[0]):
         return None
+    if like.dtype != object:
+        return column.astype(like.dtype) if _type_of(column) == _type_of(like) else None
     return pd.Series(np.where(column.isna(), np.array(other, object), column), dtype=object)
 
 
@@ -196,7 +217,8 @@ def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]
         fits &= column.notna().to_numpy() | ~is_present
         present = column.dropna()
         values = present.astype(kind)
-        if column.dtype.kind not in "OmM":  # a time may lose its nanoseconds
+        # Times and floats are rounded as those of the new rows have been.
+        if column.dtype.kind not in "OmM" and not column.dtype.kind == kind.kind == "f":
             fits[present.index] &= (values == present).to_numpy(bool)
         values = values.astype("category") if is_categorical else values
         values = values.reindex(np.flatnonzero(fits))

@@ -3,9 +3,14 @@
 import keras
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost
 from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import keras_gibbs as kg
 from churn import ANSWERS, X, Y
@@ -41,6 +46,46 @@ def test_none_is_not_taken_for_nan_where_the_model_tells_them_apart():
     with pytest.raises(ValueError, match="same type in each column"):
         strict.predict(request)
     assert kg.certify_holdout(lambda x: x["job"].isna(), x, Y).predict(request)["answer"].item()
+
+
+JOBS = X.assign(job=pd.Series("clerk", X.index).mask(ANSWERS))
+WITH_NONE = JOBS.astype(object).where(JOBS.notna(), None).astype(dict.fromkeys(X, float))
+RATES = X.assign(job=np.where(ANSWERS, 0.1, 0.7))
+
+
+@pytest.mark.parametrize(
+    ("certified", "new"),
+    [
+        (JOBS, JOBS.astype({"job": "string"})),
+        (WITH_NONE, JOBS),
+        (JOBS.to_numpy(object), WITH_NONE.to_numpy(object)),
+        (RATES, RATES.astype("float32")),
+        (RATES.to_numpy(), RATES.to_numpy("float32")),
+    ],
+    ids=["string", "None", "array", "float32", "float32 array"],
+)
+def test_a_category_may_not_become_unknown_by_its_type(certified, new):
+    def fitted(*steps):
+        columns = make_column_transformer(*steps, remainder="passthrough")
+        model = make_pipeline(columns, LogisticRegression()).fit(certified[:400], Y[:400])
+        return kg.certify_holdout(model, certified[400:], Y[400:])
+
+    with pytest.raises(ValueError, match="same type in each column"):
+        fitted((OneHotEncoder(handle_unknown="ignore"), [3])).predict(new)
+    assert len(fitted(("drop", [3])).predict(new)) == 800
+
+
+def test_null_is_not_taken_for_nan_where_the_model_tells_them_apart():
+    with_nan = pl.DataFrame({"a": X["a"].mask(ANSWERS).to_numpy(), "b": X["b"].to_numpy()})
+    with_null = with_nan.fill_nan(None)
+    for certified, new, model in (
+        (with_null, with_nan, lambda x: x["a"].is_null()),
+        (with_nan, with_null, lambda x: x["a"].is_nan().fill_null(False)),
+    ):
+        with pytest.raises(ValueError, match="same type in each column"):
+            kg.certify_holdout(model, certified, Y).predict(new)
+    either = kg.certify_holdout(lambda x: x["a"].fill_nan(None).is_null(), with_null, Y)
+    assert either.predict(with_nan)["answer"].tolist() == ANSWERS.tolist()
 
 
 @pytest.mark.parametrize("joined", [lambda *parts: dict(enumerate(parts)), lambda *parts: [*parts]])
@@ -83,7 +128,9 @@ def test_a_narrower_type_and_stored_zeros_are_tried():
     full.data -= 1
     for certified, new in ((plain, full), (full, plain)):
         with pytest.raises(ValueError, match="as it was certified"):
-            kg.certify_holdout(lambda x: x.getnnz(axis=1) > 2, certified, Y).predict(new)
+            kg.certify_holdout(
+                lambda x: x.getnnz(axis=1) > 2, certified, Y, assume="labelled_at_random"
+            ).predict(new)
 
 
 def test_flags_that_were_read_as_text_are_the_same_flags():
