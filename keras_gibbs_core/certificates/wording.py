@@ -86,7 +86,7 @@ def _model(record: Record) -> str:
         "the model that made these predictions" if record.model.is_recorded else "this exact model"
     )
     if record.model.has_modes:
-        subject += " in evaluation mode"
+        subject += " in evaluation mode and without gradients"
     rule = plan.rule.phrase(_class_name(plan.positive))
     if isinstance(plan.rule, Largest) and record.model.has_one_score and plan.classes:
         rule = _one_score_rule(plan.classes[-1], record.model.from_logits)
