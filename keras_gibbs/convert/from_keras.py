@@ -15,6 +15,7 @@ from keras_gibbs.networks.exposure import exposure_of, exposures_of
 from keras_gibbs.networks.graph import describe
 from keras_gibbs.networks.inputs import check_features
 from keras_gibbs.networks.kinds import RESHAPES
+from keras_gibbs.networks.losses import refuse_estimate_of_label
 from keras_gibbs_ops.backends import backend
 
 
@@ -38,6 +39,7 @@ def from_keras(model: keras.Model) -> GibbsMLP:
         (None, 2)
     """
     original = Classifier(model)
+    refuse_estimate_of_label(model)
     front: list[keras.Layer] = []
     dense: list[Affine] = []
     for step in fold(model, keep_input_scaling=True):

@@ -23,7 +23,7 @@ from keras_gibbs.networks.heads import (
     own_predict,
 )
 from keras_gibbs.networks.inputs import arranged, model_inputs
-from keras_gibbs.networks.losses import is_trained_towards_0_and_1
+from keras_gibbs.networks.losses import takes_logits
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs
@@ -146,11 +146,12 @@ class KerasPredictor(Predictor):
             check_from_logits(self.model, head, from_logits)
         outputs = Outputs.of(values, are_logits, expects_scores=True)
         is_one_logit = outputs.has_one_score and are_logits
-        if is_one_logit and from_logits is None and is_trained_towards_0_and_1(self.model):
+        if is_one_logit and from_logits is None and not takes_logits(self.model):
             raise ValueError(
-                f"`{self.model.name}` ends in one linear unit, and its loss does not take logits, so "
-                "it is unclear where its answer changes. Pass from_logits=True to cut it at 0, or a "
-                "function such as `lambda x: model.predict(x)[:, 0] > 0.5`."
+                f"`{self.model.name}` ends in one linear unit, and has no loss that takes logits, so "
+                "it is unclear where its answer changes. Pass from_logits=True (--from-logits) to cut it "
+                "at 0, or a function such as `lambda x: model.predict(x)[:, 0] > 0.5`. In `against`, "
+                "pass its answers or its certificate."
             )
         return outputs
 

@@ -5,28 +5,42 @@ from typing import Any
 
 import keras
 
-_STORED = "_gibbs_was_trained_towards_0_and_1"
+from keras_gibbs.networks.heads import find_head
+
+_STORED = "_gibbs_loss_takes_logits"
 
 
-def is_trained_towards_0_and_1(model: keras.Model) -> bool:
-    """Whether the outermost loss is one of Keras's for regression, or for probabilities."""
+def takes_logits(model: keras.Model) -> bool | None:
+    """Whether the outermost loss does. None if there is none, or if it is the user's own."""
     for layer in model._flatten_layers():
         if getattr(layer, "loss", None) is not None:
-            return _aims_at_labels(_first(layer.loss))
-        if getattr(layer, _STORED, False):
-            return True
-    return False
+            return _of_loss(_first(layer.loss))
+        if hasattr(layer, _STORED):
+            return getattr(layer, _STORED)
+    return None
+
+
+def refuse_estimate_of_label(model: keras.Model) -> None:
+    """Raise if the model ends in one linear unit that was trained towards 0 and 1."""
+    if takes_logits(model) is not False:
+        return
+    head, outputs = find_head(model), getattr(model, "outputs", None)
+    if head and not head.is_squashed and outputs and tuple(outputs[0].shape[1:]) in ((), (1,)):
+        raise ValueError(
+            f"`{model.name}` ends in one linear unit, and its loss does not take logits, so it is "
+            "unclear where its answer changes. End it in a sigmoid, or use a loss with from_logits=True."
+        )
 
 
 def keep_stored(model: keras.Model, config: Any) -> None:
     """Let a model that was loaded uncompiled remember what the loss in its file says."""
     loss = _first(config)
-    if isinstance(loss, Mapping):
-        settings = loss["config"]
-        takes_logits = isinstance(settings, Mapping) and settings.get("from_logits")
-        is_stock = str(loss.get("module")).startswith("keras.")
-        loss = str(settings) + loss["class_name"] if is_stock and not takes_logits else None
-    setattr(model, _STORED, isinstance(loss, str) and "hinge" not in loss.lower())
+    if isinstance(loss, str):
+        setattr(model, _STORED, _is_hinge(loss))
+    elif isinstance(loss, Mapping) and str(loss.get("module")).startswith("keras."):
+        settings = loss["config"]  # which is only the name of a function
+        says_so = isinstance(settings, Mapping) and bool(settings.get("from_logits"))
+        setattr(model, _STORED, says_so or _is_hinge(f"{loss['class_name']} {settings}"))
 
 
 def _first(losses: Any) -> Any:
@@ -38,9 +52,15 @@ def _first(losses: Any) -> Any:
     return losses
 
 
-def _aims_at_labels(loss: Any) -> bool:
+def _of_loss(loss: Any) -> bool | None:
     if isinstance(loss, str):
-        loss = keras.losses.get(loss)
+        return _is_hinge(loss)
+    if getattr(loss, "from_logits", False):
+        return True
     function: Any = getattr(loss, "fn", loss)
     is_stock = getattr(function, "__module__", "").startswith("keras.")
-    return is_stock and "hinge" not in function.__name__ and not getattr(loss, "from_logits", False)
+    return _is_hinge(function.__name__) if is_stock else None
+
+
+def _is_hinge(name: str) -> bool:
+    return "hinge" in name.lower()

@@ -11,7 +11,7 @@ from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
 from keras_gibbs.networks.heads import own_predict
 from keras_gibbs.networks.inputs import arranged, declared_inputs
-from keras_gibbs.networks.losses import is_trained_towards_0_and_1
+from keras_gibbs.networks.losses import takes_logits
 from keras_gibbs_ops.backends import Tensor
 
 
@@ -42,7 +42,7 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
             f"`{model.name}` has its own `{own[0]}`, whose one score is no probability, so it is "
             "unclear where its answer changes. Use `certify_holdout` with `from_logits=True`."
         )
-    if not (own or classifier.head.is_squashed) and is_trained_towards_0_and_1(model):
+    if not (own or classifier.head.is_squashed) and takes_logits(model) is False:
         raise ValueError(
             f"`{model.name}` ends in one linear unit, and its loss does not take logits, so it is "
             "unclear where its answer changes. End it in a sigmoid, or use a loss with from_logits=True."

@@ -21,6 +21,7 @@ from keras_gibbs.networks.archive import safe_copy
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.heads import outputs_logits, own_predict
 from keras_gibbs.networks.inputs import declared_inputs
+from keras_gibbs.networks.losses import refuse_estimate_of_label
 from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
 from keras_gibbs.serving.trial import Trial
@@ -133,6 +134,8 @@ def _with_options(
         # A verifier exports the model that a certificate's file gives, and compares the graphs.
         model = safe_copy(model) or model
     else:
+        if not from_logits:
+            refuse_estimate_of_label(model)
         decision, added_scale = model_file.added_rule(model)
         model, pixels = model_file.original_model(model), pixels or added_scale
     if decision is not None and from_logits is None and outputs_logits(model) is None:

@@ -25,7 +25,6 @@ from keras_gibbs_core.samples.premises.traits import Trait
 
 _MOST_CLASSES = 1000
 _MANY = 30
-_NEAR_LABELS, _MOST = 2, 0.8
 _SOME = 0.01  # the level of a test that shows some relation
 _LOGIT_OR_PROBABILITY = (
     "Nothing says whether the scores in `against` are logits or probabilities, so pass the old "
@@ -95,8 +94,6 @@ def outcomes(
         _refuse_other_order(predictions.answers, new)
     if is_unexplained:
         _refuse_if_better_as_logits(predictions, own)
-    elif outputs.has_one_score and outputs.are_logits and old.from_logits is None:
-        _refuse_if_better_at_one_half(predictions, own)
     found = np.array([new_classes.find(value) for value in old.classes.values])
     if old.classes.are_numbers and new_classes.lacks(labels.present):  # the labels are numbers too
         found = np.arange(len(old.classes))
@@ -129,18 +126,6 @@ def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) ->
     as_logits = np.count_nonzero(labels != predictions.scores.positions[0])
     if as_logits < np.count_nonzero(labels != predictions.answers):
         raise LabelError(f"{_LOGIT_OR_PROBABILITY} It errs less if they are logits.")
-
-
-def _refuse_if_better_at_one_half(predictions: Predictions, labels: np.ndarray) -> None:
-    """A linear unit that was trained towards 0 and 1 stays near them, and is no logit."""
-    assert predictions.scores is not None
-    scores = predictions.scores.values.reshape(-1)
-    if np.mean(np.abs(scores - 0.5) < _NEAR_LABELS) < _MOST:
-        return
-    is_scored = labels[(scores > 0) & (scores <= 0.5)] == predictions.scores.positions[0]
-    gained = len(is_scored) - 2 * np.count_nonzero(is_scored)
-    if gained > 3 * math.sqrt(len(is_scored)):
-        raise LabelError(f"{_LOGIT_OR_PROBABILITY} It errs less if they are cut at 0.5.")
 
 
 def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:

@@ -49,7 +49,9 @@ class Outputs:
         """Tell answers from scores. A column of whole numbers is answers, unless scores are expected."""
         if isinstance(values, Mapping) and ("logits" in values or len(values) == 1):
             _refuse_answers_beside_logits(values)
-            from_logits = True if "logits" in values and from_logits is None else from_logits
+            if "logits" in values and from_logits is None:
+                _refuse_one_column(values["logits"])
+                from_logits = True
             values = values["logits"] if "logits" in values else next(iter(values.values()))
         if isinstance(values, list) and values and _is_labelled_score(values[0]):
             return _of_labelled_scores(values)
@@ -164,6 +166,15 @@ def _are_whole(column: pd.Series) -> bool:
     if column.dtype.kind != "f":
         return True
     return all((part == np.round(part)).all() for part in (numbers(column[:100]), numbers(column)))
+
+
+def _refuse_one_column(logits: Any) -> None:
+    """transformers also calls the output of a regression head `logits`."""
+    if tuple(getattr(logits, "shape", (0, 0))[1:]) in ((), (1,)):
+        raise ValueError(
+            "The model gives one score a row, and it is unclear where its answer changes. Pass "
+            "from_logits=True to cut it at 0, or a function that returns the answers."
+        )
 
 
 def _refuse_answers_beside_logits(values: Mapping[Any, Any]) -> None:

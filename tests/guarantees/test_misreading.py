@@ -110,12 +110,18 @@ def test_the_loss_of_one_linear_unit_is_read_in_a_file_and_in_a_nested_model(
                 kg.certify_holdout(each, X, Y)
 
 
-def test_an_old_linear_unit_without_a_loss_is_not_cut_at_0_if_it_estimates_the_labels():
-    with pytest.raises(ValueError, match=r"errs less if they are cut at 0\.5"):
-        kg.certify_holdout(NUMBERED, X, Y, against=regression())
-    logit = regression()
-    logit.set_weights([NUMBERED.coef_.T, NUMBERED.intercept_])
-    assert difference(kg.certify_holdout(NUMBERED, X, Y, against=logit)) == 0
+def test_one_score_is_no_logit_unless_a_loss_or_the_user_says_so(tmp_path):
+    model = regression()
+    for unclear in (model, lambda x: {"logits": np.asarray(model(x))}):
+        for new, old in [(unclear, None), (NUMBERED, unclear)]:
+            with pytest.raises(ValueError, match="unclear where its answer changes"):
+                kg.certify_holdout(new, X, Y, against=old)
+    kg.certify_holdout(model, X, Y, from_logits=True).save(tmp_path / "cert")
+    assert "above 0" in str(kg.certify_holdout(NUMBERED, X, Y, against=tmp_path / "cert"))
+    model.compile(loss="mse")
+    for route in (kg.from_keras, lambda model: kg.export(model, tmp_path / "export")):
+        with pytest.raises(ValueError, match="unclear where its answer changes"):
+            route(model)
 
 
 def test_labels_that_are_read_as_one_class_are_in_the_claim(tmp_path):
