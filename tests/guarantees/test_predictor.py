@@ -100,6 +100,7 @@ def test_a_keras_model_and_its_export(head, spelling, rule, grouped, tmp_path):
     x = X.repeat(1 + grouped, axis=0)
     y = np.array(names)[Y.repeat(1 + grouped)]
     options = options_for(rule, names, grouped)
+    options |= {"from_logits": True} if head == "one logit" else {}
     cert = kg.certify_holdout(model, x, y, classes=None if names == [0, 1] else names, **options)
     answers = own_answers(read(np.asarray(model(x))), cert, RULES[rule].get("positive", 1))
     assert_counts(cert, x, answers, names)
