@@ -319,12 +319,10 @@ def _check_held_out(record: Record, held: Examined, outcomes: Outcomes | None) -
         _check_classes(record.plan, held)
         check_labelling(held, record.assumed)
     if "labelled_at_random" not in (*record.assumed, *held.sample.settled):
-        plan = record.plan
-        picking.check_classes(held.labels, len(plan.classes))
-        if outcomes is not None:
-            filtering.check(outcomes, has_chosen_cutoff=plan.require is not None)
+        picking.check_classes(held.labels, len(record.plan.classes))
     check_independence(held.sample, record.assumed, outcomes)
     if outcomes is not None and "labelled_at_random" not in (*record.assumed, *held.sample.settled):
+        filtering.check(outcomes, has_chosen_cutoff=record.plan.require is not None)
         _check_filling(held, outcomes)
 
 

@@ -51,7 +51,7 @@ def _lacks_other_answers(outcomes: Outcomes) -> bool:
     if answers.min() < answers.max() or answers[0] < 0:
         return False
     if scores is not None:
-        return _stops_short(_leads(scores))
+        return not _is_silent(scores) and _stops_short(_leads(scores))
     return len(answers) - np.bincount(outcomes.labels).max() >= _ENOUGH_OTHERS
 
 
@@ -59,7 +59,15 @@ def _stops_at_threshold(outcomes: Outcomes) -> bool:
     assert isinstance(outcomes.rule, Threshold)
     if outcomes.passes[0].any() and not outcomes.passes[0].all():
         return False
-    return _stops_short(np.abs(outcomes.cut_values()[0] - outcomes.rule.cut))
+    distances = np.abs(outcomes.cut_values()[0] - outcomes.rule.cut)
+    return not _is_silent(outcomes.predictions.needed_scores("A cut-off")) and _stops_short(
+        distances
+    )
+
+
+def _is_silent(scores: Scores) -> bool:
+    """A network without biases gives only zeros where no ReLU fires, so its own scores stop there."""
+    return scores.are_logits and not scores.values.reshape(len(scores.values), -1).any(axis=1).all()
 
 
 def _leads(scores: Scores) -> np.ndarray:

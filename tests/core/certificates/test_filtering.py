@@ -43,3 +43,8 @@ def test_scores_that_thin_out_below_the_threshold_are_a_cautious_models():
         scores = expit(logits - logits.max() - 0.01)
         labels = (generator.random(3000) < scores).astype(int)
         assert kg.certify_predictions(labels, scores).n == 3000
+
+
+def test_logits_that_stop_at_zero_are_an_untrained_networks():
+    logits = np.maximum(LOGITS, 0)[:, None] * [1, -1]
+    assert kg.certify_predictions(Y, logits, from_logits=True).n == 6000

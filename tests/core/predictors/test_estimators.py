@@ -112,7 +112,7 @@ def test_an_id_is_read_from_a_matrix_that_is_mostly_empty():
 
     def certified(name):
         matrix = xgboost.DMatrix(cells, feature_names=[*names, name])
-        return certify(lambda rows: np.zeros(rows.num_row(), int), matrix, Y)
+        return certify(lambda rows: rows.get_data()[:, :3].toarray(), matrix, Y)
 
     assert certified("height").n == len(X)
     with pytest.raises(PremiseError, match="'patient_id' repeats"):

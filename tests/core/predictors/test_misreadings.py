@@ -85,7 +85,8 @@ def test_a_label_that_a_model_hands_back_is_not_its_answer():
 def test_logits_are_not_preferred_to_answers_beside_them():
     with pytest.raises(ValueError, match="'answers' beside its logits"):
         certify(lambda x: {"logits": x[:, 2], "answers": x[:, 2] > 1}, X, Y)
-    assert certify(lambda x: {"logits": x[:, 2], "energy": x[:, 0]}, X, Y).error_bound < 0.02
+    cert = certify(lambda x: {"logits": x[:, 2], "energy": x[:, 0]}, X, Y, from_logits=True)
+    assert cert.error_bound < 0.02
 
 
 def test_answers_are_not_turned_round_by_reading_them_as_scores():
@@ -292,7 +293,8 @@ def test_a_table_of_costs_is_not_read_against_the_names_of_its_axes(tmp_path):
     for given in (costs, read_costs(tmp_path / "costs.csv")):
         with pytest.raises(ValueError, match="Transpose"):
             core.certify_predictions(Y, 0 * Y, costs=given)
-    assert core.certify_predictions(Y, 0 * Y, costs=costs.T).bound("cost") > 20 * Y.mean()
+    never = core.certify_predictions(Y, 0 * Y, costs=costs.T, assume="labelled_at_random")
+    assert never.bound("cost") > 20 * Y.mean()
 
 
 def test_the_codes_of_categories_that_each_frame_lists_anew_are_refused():
