@@ -334,8 +334,11 @@ class Certificate:
     def _check_stored(self, stored: Predictor) -> None:
         if self.probe is None or self.shipped is None:
             return
+        # A file has no loss, so only the record says that one linear unit is a logit.
+        from_logits = self.record.model.from_logits
+        loaded = dataclasses.replace(self.shipped, predictor=stored, from_logits=from_logits)
         try:
-            self.probe.check_unchanged(dataclasses.replace(self.shipped, predictor=stored).call)
+            self.probe.check_unchanged(loaded.call)
         except VerificationError:
             raise ValueError(
                 "The model gives other outputs once it is saved and loaded, so its files would not "

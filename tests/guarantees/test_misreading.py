@@ -110,6 +110,19 @@ def test_the_loss_of_one_linear_unit_is_read_in_a_file_and_in_a_nested_model(
                 kg.certify_holdout(each, X, Y)
 
 
+def test_one_unit_whose_loss_takes_logits_needs_no_option_on_any_route(tmp_path):
+    model = regression()
+    model.compile(loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    cert = kg.certify_holdout(model, X, Y, against=model)
+    cert.export(tmp_path / "export")
+    assert kg.verify(tmp_path / "export", X, Y, against=model).recounted
+    model.save(tmp_path / "model.keras")
+    np.savez(tmp_path / "rows.npz", x=X, y=Y)
+    cli("certify", tmp_path / "model.keras", tmp_path / "rows.npz", "--out", tmp_path / "cert")
+    renewed = kg.certify_holdout(kg.load_certificate(tmp_path / "cert"), X, Y)
+    assert renewed.error_bound == kg.certify_holdout(model, X, Y).error_bound
+
+
 def test_one_score_is_no_logit_unless_a_loss_or_the_user_says_so(tmp_path):
     model = regression()
     for unclear in (model, lambda x: {"logits": np.asarray(model(x))}):
