@@ -41,12 +41,16 @@ class Decision(Strict, frozen=True):
         return cls(plan.rule, plan.classes, plan.positive_position, bool(are_logits))
 
     def probabilities(self, outputs: Tensor) -> Tensor:
+        values = self._by_class(outputs)
+        return ops.softmax(values) if self.are_logits else values
+
+    def _by_class(self, outputs: Tensor) -> Tensor:
         """A column for each class. A single score is that of class 1."""
         values = ops.cast(outputs, "float32")
         if len(values.shape) == 1 or values.shape[1] == 1:
             score = ops.reshape(values, (-1, 1))
             values = two_logits(score) if self.are_logits else ops.hstack([1 - score, score])
-        return ops.softmax(values) if self.are_logits else values
+        return values
 
     def answers(self, p: Tensor) -> Tensor:
         """For each row, the position of the class that a cut-off answers, or ABSTAINS."""
@@ -55,10 +59,15 @@ class Decision(Strict, frozen=True):
         passes = rule.passes(rule.value(p, self.positive, ops))
         return ops.cast(rule.answers(ops.argmax(p, axis=1), passes, self.positive, ops), "int32")
 
-    def scores(self, p: Tensor, *, as_logits: bool) -> Tensor:
+    def scores(self, outputs: Tensor, *, as_logits: bool) -> Tensor:
         """Scores whose highest is a cut-off's answer. One more column stands for an abstention."""
         assert isinstance(self.rule, CutOff)
-        ranked = self.rule.ranked(ops.log(ops.maximum(p, _TINY)), self.positive, ops)
+        p = self.probabilities(outputs)
+        if self.are_logits:  # whose order would be lost where a probability rounds to 0
+            log_p = ops.maximum(ops.log_softmax(self._by_class(outputs)), -1 / _TINY)
+        else:
+            log_p = ops.log(ops.maximum(p, _TINY))
+        ranked = self.rule.ranked(log_p, self.positive, ops)
         scores = ranked if as_logits else ops.softmax(ranked)
         columns = scores.shape[1]
         answers = self.answers(p)
@@ -140,8 +149,7 @@ class CertifiedAnswers(ShippingLayer):
         self.decision = msgspec.convert(decision, Decision)
 
     def call(self, inputs: Tensor) -> Tensor:
-        decision = self.decision
-        return decision.scores(decision.probabilities(inputs), as_logits=decision.are_logits)
+        return self.decision.scores(inputs, as_logits=self.decision.are_logits)
 
     def get_config(self) -> dict[str, Any]:
         decision = msgspec.json.decode(msgspec.json.encode(self.decision))

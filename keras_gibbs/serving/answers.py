@@ -24,14 +24,14 @@ class ExportedAnswers:
         self._classifier = classifier
         self._decision = decision
         self.logits = tf.function(self._logits, autograph=False)
-        self._probabilities = tf.function(self._own_probabilities, autograph=False)
+        self._outputs = tf.function(self._own_outputs, autograph=False)
 
     def outputs(self, x: Any) -> dict[str, Any]:
         """The outputs of `serving_default`."""
         rule = self._decision.rule
         logits = self.logits(x)
         if isinstance(rule, CutOff):
-            p = self._probabilities(x)
+            p = self._decision.probabilities(self._outputs(x))
             chosen = tf.cast(self._decision.answers(p), tf.int64)
         else:
             p, chosen = tf.nn.softmax(logits), tf.argmax(logits, 1)
@@ -53,7 +53,7 @@ class ExportedAnswers:
         """The output of `serve`: logits, of which the highest is the answer."""
         if not isinstance(self._decision.rule, CutOff):
             return self.logits(x)
-        return self._decision.scores(self._probabilities(x), as_logits=True)
+        return self._decision.scores(self._outputs(x), as_logits=True)
 
     def _logits(self, x: Any) -> Any:
         """Where logarithms of the outputs stand in for logits, a negative output has none."""
@@ -64,11 +64,10 @@ class ExportedAnswers:
                 return tf.identity(logits)
         return logits
 
-    def _own_probabilities(self, x: Any) -> Any:
+    def _own_outputs(self, x: Any) -> Any:
         """A cut-off applies to the model's own outputs, which for two sigmoids are not a softmax."""
         model = self._classifier.model
-        outputs = model(arranged(model, x), training=False)
-        return self._decision.probabilities(only_output(model, outputs))
+        return only_output(model, model(arranged(model, x), training=False))
 
 
 def _short_lists(is_listed: Any, p: Any) -> Any:

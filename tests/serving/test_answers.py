@@ -103,6 +103,14 @@ def test_a_probability_at_the_threshold_is_not_above_it(tmp_path):
     assert loaded.predict(np.zeros((1, 3)), verbose=0).argmax() == 1
 
 
+def test_a_threshold_keeps_the_order_of_large_logits(tmp_path):
+    model, cut, x = passing(2), plan(Threshold(0.3), positive="b"), 500 * X
+    served = exported(tmp_path, model, plan=cut)
+    for scores in (shipped(tmp_path, model, cut)(x), served.serve(x)):
+        odds = np.diff(scores)[:, 0]
+        np.testing.assert_allclose(odds, x[:, 1] - x[:, 0] - np.log(0.3 / 0.7), atol=1e-3)
+
+
 def test_a_short_list_is_in_the_export_and_in_the_file(tmp_path):
     model, listing = passing(3, "softmax"), plan(ShortList(0.3), "abc")
     expected = [[c for c in np.argsort(-p) if p[c] >= 0.3 or c == p.argmax()] for p in P3]
