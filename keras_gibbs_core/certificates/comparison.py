@@ -104,15 +104,19 @@ def outcomes(
     )
 
 
+def are_unrelated(answers: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the answers vary, and yet say nothing of the `others`."""
+    first, second = (Trait("", each, is_text=True) for each in (answers, others))
+    is_varied = len(answers) - np.bincount(first.ranks).max() >= _MANY
+    return bool(is_varied) and not is_related(first, second, _SOME)
+
+
 def _refuse_other_order(answers: np.ndarray, new: Outcomes) -> None:
     """Answers in another order say nothing of the labels, nor of the new model's answers."""
-    old, labels, own = (
-        Trait("", each, is_text=True) for each in (answers, new.labels, new.predictions.answers)
-    )
-    is_varied = len(answers) - np.bincount(old.ranks).max() >= _MANY
-    if not is_varied or is_related(old, labels, _SOME) or is_related(old, own, _SOME):
+    labels, own = new.labels, new.predictions.answers
+    if not (are_unrelated(answers, labels) and are_unrelated(answers, own)):
         return
-    if is_related(own, labels):
+    if is_related(Trait("", own, is_text=True), Trait("", labels, is_text=True)):
         raise LabelError(
             "The answers in `against` are unrelated to the labels, as if their rows were in another "
             "order. Put them in that of the labels. If the old model really guesses, leave it out: "

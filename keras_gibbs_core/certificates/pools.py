@@ -70,7 +70,10 @@ def planned(
         has_one_score=outputs.has_one_score,
     )
     kind: Kind = "answers" if outputs.scores is None else "scores"
-    return pool_of(dataclasses.replace(given, by=by, kind=kind), plan, model), model
+    pool = pool_of(dataclasses.replace(given, by=by, kind=kind), plan, model)
+    if pool.old is not None:
+        _check_order(pool.old, pool.answers)
+    return pool, model
 
 
 def pool_of(given: Columns, plan: Plan, model: Model) -> Pool:
@@ -123,6 +126,14 @@ def _check_model(model: Model, plan: Plan) -> None:
     )
     if model != recorded:
         raise ValueError("`model` says more than a pool's recorded predictions can show.")
+
+
+def _check_order(old: np.ndarray, new: np.ndarray) -> None:
+    if comparison.are_unrelated(old, new) and comparison.are_unrelated(new, old):
+        raise LabelError(
+            "The answers in `against` are unrelated to the predictions, as if their rows were in "
+            "another order. Put them in the same order. If the old model really guesses, leave it out."
+        )
 
 
 def _check_numbering(old: np.ndarray, new: np.ndarray, classes: Classes) -> None:

@@ -334,6 +334,7 @@ def test_verify_compares_the_reviewers_nonce_and_digest(tmp_path):
             "numbered otherwise",
         ),
         ({"classes": None, "positive": True, "against": SCORES < 0.5}, "numbered otherwise"),
+        ({"classes": None, "positive": True, "against": np.roll(SCORES, 1) > 0.5}, "another order"),
         ({"rates": ["error"], "judge": SCORES}, "none of the classes"),
     ],
 )

@@ -96,7 +96,7 @@ def test_labelling_the_highest_scores_of_a_stratum_is_refused():
 def test_labelling_one_subgroup_or_only_where_the_models_agree_is_refused(name):
     answers, is_even = PLACES // 2 % 2, PLACES % 2 == 0
     y = np.where(is_even & (PLACES < 400), answers, np.nan)
-    column = is_even if name == "by" else np.where(is_even, answers, 1 - answers)
+    column = is_even if name == "by" else np.where(PLACES % 8 != 1, answers, 1 - answers)
     with pytest.raises(core.PremiseError, match=r"other (values of 'by'|disagreements)"):
         core.certify_predictions(y, answers, sampled_by=np.zeros(4000), **{name: column})
 
