@@ -1,5 +1,6 @@
 """What a dataset's own steps, and its sample weights, say about how its rows were picked."""
 
+import collections
 import dataclasses
 import re
 import sys
@@ -84,7 +85,7 @@ def drops_a_batch(dataset: Any) -> bool:
 
 
 def _filters_by_chance(step: Any) -> bool:
-    before = _chain(step) if type(step).__name__ == "_FilterDataset" else ()
+    before = _chain(step) if _filters(step) else ()
     for part in before:
         if type(part).__name__ == "_RandomDataset" and part._rerandomize:
             return True
@@ -108,7 +109,7 @@ def _shuffles_after_a_cut(step: Any) -> bool:
 
 def _leaves_some_out(found: tuple[Any, bool]) -> bool:
     step, is_picked = found
-    return is_picked or type(step).__name__ == "_FilterDataset"
+    return is_picked or _filters(step)
 
 
 def _files(steps: list[tuple[Any, bool]]) -> tuple[str, ...]:
@@ -138,7 +139,7 @@ def _picks(step: Any, source: Any) -> bool:
         return True
     if type(step).__name__ == "_WindowDataset":
         return max(int(step._shift) / int(step._size), int(step._stride)) > 1
-    if type(step).__name__ == "_FilterDataset":
+    if _filters(step):
         return any(map(_enumerates, _chain(source)))
     if type(step).__name__ not in _CUTS:
         return False
@@ -167,7 +168,7 @@ def _zips_shuffled_parts(step: Any) -> bool:
     """Each branch runs a shuffle on its own, so only one that is fixed keeps them in step."""
     if type(step).__name__ != _ZIP:
         return False
-    branches = [each for each in _sources(step) if int(each.cardinality()) != ENDLESS]
+    branches = list(filter(_is_finite, _sources(step)))
     shuffles = [list(filter(_shuffles, _chain(branch))) for branch in branches]
     if len(branches) < 2:
         return False
@@ -202,15 +203,11 @@ def _holds_more(dataset: Any, rows: int | None) -> bool:
         skipping = [
             each for each in _chain(dataset) if type(each).__name__ == "_IgnoreErrorsDataset"
         ]
-        return any(sum(1 for _ in each) < int(_sources(each)[0].cardinality()) for each in skipping)
+        return any(_has_errors(_sources(each)[0]) for each in skipping)
     if rows is None:
         return False
     if hasattr(dataset, "batch_sampler"):
-        batches = dataset.batch_sampler
-        if not hasattr(getattr(batches, "sampler", None), "__len__"):
-            return False
-        dropped = len(batches.sampler) % batches.batch_size if _drops_rest(batches) else 0
-        return rows < len(batches.sampler) - dropped
+        return rows < _rows_asked_for(dataset)
     if not hasattr(type(dataset), "num_batches") or rows % dataset.num_batches:
         return False
     held = vars(dataset).values()
@@ -219,11 +216,31 @@ def _holds_more(dataset: Any, rows: int | None) -> bool:
     return rows not in sizes and any(0 < size - rows < rows / dataset.num_batches for size in sizes)
 
 
+def _has_errors(dataset: Any) -> bool:
+    try:
+        collections.deque(dataset, maxlen=0)
+    except sys.modules["tensorflow"].errors.OpError:
+        return True
+    return False
+
+
+def _rows_asked_for(loader: Any) -> int:
+    """How many rows a PyTorch loader takes from its dataset, or 0 if nothing says."""
+    batches = loader.batch_sampler
+    if isinstance(batches, list):
+        return sum(map(len, batches))
+    if hasattr(getattr(batches, "sampler", None), "__len__"):
+        dropped = len(batches.sampler) % batches.batch_size if _drops_rest(batches) else 0
+        return len(batches.sampler) - dropped
+    is_read_by_row = batches is not None and may_be_used_up(loader)
+    return len(loader.dataset) if is_read_by_row and hasattr(loader.dataset, "__len__") else 0
+
+
 def _drops_rest_unshuffled(step: Any) -> bool:
-    """Buckets by length each drop their own rest, which a shuffle before them does not even out."""
-    if type(step).__name__ == "_GroupByWindowDataset":
-        flags = [node.attr["value"] for node in _nodes(step) if "drop_remainder" in node.name]
-        return any(any(flag.tensor.bool_val) for flag in flags)
+    """Buckets and other parts each drop their own rest, which a shuffle before them does not even out."""
+    flags = [node.attr["value"] for node in _nodes(step) if "drop_remainder" in node.name]
+    if any(any(flag.tensor.bool_val) for flag in flags):
+        return True
     if not _drops_rest(step):
         return False
     return not any(_shuffles(each) or "Random" in type(each).__name__ for each in _chain(step))
@@ -273,6 +290,8 @@ def _is_a_run(places: Any, dataset: Any) -> bool:
 
 def _sampler_name(step: Any, is_picked: bool) -> str | None:
     """A mixture that runs until all of its parts are used up gives each row once."""
+    if _joins_cut_parts(step):
+        return "join of parts that were cut apart"
     if type(step).__name__ == _MIXTURE:
         choices, *parts = (int(each.cardinality()) for each in _sources(step))
         ends_early = choices >= 0 and not 0 <= min(parts) <= sum(parts) <= choices
@@ -281,7 +300,9 @@ def _sampler_name(step: Any, is_picked: bool) -> str | None:
     if type(step).__name__ == _ZIP:  # it ends with its shortest part
         branches = [each for each in _sources(step) if type(each).__name__ != "_RangeDataset"]
         sizes = {int(each.cardinality()) for each in branches}
-        return "zip of unequal parts" if sum(size >= 0 for size in sizes) > 1 else None
+        filters = {tuple(filter(_filters, _chain(each))) for each in branches if _is_finite(each)}
+        is_unequal = sum(size >= 0 for size in sizes) > 1 or len(filters) > 1
+        return "zip of unequal parts" if is_unequal else None
     if any(node.op == "TakeDataset" for node in _nodes(step)):
         return "`take` from each of its parts"
     if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
@@ -290,6 +311,26 @@ def _sampler_name(step: Any, is_picked: bool) -> str | None:
     if hasattr(step, "replacement") and (step.replacement or hasattr(step, "weights")):
         return type(step).__name__
     return None
+
+
+def _joins_cut_parts(step: Any) -> bool:
+    """A `skip` is no such cut, since it is how the header of each file is left out."""
+    if type(step).__name__ not in (_MIXTURE, "_ConcatenateDataset"):
+        return False
+    parts = _sources(step)[type(step).__name__ == _MIXTURE :]
+    return any(
+        type(each).__name__ in ("_TakeDataset", "_ShardDataset") and _picks(each, _sources(each)[0])
+        for part in parts
+        for each in _chain(part)
+    )
+
+
+def _filters(step: Any) -> bool:
+    return type(step).__name__ == "_FilterDataset"
+
+
+def _is_finite(step: Any) -> bool:
+    return int(step.cardinality()) != ENDLESS
 
 
 def _uneven_sampler(loader: Any) -> str | None:

@@ -28,6 +28,7 @@ from keras_gibbs_core.samples.premises import (
     copies,
     derived,
     ids,
+    jumps,
     labelling,
     leaks,
     lookalikes,
@@ -86,7 +87,7 @@ def check_counted(
         if outcomes and "errors" in outcomes:
             marks.check_errors(sample, outcomes["errors"])
     if "labelled_at_random" not in (*assumed, *sample.settled):
-        picking.check(sample, (outcomes or {}).get("errors"))
+        picking.check(sample, *map((outcomes or {}).get, ("errors", jumps.OLD_ERRORS)))
         labelling.check_columns(sample)
     check_independent(sample, assumed, outcomes, sort_keys)
     if "unseen" not in (*assumed, *sample.settled):

@@ -18,7 +18,7 @@ _WEIGHTS = re.compile(
     r"|(sampling|inclusion) (prob|probability|fraction)"
 )
 _MAY_WEIGH = re.compile(
-    r"weight|wt\b|\b(w|wgt|ipw|inv prob)\b|\b(sample|sampling|inclusion) (rate|prob|frac)"
+    r"weight|wt\b|\b(w|wgt|ipw|inv prob)\b|\b(sample|sampling|inclusion|keep) (rate|prob|frac)"
 )
 _LOOKED_AT = r"(reviewed|labell?ed|investigated|annotated|audited|verified|tested)"
 _REVIEWED = re.compile(
@@ -34,7 +34,10 @@ _FALSE_ALARM = 1e-4
 _PLENTY = 10
 
 
-def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
+def check(
+    sample: Sample, is_wrong: np.ndarray | None = None, was_wrong: np.ndarray | None = None
+) -> None:
+    """`is_wrong` flags the model's errors, and `was_wrong` those of an old model."""
     selection = sample.selection
     if selection.sampler:
         raise refusal(
@@ -71,7 +74,7 @@ def check(sample: Sample, is_wrong: np.ndarray | None = None) -> None:
             "Pass all held-out rows, with a smaller last batch",
         )
     _check_reviews(sample, is_wrong)
-    if selection.is_weighted or _has_weights(sample, is_wrong):
+    if selection.is_weighted or _has_weights(sample, [is_wrong, was_wrong]):
         raise refusal(
             "labelled_at_random",
             "The rows have sample weights that differ, as padding or an uneven sample has, and a "
@@ -110,7 +113,7 @@ def _are_chances(column: pd.Series) -> bool:
     return column.dtype.kind == "f" and bool(column.max() == 1 and column.min() > 0)
 
 
-def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
+def _has_weights(sample: Sample, errors: list[np.ndarray | None]) -> bool:
     """Any other weight may be a patient's, unless a row's label and answer, or score, settle it."""
     for name, given in sample.named_columns(lambda name: True):
         if not (_may_weigh(name) or _are_chances(given)):
@@ -120,17 +123,28 @@ def _has_weights(sample: Sample, is_wrong: np.ndarray | None) -> bool:
         column = pd.Series(numbers.values[:, 0])
         if numbers.is_text or column.nunique() < 2 or (column.isin([0, 1]).all() and not is_sure):
             continue
-        kinds = [sample.labels.codes] if is_wrong is None else [sample.labels.codes, is_wrong]
-        if is_sure or column.groupby(kinds).nunique().max() == 1 or _follows_score(column, sample):
+        kinds = [sample.labels.codes, *(each for each in errors if each is not None)]
+        if (
+            is_sure
+            or column.groupby(kinds).nunique().max() == 1
+            or _follows_score(name, column, sample)
+        ):
             return True
     return False
 
 
-def _follows_score(column: pd.Series, sample: Sample) -> bool:
-    """Whether it has one value in each band of a recorded score."""
+def _follows_score(name: str, column: pd.Series, sample: Sample) -> bool:
+    """Whether it has one value in each band of a recorded score, or only rises or falls with it."""
     if not sample.is_recorded or sample.blocks[0].is_text:
         return False
     by_score = column.to_numpy()[np.argsort(sample.blocks[0].values[:, 0], kind="stable")]
+    changes = np.diff(by_score)
+    if (
+        _may_weigh(name)
+        and len(column) > _MOST_STEPS
+        and (changes.min() >= 0 or changes.max() <= 0)
+    ):
+        return True
     steps = np.count_nonzero(by_score[1:] != by_score[:-1])
     return bool(_PLENTY * steps < len(column) and steps <= 2 * column.nunique() <= _MOST_STEPS)
 

@@ -1,11 +1,15 @@
 """Rows that a dataset picks, pads or weights unevenly."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 
 import keras_gibbs as kg
+from keras_gibbs_core.samples.premises import picking
+from keras_gibbs_core.samples.sample import Sample
 
 GENERATOR = np.random.default_rng(0)
 Y = (GENERATOR.random(1000) < 0.1).astype(int)
@@ -397,12 +401,60 @@ def test_rows_may_not_be_lost_to_ignored_errors():
     import tensorflow as tf
 
     def checked(x):
-        rows = dataset(x, Y).map(lambda x, y: (tf.debugging.check_numerics(x, ""), y))
+        uncounted = dataset(x, Y).filter(lambda x, y: True)  # as the rows of a file are
+        rows = uncounted.map(lambda x, y: (tf.debugging.check_numerics(x, ""), y))
         return rows.ignore_errors().batch(50)
 
     with pytest.raises(kg.PremiseError, match="ignore_errors"):
         kg.certify_holdout(model, checked(np.where(X > 2.5, np.nan, X)))
     assert kg.certify_holdout(model, checked(X)).n == 1000
+
+
+def test_the_parts_of_a_pipeline_may_not_drop_their_last_batches():
+    halves = dataset(X.reshape(2, 500, 4), Y.reshape(2, 500))
+    with pytest.raises(kg.PremiseError, match="smaller last batch"):
+        kg.certify_holdout(model, halves.flat_map(lambda x, y: dataset(x, y).batch(64, True)))
+    assert (
+        kg.certify_holdout(model, halves.flat_map(lambda x, y: dataset(x, y).batch(64))).n == 1000
+    )
+
+
+@pytest.mark.torch
+def test_any_loader_that_knows_its_size_must_give_all_rows():
+    from torch.utils import data
+
+    rows = list(zip(X, Y, strict=True))
+
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return iter(rows)
+
+        def __len__(self):
+            return len(rows)
+
+    def skipping(batch):
+        return data.default_collate([row for row in batch if row[0][1] < 1])
+
+    for loader in (
+        data.DataLoader(Stream(), 256, drop_last=True),
+        data.DataLoader(Stream(), 256, collate_fn=skipping),
+        data.DataLoader(rows, batch_sampler=[range(500), range(500, 1000)], collate_fn=skipping),
+    ):
+        with pytest.raises(kg.PremiseError, match="smaller last batch"):
+            kg.certify_holdout(model, loader)
+    assert kg.certify_holdout(model, data.DataLoader(Stream(), 256)).n == 1000
+
+
+def test_weights_may_follow_the_old_models_answer_or_the_score():
+    scores, old = 1 / (1 + np.exp(-X[:, 0])), (X[:, 0] + X[:, 1] > 1).astype(int)
+    with pytest.raises(kg.PremiseError, match="sample weights"):
+        kg.certify_holdout(
+            model, pd.DataFrame({"first": X[:, 0], "w": 20 - 19 * old}), Y, against=old
+        )
+    by = pd.DataFrame({"weight": 1 / scores})
+    sample = dataclasses.replace(Sample.of(scores, Y), is_recorded=True, others=by)
+    with pytest.raises(kg.PremiseError, match="sample weights"):
+        picking.check(sample)
 
 
 def test_masked_validation_labels_are_no_labels():
@@ -423,6 +475,11 @@ def test_a_pipeline_may_not_balance_its_classes():
         datasets.choose_from_datasets(parts, turns.repeat(100), stop_on_empty_dataset=False),
         turns.interleave(lambda kind: rows.filter(lambda x, y: y == kind).take(100)),
         rows.group_by_window(lambda x, y: tf.cast(y, "int64"), lambda _, kind: kind.take(99), 1000),
+        datasets.sample_from_datasets([part.take(50) for part in parts]),
+        parts[1].concatenate(parts[0].shard(9, 0)),
+        datasets.zip(rows.filter(lambda x, y: y == 0), rows.filter(lambda x, y: y == 1)).flat_map(
+            lambda a, b: datasets.from_tensors(a).concatenate(datasets.from_tensors(b))
+        ),
     ):
         with pytest.raises(kg.PremiseError, match="more often"):
             kg.certify_holdout(model, balanced.batch(50))
