@@ -11,6 +11,7 @@ import keras
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs_core.samples import containers, selection
+from keras_gibbs_core.samples.steps import ENDLESS
 
 # Small batches are joined up to about this many values, since each compiled call has a cost.
 _BLOCK_VALUES = 1 << 22
@@ -57,7 +58,7 @@ def start_of(source: Any, steps: int | None) -> Any:
 def _is_endless(source: Any) -> bool:
     if isinstance(source, keras.utils.PyDataset):
         return source.num_batches is None
-    return int(source.cardinality()) == selection.ENDLESS
+    return int(source.cardinality()) == ENDLESS
 
 
 @dataclasses.dataclass(frozen=True)

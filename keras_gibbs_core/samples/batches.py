@@ -11,7 +11,8 @@ from keras_gibbs_core.samples import containers, hashing
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.samples.selection import ENDLESS, Selection, drops_a_batch, may_be_used_up
+from keras_gibbs_core.samples.selection import Selection, drops_a_batch, may_be_used_up
+from keras_gibbs_core.samples.steps import ENDLESS
 
 _CHUNK_BYTES = 1 << 26
 _KEPT_VALUES = 64  # of each row, for the premises

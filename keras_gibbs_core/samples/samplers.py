@@ -1,0 +1,62 @@
+"""The steps of a dataset that draw some rows more often than others."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.samples.steps import ZIP, chain, filters, is_finite, nodes, picks, sources
+
+_MIXTURE = "_DirectedInterleaveDataset"
+
+
+def sampler_name(step: Any, is_picked: bool) -> str | None:
+    """A mixture that runs until all of its parts are used up gives each row once."""
+    if _joins_cut_parts(step):
+        return "join of parts that were cut apart"
+    if type(step).__name__ == _MIXTURE:
+        choices, *parts = (int(each.cardinality()) for each in sources(step))
+        ends_early = choices >= 0 and not 0 <= min(parts) <= sum(parts) <= choices
+        is_uneven = is_picked or ends_early or step._stop_on_empty_dataset
+        return "mixture of datasets" if is_uneven else None
+    if type(step).__name__ == ZIP:  # it ends with its shortest part
+        branches = [each for each in sources(step) if type(each).__name__ != "_RangeDataset"]
+        sizes = {int(each.cardinality()) for each in branches}
+        filtered = {tuple(filter(filters, chain(each))) for each in branches if is_finite(each)}
+        is_unequal = sum(size >= 0 for size in sizes) > 1 or len(filtered) > 1
+        return "zip of unequal parts" if is_unequal else None
+    if any(node.op == "TakeDataset" for node in nodes(step)):
+        return "`take` from each of its parts"
+    if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
+        return name
+    # A sampler of PyTorch's that may be uneven says whether it draws with replacement.
+    if hasattr(step, "replacement") and (step.replacement or hasattr(step, "weights")):
+        return type(step).__name__
+    return None
+
+
+def _joins_cut_parts(step: Any) -> bool:
+    """A `skip` is no such cut, since it is how the header of each file is left out."""
+    if type(step).__name__ not in (_MIXTURE, "_ConcatenateDataset"):
+        return False
+    parts = sources(step)[type(step).__name__ == _MIXTURE :]
+    return any(
+        type(each).__name__ in ("_TakeDataset", "_ShardDataset") and picks(each, sources(each)[0])
+        for part in parts
+        for each in chain(part)
+    )
+
+
+def _uneven_sampler(loader: Any) -> str | None:
+    """One that PyTorch did not write is trusted only if it gives each row once."""
+    for sampler in chain(loader)[1:] if hasattr(loader.dataset, "__len__") else ():
+        # It numbers the places of its own source, and takes no positions from it.
+        source = getattr(sampler, "data_source", getattr(sampler, "dataset", loader.dataset))
+        if len(source) != len(loader.dataset):
+            return type(sampler).__name__
+        library = type(sampler).__module__.partition(".")[0]
+        if library in ("torch", "builtins", "numpy"):
+            continue
+        places = np.sort(np.hstack([np.zeros(0, int), *sampler]))
+        is_whole = np.array_equal(places, np.arange(len(loader.dataset)))
+        return None if is_whole else type(sampler).__name__
+    return None
