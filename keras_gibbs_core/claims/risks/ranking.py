@@ -71,6 +71,7 @@ class Auc(Risk):
 AUC = Auc(
     side="at least",
     phrase="has an AUC of {bound}: of the pairs of {examples} in which just one is {positive}, it "
-    "scores that one higher in that share, by its logits if it gives those, where a tie counts half",
+    "gives that one the higher probability of being so in that share, before any rounding, where a tie "
+    "counts half",
     needs=frozenset(["positive", "scores"]),
 )
