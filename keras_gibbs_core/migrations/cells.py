@@ -17,6 +17,7 @@ class SecondRules(CellRules):
 
     LEAST_UNITS = 1
     REFUSES_MIXED_UNITS = False
+    SHORTENS_CATEGORICALS = False
 
     def stored(self) -> dict[str, Any] | None:
         return self.meaning.fields() | {"version": 2}

@@ -25,6 +25,8 @@ class CellRules:
     LEAST_UNITS: ClassVar[int] = 5
     # Whether categories are compared as `word` does, or only without their ASCII letters' case.
     FOLDS_UNICODE: ClassVar[bool] = True
+    # Whether the floats of a pandas Categorical are spelt as those of a plain column are.
+    SHORTENS_CATEGORICALS: ClassVar[bool] = True
     # A word such as "?" that no vocabulary holds may have been missing in the training rows.
     MISSING_UNLESS_KNOWN: ClassVar[frozenset[str]] = USUAL_MISSING
     # The characters that do not count at either end of a category.
@@ -52,7 +54,8 @@ class CellRules:
         """Each row's index into a list of words. The last is "", for missing, and its index −1."""
         rows, distinct = pd.factorize(column)
         # As a Python float, 0.1 in float32 would be spelt 0.10000000149.
-        is_short = self.FOLDS_UNICODE and distinct.dtype.kind == "f"
+        stored = np.asarray(distinct) if self.SHORTENS_CATEGORICALS else distinct
+        is_short = self.FOLDS_UNICODE and stored.dtype.kind == "f"
         words = map(self.word, np.asarray(distinct) if is_short else distinct.tolist())
         return rows, ["" if entry in self.missing_words else entry for entry in [*words, ""]]
 

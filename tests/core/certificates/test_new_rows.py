@@ -295,6 +295,14 @@ def test_a_cut_off_is_shipped_after_a_nested_model(kind, tmp_path):
     assert kg.verify(tmp_path / "cert", X, Y).recounted
 
 
+def test_categories_in_float32_are_spelt_as_a_plain_column_is():
+    rates = np.where(ANSWERS, 0.1, 0.7)
+    x = X.assign(rate=pd.Categorical(rates.astype("float32")))
+    model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
+    as_text = model.predict(X.assign(rate=rates.astype(str)), verbose=0)
+    np.testing.assert_array_equal(as_text, model.predict(x, verbose=0))
+
+
 def test_a_table_model_refuses_many_numbers_in_another_unit():
     cert = kg.certify_holdout(kg.build_table_mlp(X[:400], (4,), [False, True]), X[400:], Y[400:])
     with pytest.raises(ValueError, match="'b' is missing, or holds a value unlike"):
