@@ -21,8 +21,10 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
     labels = outcomes.labels
     if labels.min() == labels.max():
         return
-    answers = outcomes.predictions.answers if has_chosen_cutoff else outcomes.possible[0]
-    if outcomes.positive is not None and (answers == outcomes.positive).all():
+    possible = [outcomes.predictions.answers] if has_chosen_cutoff else outcomes.possible
+    if outcomes.positive is not None and any(
+        (each == outcomes.positive).all() for each in possible
+    ):
         raise refusal(
             "labelled_at_random",
             "The model answers the positive class for every row, as it does if only flagged rows are "
@@ -32,6 +34,7 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
     models = {"The model": outcomes}
     if outcomes.old is not None:
         models["The model in `against`"] = outcomes.old.own
+        _check_overlap(outcomes, outcomes.old.as_new(outcomes)[0])
     for subject, own in models.items():
         has_threshold = isinstance(own.rule, Threshold) and not (
             own is outcomes and has_chosen_cutoff
@@ -45,10 +48,24 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
             )
 
 
+def _check_overlap(new: Outcomes, old: Outcomes) -> None:
+    """Even unrelated models would sometimes give an answer together that each gives often."""
+    for answer in range(2 if new.classes == 2 else 0):
+        by_new, by_old = (each.possible[0] == answer for each in (new, old))
+        if by_new.mean() * by_old.sum() >= _ENOUGH_OTHERS and not (by_new & by_old).any():
+            raise refusal(
+                "labelled_at_random",
+                "No row gets one of the answers from both models, as if only the rows that either "
+                "one flagged were passed. Those say nothing of the others.",
+                "Pass a random sample of all rows",
+            )
+
+
 def _lacks_other_answers(outcomes: Outcomes) -> bool:
     """Where there are scores, they tell such rows from those of a model that is merely cautious."""
     answers, scores = outcomes.predictions.answers, outcomes.predictions.scores
-    if answers.min() < answers.max() or answers[0] < 0:
+    sure = answers[~outcomes.predictions.is_unsure]
+    if not len(sure) or sure.min() < sure.max() or sure[0] < 0:
         return False
     if scores is not None:
         return not _is_silent(scores) and _stops_short(_leads(scores))
@@ -57,7 +74,7 @@ def _lacks_other_answers(outcomes: Outcomes) -> bool:
 
 def _stops_at_threshold(outcomes: Outcomes) -> bool:
     assert isinstance(outcomes.rule, Threshold)
-    if outcomes.passes[0].any() and not outcomes.passes[0].all():
+    if outcomes.passes[0].any() and not outcomes.passes[-1].all():
         return False
     distances = np.abs(outcomes.cut_values()[0] - outcomes.rule.cut)
     return not _is_silent(outcomes.predictions.needed_scores("A cut-off")) and _stops_short(

@@ -20,6 +20,8 @@ NEW, OLD = (expit(LOGITS + GENERATOR.normal(size=6000)) for _ in range(2))
         (NEW < 0.5, NEW.round(2), {"require": {"false_positive_rate": 0.05}}),
         (NEW > 0.5, np.c_[1 - NEW, NEW], {"threshold": 0.7}),
         (NEW < 0.3, NEW, {"threshold": 0.3}),
+        (NEW > 0.3, NEW.round(2), {"threshold": 0.3}),
+        (NEW > 0.5, np.c_[1 - NEW, NEW].round(2), {}),
         (NEW > 0.5, np.c_[1 - NEW, NEW], {}),
     ],
 )
@@ -34,6 +36,13 @@ def test_rows_that_the_old_model_approved_are_refused(old):
     kept = OLD < 0.5
     with pytest.raises(kg.PremiseError, match="in `against` gives every row the same answer"):
         kg.certify_predictions(Y[kept], NEW[kept], against=old[kept])
+
+
+def test_rows_that_either_model_flagged_are_refused():
+    kept = (OLD > 0.5) | (NEW > 0.5)
+    with pytest.raises(kg.PremiseError, match="either one flagged"):
+        kg.certify_predictions(Y[kept], NEW[kept], against=OLD[kept] > 0.5)
+    assert kg.certify_predictions(Y, NEW, against=OLD > 0.5).n == 6000
 
 
 def test_scores_that_thin_out_below_the_threshold_are_a_cautious_models():
