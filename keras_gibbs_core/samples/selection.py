@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ class Selection:
                 or _filters_by_chance(step)
                 for step, is_picked in steps
             ),
-            is_cut=any(_drops_an_end(step) for step, _ in steps),
+            is_cut=any(_drops_an_end(step) for step, _ in steps) or _splits_a_folder(_files(steps)),
             drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
             or _holds_more(dataset, rows),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
@@ -121,6 +122,13 @@ def _leaves_some_out(found: tuple[Any, bool]) -> bool:
 
 def _files(steps: list[tuple[Any, bool]]) -> tuple[str, ...]:
     return tuple(str(path) for step, _ in steps for path in getattr(step, "file_paths", ()))
+
+
+def _splits_a_folder(files: tuple[str, ...]) -> bool:
+    """Keras's reader takes its `validation_split` from a list of files, which leaves no step to see."""
+    listed = set(map(Path, files))
+    ends = map(Path, (*files[:1], *files[-1:]))
+    return any(not listed.issuperset(end.parent.glob(f"*{end.suffix}")) for end in ends)
 
 
 def _picks_within(step: Any) -> bool:

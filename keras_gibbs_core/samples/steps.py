@@ -19,6 +19,8 @@ def steps_of(step: Any, *, is_picked: bool = False) -> Iterator[tuple[Any, bool]
 def sources(step: Any) -> list[Any]:
     if hasattr(getattr(step, "_impl", None), "_inputs"):  # a reader of files hides their list there
         return [step._impl]
+    if type(step).__name__ == "DatasetV1Adapter":
+        return [step._dataset]
     if hasattr(step, "_inputs"):
         return list(step._inputs())
     if hasattr(step, "batch_sampler"):

@@ -62,8 +62,9 @@ def check(
     if selection.is_cut and (_is_sorted_by_class(sample) or _take_turns(sample.labels.codes)):
         raise refusal(
             "labelled_at_random",
-            "The dataset leaves out its first or last rows, as `drop_last`, `take`, `skip` "
-            "or a `Subset` may, and the rest come in the order of their classes, or by turns.",
+            "The dataset leaves out its first or last rows, as `drop_last`, `take`, `skip`, "
+            "a `Subset` or `validation_split` may, and the rest come in the order of their classes, "
+            "or by turns.",
             "Pass all held-out rows, or shuffle them once before you cut them",
         )
     if selection.drops_rest:

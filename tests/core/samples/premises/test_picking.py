@@ -410,6 +410,35 @@ def test_rows_may_not_be_lost_to_ignored_errors():
     assert kg.certify_holdout(model, checked(X)).n == 1000
 
 
+def test_the_steps_of_an_old_style_pipeline_are_read():
+    import tensorflow as tf
+
+    rows = tf.compat.v1.data.Dataset.from_tensor_slices((X, Y))
+    with pytest.raises(kg.SeenDataError, match="other rows at each pass"):
+        kg.certify_holdout(model, rows.shuffle(1000).take(400).batch(50).cache())
+    assert kg.certify_holdout(model, rows.batch(50)).n == 1000
+
+
+def test_the_end_of_a_sorted_list_of_files_is_no_sample(tmp_path):
+    generator = np.random.default_rng(0)
+    for name, count in (("healthy", 170), ("sick", 30)):
+        (tmp_path / name).mkdir()
+        for at in range(count):
+            pixels = generator.integers(256, size=(4, 4, 3), dtype="uint8")
+            keras.utils.save_img(tmp_path / name / f"{at}.png", pixels, scale=False)
+
+    def certify(**options):
+        rows = keras.utils.image_dataset_from_directory(tmp_path, image_size=(4, 4), **options)
+        return kg.certify_holdout(
+            lambda x: np.where(np.asarray(x)[:, 0, 0, 0] > 128, "sick", "healthy"), rows
+        )
+
+    split = {"validation_split": 0.3, "subset": "validation"}
+    with pytest.raises(kg.PremiseError, match="order of their classes"):
+        certify(shuffle=False, **split)
+    assert (certify(shuffle=False).n, certify(seed=0, **split).n) == (200, 60)
+
+
 def test_the_parts_of_a_pipeline_may_not_drop_their_last_batches():
     halves = dataset(X.reshape(2, 500, 4), Y.reshape(2, 500))
     with pytest.raises(kg.PremiseError, match="smaller last batch"):
