@@ -263,9 +263,17 @@ def _is_key(trait: Trait, is_start: np.ndarray, traits: Traits) -> bool:
 
 
 def _is_sorted(values: np.ndarray, is_start: np.ndarray) -> bool:
+    """Missing values come first or last. Scattered ones would hide the steps between the others."""
+    values = values.astype(np.float64)
+    is_missing = np.isnan(values)
+    ends = (np.inf, -np.inf) if is_missing.any() else (np.inf,)
+    return any(_runs_one_way(np.where(is_missing, end, values), is_start) for end in ends)
+
+
+def _runs_one_way(values: np.ndarray, is_start: np.ndarray) -> bool:
     """Sorted files may have been joined, so the values may start again a few times."""
     with np.errstate(invalid="ignore"):
-        steps = np.diff(values.astype(np.float64))[~is_start[1:]]
+        steps = np.diff(values)[~is_start[1:]]
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
     return bool(fewer < _MOST_FILES and fewer * _LEAST_RISES <= more)
 

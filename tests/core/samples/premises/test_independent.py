@@ -8,6 +8,7 @@ import pytest
 from scipy import signal
 from sklearn import datasets
 
+from certifying import certify
 from keras_gibbs_core import certify_predictions
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises, splits
@@ -517,3 +518,20 @@ def test_correlated_answers_beside_their_scores_are_not_taken_for_copies():
     sample = Sample.of(scores, hidden + generator.normal(size=1000) > 0)
     file = dataclasses.replace(sample, others=answers.add_prefix("answer "), is_recorded=True)
     premises.check_counted(file, ())
+
+
+def test_a_mostly_blank_column_hides_no_alike_neighbours():
+    generator = np.random.default_rng(0)
+    y, is_wrong = (np.repeat(generator.random(100) < share, 10) for share in (0.5, 0.1))
+    fee = np.where(np.arange(1000) % 10 == 0, generator.normal(size=1000), np.nan)
+    with pytest.raises(PremiseError, match="Neighbouring rows"):
+        certify(lambda x: x["a"], pd.DataFrame({"a": y ^ is_wrong, "fee": fee}), y)
+
+
+@pytest.mark.parametrize("na_position", ["first", "last"])
+def test_rows_may_be_sorted_by_a_column_with_blanks(na_position):
+    generator = np.random.default_rng(0)
+    x, y = measurements(generator)
+    x = x.assign(shop=generator.integers(30, size=len(x)), a=x.a.mask(x.a.abs() < 0.3), y=y)
+    x = x.sort_values(["shop", "a"], na_position=na_position, ignore_index=True)
+    assert certify(lambda rows: rows["a"] > 0, x, x.pop("y")).n == len(x)
