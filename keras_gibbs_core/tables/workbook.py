@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from keras_gibbs_core.tables.options import MAX_COLUMNS, MAX_TEXT_BYTES, Options
 MAX_CELLS = 50_000_000
 _MAX_ROWS = 1 << 20  # Excel's own limit
 _STRAY = "Delete any stray cells beside or below the table, or save it as CSV."
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 
 # A row's number, and its cells up to the last that holds anything.
 _Row = tuple[int, list[Any]]
@@ -30,14 +32,16 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
         sheet = _chosen(book, options)
         notes.append(f"Sheet {sheet.title!r}.")
         numbers, rows = zip(*_rows(sheet), strict=True)
+        merged = _merged(sheet)
     first = header.find(rows[: header.HEAD_ROWS], options, notes)
-    names, *data = rows[first:]
+    names = rows[first]
+    data = range(first + 1, len(rows))
     empty = numbers[-1] - numbers[first] - len(data)
     if not options.header:
-        data = [names, *data]
-    elif data and header.is_rule(data[0], options, notes):
+        data = range(first, len(rows))
+    elif data and header.is_rule(rows[data[0]], options, notes):
         data = data[1:]
-    kept = [row for row in data if row != names or not options.header]
+    kept = [at for at in data if rows[at] != names or not options.header]
     header.note_skipped(empty, len(data) - len(kept), notes)
     width = max(map(len, rows[first:]))
     if width > MAX_COLUMNS or width * len(kept) > MAX_CELLS:
@@ -46,9 +50,30 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
             f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. {_STRAY}"
         )
     cells = np.full((len(kept), width), "", object)
-    for place, row in enumerate(kept):
-        cells[place, : len(row)] = row
+    for place, at in enumerate(kept):
+        cells[place, : len(rows[at])] = rows[at]
+    _fill_down(cells, np.array(numbers)[kept], merged)
     yield [*map(str, names), *[""] * (width - len(names))], list(cells.T), ""
+
+
+def _merged(sheet: Any) -> list[tuple[int, int, int]]:
+    """The first column, from 0, and the first and last row's number of each merged range."""
+    from openpyxl.utils import column_index_from_string
+
+    # openpyxl lists them only if it builds an object for every cell.
+    with _as_damage(), sheet._get_source() as source:
+        return [
+            (column_index_from_string(column.decode()) - 1, int(top), int(bottom))
+            for column, top, bottom in _MERGED.findall(source.read())
+        ]
+
+
+def _fill_down(cells: np.ndarray, numbers: np.ndarray, merged: list[tuple[int, int, int]]) -> None:
+    """A merged cell shows its value in all its rows, and stores it only in the first."""
+    for column, top, bottom in merged:
+        start, stop = np.searchsorted(numbers, [top, bottom + 1])
+        if start < stop and numbers[start] == top and column < cells.shape[1]:
+            cells[start:stop, column] = cells[start, column]
 
 
 @contextlib.contextmanager

@@ -343,3 +343,10 @@ def test_a_line_of_json_may_not_have_a_key_twice(tmp_path):
     path.write_text('{"y": 0, "p": 0.2}\n{"y": 1, "p": 0.1, "p": 0.9}\n')
     with pytest.raises(ValueError, match="line 2 has the key 'p' twice"):
         list(read_new_rows(path, Options(columns=("p",), numeric=("p",)), []))
+
+
+def test_a_merged_cell_holds_its_value_in_each_row(tmp_path):
+    table = TABLE.assign(visit=range(ROWS)).set_index(["y", "visit"])
+    table.to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx").active.merged_cells.ranges
+    assert_is_the_table(tmp_path / "t.xlsx")
