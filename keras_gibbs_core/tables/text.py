@@ -23,6 +23,9 @@ from keras_gibbs_core.tables.options import MAX_TEXT_BYTES, Options, key, option
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # In order of preference. Other single-byte encodings cannot be told from Windows-1252 surely.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
+# Windows saves other languages in these, with other letters for the same bytes.
+_RIVALS = ("cp1250", "cp1254")
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]{2,}")
 _HEAD_SIZE = 1 << 16
 
 
@@ -94,11 +97,25 @@ def _encoding(file: TableFile, in_parts: bool) -> str:
     # Valid UTF-8 and a byte order mark are no accident, however odd the text looks.
     likely = [m for m in matches if m.encoding == "utf_8" or m.bom or m.chaos < 0.5]
     if found := [match.encoding for match in likely if "\0" not in str(match)]:
-        return min(found, key=_ENCODINGS.index)
+        encoding = min(found, key=_ENCODINGS.index)
+        if encoding == "cp1252":
+            _refuse_other_readings(block or sample)
+        return encoding
     raise ValueError(
         "it is not text, holds NUL characters, is cut short, or has a rare encoding. Give it the "
         f"ending of its real format, or name the encoding, as with {option('encoding', 'cp1252')}."
     )
+
+
+def _refuse_other_readings(block: bytes) -> None:
+    """A model that learned a misread word would not know it in any other file."""
+    for word, rival in itertools.product(dict.fromkeys(_WORD.findall(block)), _RIVALS):
+        western, other = (word.decode(each, "replace") for each in ("cp1252", rival))
+        if other != western and other.isalpha():
+            raise ValueError(
+                f"it is not UTF-8, and one word reads {western[:40]!r} in cp1252 and {other[:40]!r} in "
+                f"{rival}. Save it as UTF-8, or name its encoding, as with {option('encoding', 'cp1252')}."
+            )
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

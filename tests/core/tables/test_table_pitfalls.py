@@ -193,3 +193,14 @@ def test_the_header_of_one_column_beside_an_index_is_no_title(tmp_path):
     pd.DataFrame({"score": [0.2, 0.9, 0.4]}).to_csv(tmp_path / "t.csv")
     table = Table.without_labels(tmp_path / "t.csv", Options.of())
     assert table.numbers("score", table.has_label).tolist() == [0.2, 0.9, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("town", "encoding"), [("Gdańsk", "cp1250"), ("Aydın", "cp1254"), ("Logroño", "cp1252")]
+)
+def test_a_word_that_windows_encodings_read_differently_needs_the_encoding(town, encoding, load):
+    content = lines("c,y", f"{town},0", "Berlin,1", times=20).encode(encoding)
+    with pytest.raises(ValueError, match=f"'{town}' in {encoding}.*--encoding"):
+        load(content)
+    assert set(load(content, encoding=encoding).x_train["c"]) == {town, "Berlin"}
+    assert set(load(lines("c,y", "£5,0", "£7,1", times=20).encode("cp1252")).x_train["c"]) == {5, 7}
