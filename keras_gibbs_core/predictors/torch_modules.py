@@ -19,8 +19,15 @@ _ROWS_AT_ONCE = 256
 @contextlib.contextmanager
 def evaluating(module: Any) -> Iterator[None]:
     """Switch off dropout, the updates of running statistics and gradients, for a while."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
+    # A frozen module has no modes left.
+    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
+    try:
+        module.eval()
+    except NotImplementedError:
+        raise ValueError(
+            "The module cannot be put into evaluation mode, as after `torch.export`. If it was exported "
+            "in that mode, pass a function that calls it."
+        ) from None
     try:
         with sys.modules["torch"].no_grad():
             yield

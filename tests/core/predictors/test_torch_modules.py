@@ -171,3 +171,13 @@ def test_ids_in_the_third_part_of_a_batch_are_read(torch, wrap):
     rows = [(x[at], labels[at], wrap(patient[at])) for at in generator.permutation(900)]
     with pytest.raises(ValueError, match=r"patient_id|third part"):
         certify(lambda x: x.argmax(1), torch.utils.data.DataLoader(rows, 100))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_module_without_modes_is_counted_or_refused_with_the_way_on(torch):
+    module = identity().eval()
+    frozen = torch.jit.freeze(torch.jit.script(module))
+    assert certify(frozen, X, Y).empirical_error == certify(module, X, Y).empirical_error
+    exported = torch.export.export(module, (torch.zeros(X.shape),)).module()
+    with pytest.raises(ValueError, match="pass a function"):
+        certify(exported, X, Y)
