@@ -151,6 +151,10 @@ def model_inputs(model: keras.Model, x: Any, name: str = "x", *, finite: bool = 
     names = input_keys(model)
     if isinstance(x, dict | pd.DataFrame) and set(names) <= set(x.keys()):
         x = [x[key] for key in names]
+    elif isinstance(x, list | tuple) and isinstance(model.input, dict):
+        raise ValueError(
+            f"`{model.name}` takes its inputs {names} by name, so pass `{name}` as a dict of these."
+        )
     if not isinstance(x, list | tuple) or len(x) != len(inputs):
         received = f"the keys {list(x)}" if isinstance(x, dict) else f"a {type(x).__name__}"
         raise ValueError(
@@ -185,11 +189,14 @@ def _only_input(model: keras.Model, x: Any, name: str) -> Any:
 def _undeclared(x: Any, name: str, finite: bool) -> Any:
     """Check each array for a model that does not say what it takes."""
     if isinstance(x, dict):
-        return {key: _undeclared(part, f"{name}[{key!r}]", finite) for key, part in x.items()}
+        parts = {key: _undeclared(part, f"{name}[{key!r}]", finite) for key, part in x.items()}
+        return containers.mapping_like(x, parts)
     if isinstance(x, list | tuple) and x and all(getattr(part, "shape", ()) for part in x):
         return type(x)(
             _undeclared(part, f"{name}[{index}]", finite) for index, part in enumerate(x)
         )
+    if isinstance(x, pd.Series):  # Keras passes it on as one column
+        x = x.to_numpy()[:, None]
     first = np.asarray(x[:1], dtype=object).reshape(-1)[:1] if is_array(x) else ()
     is_text = any(isinstance(item, str | bytes) for item in first)
     return check_text(x, None, name) if is_text else check_features(x, None, name, finite)

@@ -262,7 +262,8 @@ def _combined(structures: list[Any], combine: Any) -> Any:
     """`combine` applied to the arrays at each place of some alike lists, tuples or dicts."""
     first = structures[0]
     if isinstance(first, Mapping):
-        return {name: _combined([each[name] for each in structures], combine) for name in first}
+        named = {name: _combined([each[name] for each in structures], combine) for name in first}
+        return containers.mapping_like(first, named)
     if isinstance(first, list | tuple) and all(hasattr(part, "shape") for part in first):
         parts = (_combined(list(each), combine) for each in zip(*structures, strict=True))
         return getattr(first, "_make", tuple)(parts)  # a named tuple keeps its names

@@ -4,6 +4,7 @@ The features of a sample stay in the user's own container, since that is what th
 They may be one input, or a list or dict of several.
 """
 
+import collections
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any
@@ -176,7 +177,7 @@ def with_names(x: Any, rows: int, name: str = "") -> Any:
     The name may be a dict's key, a record's field or a Series's own. Images and the like stay.
     """
     if isinstance(x, Mapping):
-        return {key: with_names(part, rows, str(key)) for key, part in x.items()}
+        return mapping_like(x, {key: with_names(part, rows, str(key)) for key, part in x.items()})
     if any(part is not x for part in inputs_of(x, rows)):
         if _is_record(x):
             return with_names(x._asdict(), rows)
@@ -251,7 +252,7 @@ def _is_record(row: Any) -> bool:
 def select(x: Any, names: Sequence[str] | None) -> Any:
     """The named columns or fields of `x`, in that order. An input without names is left as it is."""
     if isinstance(x, Mapping) and names is not None and set(x) == set(names):
-        return {name: x[name] for name in names}
+        return mapping_like(x, {name: x[name] for name in names})
     has_fields = isinstance(x, np.ndarray) and bool(x.dtype.names)
     given = x.dtype.names if has_fields else column_names(x)
     if names is None or given is None or given == tuple(names):
@@ -264,10 +265,15 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
     return _foreign(x, nw.DataFrame)[:, places].to_native()
 
 
+def mapping_like(x: Mapping[Any, Any], parts: dict[Any, Any]) -> dict[Any, Any]:
+    """Keras goes through a plain dict in the order of its sorted keys, and an OrderedDict in its own."""
+    return collections.OrderedDict(parts) if isinstance(x, collections.OrderedDict) else parts
+
+
 def map_inputs(function: Callable[[Any], Any], x: Any, rows: int) -> Any:
     """Apply `function` to each input in `x`. A list with an entry for each row is one input."""
     if isinstance(x, Mapping):
-        return {name: map_inputs(function, part, rows) for name, part in x.items()}
+        return mapping_like(x, {name: map_inputs(function, part, rows) for name, part in x.items()})
     is_several = isinstance(x, list | tuple) and len(x) != rows and all(map(_has_rows, x))
     if is_several:
         container = getattr(x, "_make", type(x))  # a named tuple takes its parts one by one

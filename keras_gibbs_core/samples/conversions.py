@@ -48,7 +48,8 @@ def in_order_of(like: Any, x: Any) -> Any:
     """`x` with its keys, fields and columns in the order of those in `like`, at any depth."""
     if isinstance(x, Mapping) and isinstance(like, Mapping):
         keys = [*(key for key in like if key in x), *(key for key in x if key not in like)]
-        return {key: in_order_of(like.get(key), x[key]) for key in keys}
+        ordered = {key: in_order_of(like.get(key), x[key]) for key in keys}
+        return containers.mapping_like(like, ordered)
     if isinstance(x, list) and isinstance(like, list) and like and isinstance(like[0], Mapping):
         return [in_order_of(like[0], record) for record in x]
     if isinstance(x, list | tuple) and any(map(containers.is_frame, x[:_HEAD])):
@@ -88,8 +89,11 @@ def _inputs_like(x: Any, pairs: dict[Any, Any]) -> tuple[np.ndarray, Any] | None
         if len(rows) and (found := stored_like(parts[key], like)):
             parts = containers.take(parts, found[0], len(rows)) | {key: found[1]}
             rows, is_changed = rows[found[0]], True
-    other = parts if isinstance(x, Mapping) else getattr(x, "_make", type(x))(parts.values())
-    return (rows, other) if is_changed else None
+    if not is_changed:
+        return None
+    if isinstance(x, Mapping):
+        return rows, containers.mapping_like(x, parts)
+    return rows, getattr(x, "_make", type(x))(parts.values())
 
 
 def _with_zeros(x: Any, like: Any) -> Any:
@@ -118,7 +122,8 @@ def _from_frame(frame: pd.DataFrame, like: Any) -> Any:
     if isinstance(like, list):  # a record lacks the fields that it has no value for
         return [{k: v for k, v in row.items() if v == v} for row in frame.to_dict("records")]
     stored = {np.ndarray: pd.Series.to_numpy, list: pd.Series.tolist}
-    return {name: stored.get(type(like[name]), pd.Series)(each) for name, each in frame.items()}
+    columns = {name: stored.get(type(like[name]), pd.Series)(each) for name, each in frame.items()}
+    return containers.mapping_like(like, columns)
 
 
 def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

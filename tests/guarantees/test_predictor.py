@@ -195,7 +195,7 @@ class Batches(keras.utils.PyDataset):
 
 
 @pytest.mark.core
-def test_two_inputs_as_a_dict_a_list_and_datasets(tmp_path):
+def test_two_inputs_as_a_dict_and_datasets(tmp_path):
     inputs = {"left": keras.Input((1,), name="left"), "right": keras.Input((5,), name="right")}
     joined = layers.Concatenate()(list(inputs.values()))
     head = network(layers.Dense(2, "softmax"))
@@ -203,7 +203,7 @@ def test_two_inputs_as_a_dict_a_list_and_datasets(tmp_path):
     parts = {"right": X[:, 1:], "left": X[:, :1]}
     shuffled = tf.data.Dataset.from_tensor_slices((parts, Y)).shuffle(240).batch(50)
     error = np.mean(np.argmax(head(X), 1) != Y)
-    for rows in [(parts, Y), ([X[:, :1], X[:, 1:]], Y), (Batches(), None), (shuffled, None)]:
+    for rows in [(parts, Y), (Batches(), None), (shuffled, None)]:
         cert = kg.certify_holdout(model, *rows)
         assert cert.empirical_error == error
     cert.save(tmp_path)
