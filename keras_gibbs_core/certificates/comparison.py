@@ -6,6 +6,7 @@ recorded and printed with its error.
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 import scipy  # which loads a slow subpackage only once it is used
@@ -30,6 +31,31 @@ _LOGIT_OR_PROBABILITY = (
     "Nothing says whether the scores in `against` are logits or probabilities, so pass the old "
     "model's answers, as in `scores > 0` or `scores > 0.5`."
 )
+
+
+def refuse_inputs_by_position(new: Shipped, old: Shipped, x: Any) -> None:
+    """One list cannot suit two models that take the same inputs in different orders."""
+    own, other = new.predictor.input_names, old.predictor.input_names
+    if isinstance(x, list | tuple) and own != other and sorted(own) == sorted(other):
+        raise ValueError(
+            f"The model takes the inputs {quoted(own)}, and the one in `against` {quoted(other)}. "
+            "Pass `x` as a dict of these."
+        )
+
+
+def refuse_rival_numbering(old: Shipped, outputs: Outputs, labels: Labels, new: Outputs) -> None:
+    """The new model's own order of classes is a second reading, which needs no proof beyond chance."""
+    assert old.classes is not None
+    rival = np.array([old.classes.find(name) for name in new.classes or ()])
+    if sorted(rival) != list(range(len(old.classes))) or not _goes_by_position(old, outputs):
+        return
+    answers, own = old.predictions(outputs).answers, old.classes.positions(labels)
+    if np.count_nonzero(rival[answers] == own) > np.count_nonzero(answers == own):
+        raise LabelError(
+            f"The model in `against` is read as answering {quoted(old.classes.values)}, and errs less "
+            f"in the new model's own order, {quoted(new.classes or ())}. If it numbers its classes "
+            "otherwise, the comparison would be false. Pass its answers as words."
+        )
 
 
 def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -> Shipped:

@@ -94,6 +94,7 @@ class Examined:
             return new
         outputs, labels = self.replies[1].outputs, self.sample.labels
         earlier = comparison.outcomes(old[0], outputs, labels, new, self.classes)
+        comparison.refuse_rival_numbering(old[0], outputs, labels, self.replies[0].outputs)
         return dataclasses.replace(new, old=earlier)
 
 
@@ -126,6 +127,8 @@ def examine(
     observed = observe(
         models, source, columns or model.columns, model.predictor.encoding, each_chunk
     )
+    if old is not None and (first := observed.replies[0].probe):
+        comparison.refuse_inputs_by_position(model, old, first.x)
     for each, reply in zip(models, observed.replies, strict=True):
         if each.predictor.may_score_positive and not each.has_one_score:
             refuse_confidence([reply.outputs, *filter(None, [reply.unlabelled])])

@@ -67,6 +67,7 @@ class Predictor:
     Attributes:
         encoding: a table model's, which names its columns and classes.
         columns: the names of the columns that the model was fitted on, if it knows them.
+        input_names: the names of its inputs, in the order in which it takes a list of them.
         has_modes: whether it is put into evaluation mode for each call, as a PyTorch module is.
         inner: the models that it asks, which may remember rows.
         listening: a context whose list gets the rows that reach any such model, if a framework can tell.
@@ -74,6 +75,7 @@ class Predictor:
 
     encoding: TableEncoding | None = None
     columns: tuple[str, ...] | None = None
+    input_names: tuple[str, ...] = ()
     has_modes = False
     inner: tuple["Predictor", ...] = ()
     listening: Callable[[], contextlib.AbstractContextManager[list[Asked]]] | None = None

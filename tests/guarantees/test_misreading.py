@@ -205,3 +205,20 @@ def test_a_model_is_not_called_better_than_its_own_abstaining_self():
     assert "below the old model's, counting each abstention as an error" in text
     assert "The old model errs or abstains on" in text
     assert "is better" not in text
+
+
+def test_an_old_model_may_not_err_less_in_the_new_models_order_of_classes():
+    names = np.array(["approve", "review", "decline"])
+
+    def rows(count, seed):
+        generator = np.random.default_rng(seed)
+        y = generator.choice(3, count, p=[0.975, 0.01, 0.015])
+        return generator.normal(size=(count, 3)) + 5 * np.eye(3)[y], names[y]
+
+    seen, labels = rows(3000, 0)
+    new = LogisticRegression().fit(seen, labels)
+    swapped = LogisticRegression().fit(seen, np.unique(labels, return_inverse=True)[1])
+    with pytest.raises(ValueError, match="new model's own order"):
+        kg.certify_holdout(new, *rows(400, 1), classes=names, against=swapped)
+    as_listed = LogisticRegression().fit(seen, pd.Index(names).get_indexer(labels))
+    assert kg.certify_holdout(new, *rows(400, 1), classes=names, against=as_listed).n == 400
