@@ -22,7 +22,7 @@ from keras_gibbs.networks.heads import (
     outputs_logits,
     own_predict,
 )
-from keras_gibbs.networks.inputs import arranged, model_inputs
+from keras_gibbs.networks.inputs import arranged, input_keys, model_inputs
 from keras_gibbs.networks.losses import takes_logits
 from keras_gibbs.networks.rows import for_keras, row_count, take
 from keras_gibbs_core.errors import VerificationError
@@ -47,6 +47,7 @@ class KerasPredictor(Predictor):
         self.encoding = encoder_of(model)
         fitted = fitted_columns(model)
         self.columns = tuple(fitted) if fitted and self.encoding is None else None
+        self.input_names = tuple(input_keys(model))
         self._settings = _layer_settings(model)
         self._trace: Any = None
         # Unless its own code prepares the rows, a model receives them as they were passed.
@@ -119,6 +120,7 @@ class KerasPredictor(Predictor):
             return containers.as_plain(x)
         inputs = self.inputs(x)
         hidden_state.refuse_rounded_numbers(self.model, inputs)
+        hidden_state.refuse_effect_of_rounding(self.model, inputs)
         return arranged(self.model, keras.tree.map_structure(for_keras, inputs))
 
     @contextlib.contextmanager

@@ -148,6 +148,8 @@ class Looks:
             return outputs(predicted_scores(classifier, x, batch_size)[:, ::-1])
 
         try:
+            if is_first:
+                hidden_state.refuse_effect_of_rounding(classifier.model, block.x)
             for row, variant in padded:
                 padding.refuse_effect(call, variant, outputs(scores[row, ::-1]))
             if is_first:

@@ -8,8 +8,10 @@ import numpy as np
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import rows
 from keras_gibbs.networks.graph import all_layers
-from keras_gibbs.networks.inputs import declared_inputs
+from keras_gibbs.networks.inputs import arranged, declared_inputs
 
+_ROWS_AT_ONCE = 256
+_NEGLIGIBLE = 1e-3
 _MAY_REMOVE_NAN = (
     keras.layers.Lambda,
     keras.layers.Discretization,
@@ -51,6 +53,39 @@ def refuse_rounded_numbers(model: keras.Model, features: Any) -> None:
                 "digits than float32 holds. `predict` and an export would round them differently. Pass "
                 "them in the input's type, in training too."
             )
+
+
+def refuse_effect_of_rounding(model: keras.Model, features: Any) -> None:
+    """`predict` rounds arrays of float64 to float32, but passes on those of a dataset as they are."""
+    types = [tensor.dtype for tensor in declared_inputs(model)]
+    keeps_type = "float64" in (types or [model.compute_dtype]) or not (types or model.autocast)
+    if not (keeps_type and any(each.dtype == np.float64 for each in rows.arrays_of(features))):
+        return
+    for start in range(0, rows.row_count(features), _ROWS_AT_ONCE):
+        given = rows.take(features, slice(start, start + _ROWS_AT_ONCE))
+        rounded = keras.tree.map_structure(_rounded, given)
+        first, second = (_outputs(model, each) for each in (given, rounded))
+        if (np.abs(first - second) > _NEGLIGIBLE * max(1, np.abs(first).max())).any():
+            raise ValueError(
+                f"`{model.name}` gives other outputs once its float64 inputs are rounded to float32, "
+                "which Keras does to arrays and not to a dataset. Prepare them so that float32 holds "
+                "them, as by subtracting an offset, and pass them as float32, in training too."
+            )
+
+
+def _rounded(array: np.ndarray) -> np.ndarray:
+    if array.dtype != np.float64:
+        return array
+    return array.astype(keras.config.floatx()).astype(np.float64)
+
+
+def _outputs(model: keras.Model, features: Any) -> np.ndarray:
+    def tensor(array: np.ndarray) -> Any:
+        return keras.ops.convert_to_tensor(array, "string" if rows.is_text(array) else None)
+
+    inputs = arranged(model, keras.tree.map_structure(tensor, features))
+    outputs = keras.tree.flatten(model(inputs, training=False))
+    return np.concatenate([np.ravel(keras.ops.cast(each, "float32")) for each in outputs])
 
 
 def rows_lost_to_nan(model: keras.Model, features: Any) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import collections
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_gibbs as kg
@@ -97,7 +98,7 @@ def test_batches_that_are_each_padded_need_a_model_that_ignores_padding(is_maske
             kg.certify_holdout(model, batches)
 
 
-@pytest.mark.parametrize(("kind", "centre"), [("mixed_bfloat16", 100), ("float64", 1e8)])
+@pytest.mark.parametrize(("kind", "centre"), [("mixed_bfloat16", 100), ("float64", 100)])
 def test_an_export_rounds_as_predict_does(kind, centre, tmp_path):
     import tensorflow as tf
 
@@ -137,3 +138,55 @@ def test_an_export_is_refused_if_it_would_change_the_counted_answers(tmp_path, m
     monkeypatch.setattr(heads, "own_logits", lambda layer, x: -logits(layer, x))
     with pytest.raises(ValueError, match="would not give the certified rows"):
         certificate.export(tmp_path / "export")
+
+
+def test_a_model_whose_answers_depend_on_rounding_is_refused():
+    import tensorflow as tf
+
+    inputs = keras.Input((2,), dtype="float64")
+    model = keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(inputs[:, 1:] - inputs[:, :1]))
+    model.compile(loss="binary_crossentropy")
+    x = X.astype(float) + 1e9
+    batches = tf.data.Dataset.from_tensor_slices((x, Y)).batch(100)
+    for rows in ((batches,), (x, Y)):
+        with pytest.raises(ValueError, match="to arrays and not to a dataset"):
+            kg.certify_holdout(model, *rows)
+    logger = kg.BoundLogger(-X, Y, validation_data=batches, val_delta=0.05)
+    with pytest.raises(ValueError, match="to arrays and not to a dataset"):
+        model.fit(-X, Y, callbacks=[logger], verbose=0)
+    assert kg.certify_holdout(model, x - 1e9, Y).n == 600
+
+
+class FirstInput(keras.Model):
+    def call(self, inputs):
+        first = keras.tree.flatten(inputs)[0]
+        return keras.ops.concatenate([-first, first], axis=1) * 1e3
+
+
+@pytest.mark.parametrize("kind", ["arrays", "series", "dataset"])
+def test_a_subclassed_model_gets_an_ordered_dict_as_keras_passes_it(kind):
+    import tensorflow as tf
+
+    x = collections.OrderedDict(z=X[:, :1], a=X[:, 1:])
+    series = collections.OrderedDict((name, pd.Series(each[:, 0])) for name, each in x.items())
+    batches = tf.data.Dataset.from_tensor_slices((x, Y)).batch(100)
+    rows = {"arrays": (x, Y), "series": (series, Y), "dataset": (batches,)}[kind]
+    certificate = kg.certify_holdout(FirstInput(), *rows, from_logits=True)
+    assert certificate.empirical_error == 0
+    assert certificate.predict(x)["answer"].tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("order", [dict, lambda named: [named["deep"], named["wide"]]])
+def test_a_list_is_not_matched_with_inputs_that_are_named_otherwise(order):
+    def built(order):
+        named = {name: keras.Input((1,), name=name) for name in ("wide", "deep")}
+        joined = keras.layers.Concatenate()(list(named.values()))
+        model = keras.Model(order(named), keras.layers.Dense(1, "sigmoid")(joined))
+        model.set_weights([np.array([[400.0], [0.0]]), np.zeros(1)])
+        return model
+
+    new, old = built(lambda named: list(named.values())), built(order)
+    x = {"wide": X[:, :1], "deep": X[:, 1:]}
+    with pytest.raises(ValueError, match="as a dict of these"):
+        kg.certify_holdout(new, list(x.values()), Y, against=old)
+    assert kg.certify_holdout(new, x, Y, against=old).bound("error_difference") > 0
