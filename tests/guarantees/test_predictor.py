@@ -271,7 +271,7 @@ def test_a_file_with_only_some_of_a_models_classes_keeps_their_values(tmp_path):
 
 def test_labels_that_could_be_classes_or_their_numbers_are_refused():
     table = pd.DataFrame(X).add_prefix("x")
-    model = kg.build_table_mlp(table + 9, (), ["1", "2", "3"])
+    model = kg.build_table_mlp(table + 9, (), ["1", "2", "3"], seed=0)
     with pytest.raises(ValueError, match="could be the classes"):
         kg.certify_holdout(model, table, Y + 1)
     wrong = model.predict(table, verbose=0).argmax(1) != Y
