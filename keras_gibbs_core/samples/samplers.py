@@ -4,16 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.samples.steps import ZIP, chain, filters, is_finite, nodes, picks, sources
+from keras_gibbs_core.samples.steps import (
+    JOINS,
+    MIXTURE,
+    ZIP,
+    chain,
+    filters,
+    is_finite,
+    length,
+    nodes,
+    picks,
+    sources,
+)
 
-_MIXTURE = "_DirectedInterleaveDataset"
+# Inside a function, as that of `interleave`, nothing shows whether these steps leave rows out.
+_INNER_STEPS = {
+    "TakeDataset": "`take` from each of its parts",
+    "TakeWhileDataset": "`take_while` in each of its parts",
+    "IgnoreErrorsDataset": "`ignore_errors` in each of its parts",
+    "DirectedInterleaveDataset": "mixture in each of its parts",
+}
 
 
 def sampler_name(step: Any, is_picked: bool) -> str | None:
     """A mixture that runs until all of its parts are used up gives each row once."""
     if _joins_cut_parts(step):
         return "join of parts that were cut apart"
-    if type(step).__name__ == _MIXTURE:
+    if type(step).__name__ == MIXTURE:
         choices, *parts = (int(each.cardinality()) for each in sources(step))
         ends_early = choices >= 0 and not 0 <= min(parts) <= sum(parts) <= choices
         is_uneven = is_picked or ends_early or step._stop_on_empty_dataset
@@ -24,8 +41,8 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
         filtered = {tuple(filter(filters, chain(each))) for each in branches if is_finite(each)}
         is_unequal = sum(size >= 0 for size in sizes) > 1 or len(filtered) > 1
         return "zip of unequal parts" if is_unequal else None
-    if any(node.op == "TakeDataset" for node in nodes(step)):
-        return "`take` from each of its parts"
+    if inner := next((node.op for node in nodes(step) if node.op in _INNER_STEPS), None):
+        return _INNER_STEPS[inner]
     if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
         return name
     # A sampler of PyTorch's that may be uneven says whether it draws with replacement.
@@ -36,9 +53,9 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
 
 def _joins_cut_parts(step: Any) -> bool:
     """A `skip` is no such cut, since it is how the header of each file is left out."""
-    if type(step).__name__ not in (_MIXTURE, "_ConcatenateDataset"):
+    if type(step).__name__ not in JOINS:
         return False
-    parts = sources(step)[type(step).__name__ == _MIXTURE :]
+    parts = sources(step)[type(step).__name__ == MIXTURE :]
     return any(
         type(each).__name__ in ("_TakeDataset", "_ShardDataset") and picks(each, sources(each)[0])
         for part in parts
@@ -48,7 +65,7 @@ def _joins_cut_parts(step: Any) -> bool:
 
 def _uneven_sampler(loader: Any) -> str | None:
     """One that PyTorch did not write is trusted only if it gives each row once."""
-    for sampler in chain(loader)[1:] if hasattr(loader.dataset, "__len__") else ():
+    for sampler in chain(loader)[1:] if length(loader.dataset) else ():
         # It numbers the places of its own source, and takes no positions from it.
         source = getattr(sampler, "data_source", getattr(sampler, "dataset", loader.dataset))
         if len(source) != len(loader.dataset):

@@ -11,10 +11,12 @@ import numpy as np
 
 from keras_gibbs_core.samples.samplers import sampler_name
 from keras_gibbs_core.samples.steps import (
+    JOINS,
     ZIP,
     chain,
     filters,
     is_finite,
+    length,
     nodes,
     picks,
     sources,
@@ -22,6 +24,7 @@ from keras_gibbs_core.samples.steps import (
 )
 
 _INNER_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
+_MOST_ARRAYS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,11 +111,18 @@ def _shuffles(step: Any) -> bool:
     return hasattr(step, "_reshuffle_each_iteration")
 
 
+def _is_shuffled(step: Any) -> bool:
+    """Whether its rows come in a random order. Parts that were shuffled and then joined do not."""
+    if _shuffles(step) or type(step).__name__.endswith("RandomSampler"):
+        return True
+    return type(step).__name__ not in JOINS and any(map(_is_shuffled, sources(step)))
+
+
 def _shuffles_after_a_cut(step: Any) -> bool:
     if _takes_a_run(step):
         return any("Random" in type(each).__name__ for each in chain(step))
     cuts = (each for each in chain(step) if _drops_an_end(each)) if _shuffles(step) else ()
-    return any(not any(map(_shuffles, chain(cut))) for cut in cuts)
+    return not all(map(_is_shuffled, cuts))
 
 
 def _leaves_some_out(found: tuple[Any, bool]) -> bool:
@@ -169,10 +179,15 @@ def _holds_more(dataset: Any, rows: int | None) -> bool:
         return rows < _rows_asked_for(dataset)
     if not hasattr(type(dataset), "num_batches") or rows % dataset.num_batches:
         return False
-    held = vars(dataset).values()
-    sizes = {len(each) for each in held if isinstance(each, list)}
-    sizes |= {each.shape[0] for each in held if len(getattr(each, "shape", ()))}
+    sizes = {size for each in vars(dataset).values() for size in _lengths(each)}
     return rows not in sizes and any(0 < size - rows < rows / dataset.num_batches for size in sizes)
+
+
+def _lengths(held: Any) -> list[int]:
+    """Its length, and those of its parts if it may be a few arrays."""
+    parts = held.values() if isinstance(held, dict) else held
+    are_few = isinstance(held, dict | list | tuple) and len(held) <= _MOST_ARRAYS
+    return [length(held), *map(length, parts if are_few else ())]
 
 
 def _has_errors(dataset: Any) -> bool:
@@ -192,7 +207,7 @@ def _rows_asked_for(loader: Any) -> int:
         dropped = len(batches.sampler) % batches.batch_size if _drops_rest(batches) else 0
         return len(batches.sampler) - dropped
     is_read_by_row = batches is not None and may_be_used_up(loader)
-    return len(loader.dataset) if is_read_by_row and hasattr(loader.dataset, "__len__") else 0
+    return length(loader.dataset) if is_read_by_row else 0
 
 
 def _drops_rest_unshuffled(step: Any) -> bool:
@@ -200,9 +215,7 @@ def _drops_rest_unshuffled(step: Any) -> bool:
     flags = [node.attr["value"] for node in nodes(step) if "drop_remainder" in node.name]
     if any(any(flag.tensor.bool_val) for flag in flags):
         return True
-    if not _drops_rest(step):
-        return False
-    return not any(_shuffles(each) or "Random" in type(each).__name__ for each in chain(step))
+    return _drops_rest(step) and not _is_shuffled(step)
 
 
 def _drops_rest(step: Any) -> bool:
@@ -211,9 +224,11 @@ def _drops_rest(step: Any) -> bool:
             return True
         rows = int(step._inputs()[0].cardinality())
         return rows < 0 or rows % int(step._batch_size) > 0
-    if getattr(step, "drop_last", False) and hasattr(getattr(step, "sampler", None), "__len__"):
-        return bool(len(step.sampler) % step.batch_size)
-    return False
+    if not (getattr(step, "drop_last", False) and hasattr(step, "sampler")):
+        return False
+    if size := length(step.sampler) or length(getattr(step, "dataset", None)):
+        return bool(size % step.batch_size)
+    return hasattr(step, "dataset")  # nothing shows that a loader's iterable fills its last batch
 
 
 def _drops_an_end(step: Any) -> bool:

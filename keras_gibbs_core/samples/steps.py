@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 ZIP = "_ZipDataset"
+MIXTURE = "_DirectedInterleaveDataset"
+JOINS = (MIXTURE, "_ConcatenateDataset")
 ENDLESS = -1  # tf.data's cardinality of what never ends, such as the counter of `enumerate`
 _CUTS = ("_TakeDataset", "_SkipDataset", "_ShardDataset")
 
@@ -73,3 +75,11 @@ def filters(step: Any) -> bool:
 
 def is_finite(step: Any) -> bool:
     return int(step.cardinality()) != ENDLESS
+
+
+def length(held: Any) -> int:
+    """0 if it has none. A chain of iterables claims to have one, and then raises."""
+    try:
+        return 0 if isinstance(held, str | bytes) else len(held)
+    except (TypeError, NotImplementedError):
+        return 0

@@ -181,3 +181,14 @@ def test_a_module_without_modes_is_counted_or_refused_with_the_way_on(torch):
     exported = torch.export.export(module, (torch.zeros(X.shape),)).module()
     with pytest.raises(ValueError, match="pass a function"):
         certify(exported, X, Y)
+
+
+def test_an_iterable_without_a_length_may_not_drop_its_last_batch(torch):
+    class Rows(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return zip(torch.tensor(X), torch.tensor(Y), strict=True)
+
+    chained = torch.utils.data.ChainDataset([Rows()])
+    assert certify(identity(), torch.utils.data.DataLoader(chained, 64)).n == len(Y)
+    with pytest.raises(ValueError, match="leaves"):
+        certify(identity(), torch.utils.data.DataLoader(Rows(), 64, drop_last=True))

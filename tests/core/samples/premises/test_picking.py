@@ -567,3 +567,45 @@ def test_a_loader_of_a_plain_list_is_remembered():
     network.fit(loader, verbose=0)
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(network, X, Y)
+
+
+def test_parts_that_were_shuffled_and_then_joined_may_not_be_cut():
+    import tensorflow as tf
+
+    parts = [dataset(X[label == Y], Y[label == Y]).shuffle(1000, 0, False) for label in (0, 1)]
+    mixture = tf.data.Dataset.sample_from_datasets(parts, [0.95, 0.05], seed=0)
+    with pytest.raises(kg.PremiseError, match="leaves"):
+        kg.certify_holdout(model, mixture.batch(256, drop_remainder=True))
+    with pytest.raises(kg.PremiseError, match="then shuffles the rest"):
+        kg.certify_holdout(model, parts[0].concatenate(parts[1]).take(700).shuffle(700).batch(50))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.ignore_errors(),
+        lambda rows: rows.take_while(lambda x, y: x[0] < 2),
+        lambda rows: rows.sample_from_datasets([rows, rows], stop_on_empty_dataset=True),
+    ],
+)
+def test_a_step_that_may_leave_rows_out_is_refused_inside_a_function(step):
+    halves = dataset(X.reshape(2, 500, 4), Y.reshape(2, 500))
+    with pytest.raises(kg.PremiseError, match="each of its parts"):
+        kg.certify_holdout(model, halves.flat_map(lambda x, y: step(dataset(x, y))).batch(50))
+
+
+@pytest.mark.parametrize("held", [(X, Y), {0: X, 1: Y}])
+def test_a_length_may_not_be_rounded_down_wherever_the_rows_are_held(held):
+    class Rounded(keras.utils.PyDataset):
+        def __init__(self):
+            super().__init__()
+            self.held = held
+
+        def __len__(self):
+            return len(Y) // 256
+
+        def __getitem__(self, at):
+            return tuple(self.held[part][256 * at : 256 * (at + 1)] for part in (0, 1))
+
+    with pytest.raises(kg.PremiseError, match="rounded down"):
+        kg.certify_holdout(model, Rounded())
