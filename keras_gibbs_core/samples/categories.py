@@ -3,10 +3,11 @@
 import sys
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import containers, matrices
 
 
 def own(x: Any, rows: int) -> Any:
@@ -23,6 +24,8 @@ def _renumbered(x: Any) -> Any:
         return x
     if isinstance(x, pd.Series) and isinstance(x.dtype, pd.CategoricalDtype):
         return x if x.cat.ordered else x.cat.remove_unused_categories()
+    if hasattr(x, "get_categories") and matrices.is_matrix(x):
+        return _renumbered_matrix(x)
     if isinstance(x, pa.Table | pa.RecordBatch):
         return type(x).from_arrays(list(map(_renumbered, x.columns)), schema=x.schema)
     if isinstance(x, pa.Array | pa.ChunkedArray) and pa.types.is_dictionary(x.type):
@@ -35,3 +38,18 @@ def _renumbered(x: Any) -> Any:
         fresh = [polars.Categories.random()] if hasattr(polars, "Categories") else []
         return x.cast(polars.String).cast(polars.Categorical(*fresh))
     return x
+
+
+def _renumbered_matrix(x: Any) -> Any:
+    """A `DMatrix` that was made from a frame keeps that frame's lists of categories."""
+    lists = [listed for _, listed in x.get_categories(export_to_arrow=True).to_arrow()]
+    if all(listed is None for listed in lists):
+        return x
+    frame = pd.DataFrame(matrices.dense(x.get_data()), columns=x.feature_names)
+    for place, listed in enumerate(lists):
+        if listed is not None:
+            codes = frame.iloc[:, place].fillna(-1).to_numpy(np.int64)
+            frame.isetitem(place, pd.Categorical.from_codes(codes, listed.to_pandas()))
+    margins = x.get_base_margin()
+    margins = margins.reshape(len(frame), -1) if margins.size else None
+    return type(x)(_renumbered(frame), base_margin=margins, enable_categorical=True)

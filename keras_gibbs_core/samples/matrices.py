@@ -45,10 +45,16 @@ def cells(x: Any) -> Any:
     if not isinstance(found, np.ndarray):
         if found.nnz < _LEAST_FILLED * found.shape[0] * found.shape[1]:
             return sparse_cells(found, names)
-        filled = found.tocoo()
-        found = np.full(filled.shape, np.nan, np.float32)
-        found[filled.row, filled.col] = filled.data
+        found = dense(found)
     return pd.DataFrame(found, columns=names, copy=False) if names and all(names) else found
+
+
+def dense(stored: Any) -> np.ndarray:
+    """The `values` of a `DMatrix`, with NaN for the missing ones."""
+    filled = stored.tocoo()
+    found = np.full(filled.shape, np.nan, np.float32)
+    found[filled.row, filled.col] = filled.data
+    return found
 
 
 def sparse_cells(matrix: Any, names: Sequence[str] | None = None) -> Any:

@@ -261,3 +261,21 @@ def test_a_monitor_does_not_place_one_hot_labels_in_the_order_that_an_estimator_
     with pytest.raises(ValueError, match="which class a position stands for"):
         monitor.update(x, np.eye(3)[y])
     assert monitor.update(x, pd.DataFrame(np.eye(3)[y], columns=names)) == "no sign"
+
+
+def test_a_booster_that_reads_the_codes_in_a_dmatrix_is_refused():
+    import xgboost
+
+    generator = np.random.default_rng(0)
+    kinds = generator.integers(8, size=1200)
+    labels = (kinds % 2 + generator.normal(0, 0.4, 1200) > 0.5).astype(int)
+    frame = pd.DataFrame({"kind": pd.Categorical(kinds), "size": generator.normal(size=1200)})
+    seen, held = (
+        xgboost.DMatrix(frame[part], labels[part], enable_categorical=True)
+        for part in (slice(600), slice(600, None))
+    )
+    booster = xgboost.train({"objective": "binary:logistic", "max_depth": 2, "nthread": 1}, seen, 6)
+    assert certify(booster, held, labels[600:]).empirical_error < 0.2
+    # A slice forgets the categories' names.
+    with pytest.raises(ValueError, match="alone than in a batch"):
+        certify(booster[:5], held, labels[600:])
