@@ -31,6 +31,7 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
             "passed. Those say nothing of the positives that it misses.",
             "Pass a random sample of all rows",
         )
+    _check_right_answers(outcomes)
     models = {"The model": outcomes}
     if outcomes.old is not None:
         models["The model in `against`"] = outcomes.old.own
@@ -49,16 +50,33 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
 
 
 def _check_overlap(new: Outcomes, old: Outcomes) -> None:
-    """Even unrelated models would sometimes give an answer together that each gives often."""
-    for answer in range(2 if new.classes == 2 else 0):
-        by_new, by_old = (each.possible[0] == answer for each in (new, old))
-        if by_new.mean() * by_old.sum() >= _ENOUGH_OTHERS and not (by_new & by_old).any():
-            raise refusal(
-                "labelled_at_random",
-                "No row gets one of the answers from both models, as if only the rows that either "
-                "one flagged were passed. Those say nothing of the others.",
-                "Pass a random sample of all rows",
-            )
+    if new.classes == 2 and any(_never_meet(new.possible[0], old.possible[0])):
+        raise refusal(
+            "labelled_at_random",
+            "No row gets one of the answers from both models, as if only the rows that either "
+            "one flagged were passed. Those say nothing of the others.",
+            "Pass a random sample of all rows",
+        )
+
+
+def _check_right_answers(outcomes: Outcomes) -> None:
+    """A model that is never right about either class gets a bound that promises nothing."""
+    if outcomes.classes == 2 and sum(_never_meet(outcomes.possible[0], outcomes.labels)) == 1:
+        raise refusal(
+            "labelled_at_random",
+            "One of the model's answers is common and never right, as in a log of the rows that it "
+            "flagged and of the misses that were reported. Those say nothing of the others.",
+            "Pass a random sample of all rows",
+        )
+
+
+def _never_meet(first: np.ndarray, second: np.ndarray) -> list[bool]:
+    """For each of two classes, whether no row has it in both, though chance alone would give many."""
+    flags = ((first == answer, second == answer) for answer in range(2))
+    return [
+        bool(one.mean() * other.sum() >= _ENOUGH_OTHERS and not (one & other).any())
+        for one, other in flags
+    ]
 
 
 def _lacks_other_answers(outcomes: Outcomes) -> bool:

@@ -57,3 +57,9 @@ def test_scores_that_thin_out_below_the_threshold_are_a_cautious_models():
 def test_logits_that_stop_at_zero_are_an_untrained_networks():
     logits = np.maximum(LOGITS, 0)[:, None] * [1, -1]
     assert kg.certify_predictions(Y, logits, from_logits=True).n == 6000
+
+
+def test_a_log_of_flagged_rows_and_reported_misses_is_refused():
+    kept = (NEW > 0.5) | ((Y == 1) & (np.arange(6000) % 4 == 0))
+    with pytest.raises(kg.PremiseError, match="common and never right"):
+        kg.certify_predictions(Y[kept], NEW[kept], rates=["recall"])
