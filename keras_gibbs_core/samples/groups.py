@@ -44,7 +44,9 @@ class Groups:
         elif distinct.dtype != object and pd.api.types.is_string_dtype(distinct.dtype):
             texts = list(map(spelling, distinct.to_numpy(object)))
         else:
-            texts = [spelling(plain(value)) for value in distinct.tolist()]
+            values = list(map(plain, distinct.tolist()))
+            _refuse_lost_zeros(values, name)
+            texts = list(map(spelling, values))
         names = np.array([*texts, ""], object)[codes]
         places = np.append(_numbered(np.array(texts, object)), 0)[codes]
         places[is_blank] = len(texts) + np.flatnonzero(is_blank)
@@ -84,6 +86,17 @@ class Groups:
         return Groups(
             _numbered(parts[self.codes]), by, other.names if self.names is None else self.names
         )
+
+
+def _refuse_lost_zeros(values: list[Any], name: str) -> None:
+    """pandas reads a long file in parts, and may take an id for a number in only some of them."""
+    numbers = {str(value) for value in values if isinstance(value, int)}
+    for text in (value for value in values if isinstance(value, str)):
+        if text.startswith("0") and text.lstrip("0") in numbers:
+            raise ValueError(
+                f"{name} holds the text {text!r} and the number {text.lstrip('0')}, which may be one "
+                "group. Read the column as text, as with dtype=str."
+            )
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:

@@ -45,3 +45,9 @@ def test_a_split_holds_out_whole_groups_and_refuses_to_hold_out_all():
     assert is_test.all(axis=1).sum() == is_test.any(axis=1).sum() == 20
     with pytest.raises(ValueError, match="too few"):
         splits.held_out(3, np.zeros(3, int), 0.2, 0)
+
+
+def test_an_id_that_lost_its_zeros_in_some_rows_is_refused():
+    with pytest.raises(ValueError, match="'000651' and the number 651"):
+        Groups.of(np.array([651, "000651", "A7"], object))
+    assert Groups.of(np.array([651, "651", "000652"], object)).count == 2
