@@ -17,6 +17,9 @@ MAX_CELLS = 50_000_000
 _MAX_ROWS = 1 << 20  # Excel's own limit
 _STRAY = "Delete any stray cells beside or below the table, or save it as CSV."
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+# The programs that leave a formula's value blank or 0 ask a spreadsheet to compute it.
+_NEVER_COMPUTED = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 # A row's number, and its cells up to the last that holds anything.
 _Row = tuple[int, list[Any]]
@@ -32,7 +35,15 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
         sheet = _chosen(book, options)
         notes.append(f"Sheet {sheet.title!r}.")
         numbers, rows = zip(*_rows(sheet), strict=True)
-        merged = _merged(sheet)
+        # For these two, openpyxl would build an object for every cell, or fill in a default.
+        with _as_damage(), sheet._get_source() as source:
+            content, about = source.read(), book._archive.read("xl/workbook.xml")
+            merged = _merged(content)
+    if _NEVER_COMPUTED.search(about) and _FORMULA.search(content):
+        raise ValueError(
+            "it holds formulas that a program wrote and nothing has computed. Open it in a "
+            "spreadsheet and save it, or write the values instead."
+        )
     first = header.find(rows[: header.HEAD_ROWS], options, notes)
     names = rows[first]
     data = range(first + 1, len(rows))
@@ -56,16 +67,14 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
     yield [*map(str, names), *[""] * (width - len(names))], list(cells.T), ""
 
 
-def _merged(sheet: Any) -> list[tuple[int, int, int]]:
+def _merged(content: bytes) -> list[tuple[int, int, int]]:
     """The first column, from 0, and the first and last row's number of each merged range."""
     from openpyxl.utils import column_index_from_string
 
-    # openpyxl lists them only if it builds an object for every cell.
-    with _as_damage(), sheet._get_source() as source:
-        return [
-            (column_index_from_string(column.decode()) - 1, int(top), int(bottom))
-            for column, top, bottom in _MERGED.findall(source.read())
-        ]
+    return [
+        (column_index_from_string(column.decode()) - 1, int(top), int(bottom))
+        for column, top, bottom in _MERGED.findall(content)
+    ]
 
 
 def _fill_down(cells: np.ndarray, numbers: np.ndarray, merged: list[tuple[int, int, int]]) -> None:

@@ -350,3 +350,9 @@ def test_a_merged_cell_holds_its_value_in_each_row(tmp_path):
     table.to_excel(tmp_path / "t.xlsx", merge_cells=True)
     assert openpyxl.load_workbook(tmp_path / "t.xlsx").active.merged_cells.ranges
     assert_is_the_table(tmp_path / "t.xlsx")
+
+
+def test_a_formula_that_was_never_computed_is_no_blank_cell(tmp_path):
+    TABLE.assign(y=["=A3", *TABLE["y"][1:]]).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ValueError, match="nothing has computed"):
+        read(tmp_path / "t.xlsx")
