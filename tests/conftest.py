@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import sys
 
 # Set before TensorFlow starts, and inherited by every process that a test starts.
@@ -40,6 +41,12 @@ def _spare_the_stacks():
             stack = tf_stack.extract_stack()
             patch.setattr(tf_stack, "extract_stack", lambda stacklevel=1: stack)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seed_initial_weights():
+    """Keras takes the seed of a layer that was given none from Python's generator."""
+    random.seed(0)
 
 
 @pytest.fixture
