@@ -61,13 +61,26 @@ def _check_overlap(new: Outcomes, old: Outcomes) -> None:
 
 def _check_right_answers(outcomes: Outcomes) -> None:
     """A model that is never right about either class gets a bound that promises nothing."""
-    if outcomes.classes == 2 and sum(_never_meet(outcomes.possible[0], outcomes.labels)) == 1:
+    if outcomes.classes != 2:
+        return
+    are_never_right = _never_meet(outcomes.possible[0], outcomes.labels)
+    if sum(are_never_right) == 1 and not _is_inverted(outcomes, are_never_right.index(False)):
         raise refusal(
             "labelled_at_random",
             "One of the model's answers is common and never right, as in a log of the rows that it "
             "flagged and of the misses that were reported. Those say nothing of the others.",
             "Pass a random sample of all rows",
         )
+
+
+def _is_inverted(outcomes: Outcomes, answer: int) -> bool:
+    """Whether its scores run against the labels in the rows with this answer too, as a bad model's do."""
+    scores, rows = outcomes.predictions.scores, outcomes.possible[0] == answer
+    if scores is None:
+        return False
+    gaps = scores.map(lambda part: np.diff(scores.matrix(part))[:, 0])
+    by_label = [gaps[rows & (outcomes.labels == label)] for label in range(2)]
+    return all(map(len, by_label)) and bool(np.median(by_label[1]) < np.median(by_label[0]))
 
 
 def _never_meet(first: np.ndarray, second: np.ndarray) -> list[bool]:

@@ -63,3 +63,4 @@ def test_a_log_of_flagged_rows_and_reported_misses_is_refused():
     kept = (NEW > 0.5) | ((Y == 1) & (np.arange(6000) % 4 == 0))
     with pytest.raises(kg.PremiseError, match="common and never right"):
         kg.certify_predictions(Y[kept], NEW[kept], rates=["recall"])
+    assert kg.certify_predictions(NEW < 0.8, NEW, classes=[False, True]).error_bound > 0.5
