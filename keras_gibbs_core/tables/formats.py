@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from keras_gibbs_core import files
 from keras_gibbs_core.tables.lines import Lines
@@ -36,6 +37,8 @@ FORMATS = (
 )
 # The files in such a folder include rows that were deleted, replaced or never finished.
 _BOOKKEEPING = ("_delta_log", ".hoodie", "_temporary", "_spark_metadata")
+# Dask may list its parts in this file, and leaves those of an earlier, larger table lying.
+_SUMMARY = "_metadata"
 _MAX_LINE = 1 << 26
 
 # A stretch of rows: the names, a column for each, and the separator if the file is text.
@@ -113,13 +116,8 @@ def files_of(path: Path) -> list[TableFile]:
         raise ValueError(f"it is not named like a table.{advice * path.is_dir()} {FORMATS}")
     if not path.is_dir():
         return [TableFile(path)]
-    for name in _BOOKKEEPING:
-        if (path / name).exists():
-            raise ValueError(
-                f"it holds {name}, so its files may include rows that are not in the table. Write "
-                "the finished table out as plain Parquet."
-            )
     parts = sorted(_visible(path), key=lambda part: _in_counting_order(part.relative_to(path)))
+    _refuse_stale_parts(path, parts)
     for part in parts:
         if _kind(part) != _kind(parts[0]):
             raise ValueError(f"its parts {parts[0].name} and {part.name} differ in format.")
@@ -128,6 +126,30 @@ def files_of(path: Path) -> list[TableFile]:
         for part in parts
         if part.stat().st_size
     ]
+
+
+def _refuse_stale_parts(folder: Path, parts: list[Path]) -> None:
+    """A table keeps its books at its root, which lies above partitions such as `part=test`."""
+    folders = (folder.resolve(), *folder.resolve().parents)
+    root = next(each for each in folders if "=" not in each.name)
+    books = [name for name in _BOOKKEEPING for each in (folder, root) if (each / name).exists()]
+    if not books and (root / _SUMMARY).is_file():
+        listed = _listed_in(root / _SUMMARY)
+        is_stale = any(
+            part.resolve() not in listed and pq.read_metadata(part).num_rows for part in parts
+        )
+        books = [f"a {_SUMMARY} that lacks some of its parts"] * is_stale
+    if books:
+        raise ValueError(
+            f"its table has {books[0]}, so its files may include rows that are not in the table. Write "
+            "the finished table out as plain Parquet, in a new folder."
+        )
+
+
+def _listed_in(summary: Path) -> set[Path]:
+    about = pq.read_metadata(summary)
+    names = (about.row_group(at).column(0).file_path for at in range(about.num_row_groups))
+    return {(summary.parent / name).resolve() for name in names}
 
 
 def _kind(path: Path) -> str | None:

@@ -356,3 +356,17 @@ def test_a_formula_that_was_never_computed_is_no_blank_cell(tmp_path):
     TABLE.assign(y=["=A3", *TABLE["y"][1:]]).to_excel(tmp_path / "t.xlsx", index=False)
     with pytest.raises(ValueError, match="nothing has computed"):
         read(tmp_path / "t.xlsx")
+
+
+def test_parts_that_a_tables_own_books_may_exclude_are_refused(tmp_path):
+    root, table, written = tmp_path / "t.parquet", pa.Table.from_pandas(TABLE), []
+    pq.write_to_dataset(table, root, metadata_collector=written)
+    pq.write_metadata(table.schema, root / "_metadata", written)
+    assert_is_the_table(root)
+    (root / "set=test").mkdir()
+    TABLE.to_parquet(root / "set=test" / "part.0.parquet")
+    with pytest.raises(ValueError, match="_metadata that lacks some of its parts"):
+        read(root)
+    (root / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="_delta_log.*rows that are not in the table"):
+        read(root / "set=test")
