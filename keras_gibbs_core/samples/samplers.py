@@ -64,14 +64,16 @@ def _joins_cut_parts(step: Any) -> bool:
 
 
 def _uneven_sampler(loader: Any) -> str | None:
-    """One that PyTorch did not write is trusted only if it gives each row once."""
+    """One that PyTorch did not write, or that serves one of many processes, is trusted
+    only if it gives each row once.
+    """
     for sampler in chain(loader)[1:] if length(loader.dataset) else ():
         # It numbers the places of its own source, and takes no positions from it.
         source = getattr(sampler, "data_source", getattr(sampler, "dataset", loader.dataset))
         if len(source) != len(loader.dataset):
             return type(sampler).__name__
         library = type(sampler).__module__.partition(".")[0]
-        if library in ("torch", "builtins", "numpy"):
+        if library in ("torch", "builtins", "numpy") and not hasattr(sampler, "num_replicas"):
             continue
         places = np.sort(np.hstack([np.zeros(0, int), *sampler]))
         is_whole = np.array_equal(places, np.arange(len(loader.dataset)))

@@ -339,6 +339,7 @@ def test_a_loaders_rows_are_followed_through_its_wrappers():
         data.DataLoader(data.ConcatDataset([data.Subset(rows, end)]), 64),
         data.DataLoader(data.Subset(rows, tuple(end)), 64),
         data.DataLoader(rows, 64, sampler=data.DistributedSampler(range(600), 1, 0)),
+        data.DataLoader(rows, 64, sampler=data.DistributedSampler(rows, 2, 0, shuffle=False)),
         data.DataLoader(
             rows, batch_sampler=data.BatchSampler(data.SubsetRandomSampler(end), 64, False)
         ),
