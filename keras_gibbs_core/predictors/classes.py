@@ -100,6 +100,20 @@ def _refuse_spellings_told_apart(classes: Classes, labels: Labels, answers: Labe
             )
 
 
+def refuse_numbers_like_names(outputs: Outputs, labels: Labels) -> None:
+    """A reader of folders gives the folder `10` the number 2, since it sorts their names as text."""
+    names = outputs.classes or (outputs.answers.present if outputs.answers else ())
+    numbers = range(len(labels.values))
+    if not (labels.is_numbered and names) or labels.values == tuple(numbers):
+        return
+    are_numbers = all(isinstance(each, int) for each in (*labels.values, *names))
+    if are_numbers and all(each in numbers for each in names):
+        raise LabelError(
+            f"The dataset numbers its classes in the order {quoted(labels.values)}, so the model's "
+            "answers may be those numbers or those names. Pass a function that gives the names as text."
+        )
+
+
 def refuse_inverted(scores: np.ndarray, labels: Labels, classes: Classes, scored: int) -> None:
     """Raise if a single score is lower in the class at the position `scored`, beyond chance."""
     rows = slice(None, None, 1 + len(scores) // _MOST_ROWS)

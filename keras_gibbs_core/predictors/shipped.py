@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.errors import LabelError
-from keras_gibbs_core.predictors.classes import find_classes, predictions_of, refuse_inverted
+from keras_gibbs_core.predictors.classes import (
+    find_classes,
+    predictions_of,
+    refuse_inverted,
+    refuse_numbers_like_names,
+)
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictions import ABSTAINS, Predictions
 from keras_gibbs_core.predictors.predictor import Predictor
@@ -81,6 +86,7 @@ class Shipped:
     def with_classes(self, outputs: Outputs, labels: Labels) -> "Shipped":
         """The model with its classes: a table model's own, the user's, or those that it shows."""
         self._refuse_probabilities_as_logits(outputs)
+        refuse_numbers_like_names(outputs, labels)
         classes = self.classes
         if encoding := self.predictor.encoding:
             own = Classes.named(encoding.class_names)

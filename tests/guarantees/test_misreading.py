@@ -222,3 +222,13 @@ def test_an_old_model_may_not_err_less_in_the_new_models_order_of_classes():
         kg.certify_holdout(new, *rows(400, 1), classes=names, against=swapped)
     as_listed = LogisticRegression().fit(seen, pd.Index(names).get_indexer(labels))
     assert kg.certify_holdout(new, *rows(400, 1), classes=names, against=as_listed).n == 400
+
+
+def test_numbers_may_be_a_datasets_own_or_the_names_of_its_folders():
+    numbers = np.random.default_rng(0).integers(12, size=600)
+    rows = tf.data.Dataset.from_tensor_slices((np.c_[X, numbers], numbers)).batch(100)
+    rows.class_names = sorted(map(str, range(12)))
+    with pytest.raises(ValueError, match="those numbers or those names"):
+        kg.certify_holdout(lambda x: x[:, -1].astype(int), rows)
+    names = np.array(rows.class_names)
+    assert kg.certify_holdout(lambda x: names[x[:, -1].astype(int)], rows).empirical_error == 0
