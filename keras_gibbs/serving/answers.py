@@ -33,6 +33,8 @@ class ExportedAnswers:
         if isinstance(rule, CutOff):
             p = self._decision.probabilities(self._outputs(x))
             chosen = tf.cast(self._decision.answers(p), tf.int64)
+        elif self._has_own_probabilities():
+            p, chosen = self._decision.probabilities(self._outputs(x)), tf.argmax(logits, 1)
         else:
             p, chosen = tf.nn.softmax(logits), tf.argmax(logits, 1)
         outputs = {"logits": logits, "probabilities": p, "class_id": chosen}
@@ -54,6 +56,14 @@ class ExportedAnswers:
         if not isinstance(self._decision.rule, CutOff):
             return self.logits(x)
         return self._decision.scores(self._outputs(x), as_logits=True)
+
+    def _has_own_probabilities(self) -> bool:
+        """A softmax of the logits would rank rows otherwise than a sigmoid for each class does."""
+        model, head = self._classifier.model, self._classifier.head
+        is_sigmoid = head.activation is keras.activations.sigmoid
+        is_unreadable = head.is_squashed and find_head(model) is None
+        is_wide = tuple(model.outputs[0].shape[1:]) not in ((), (1,))
+        return is_wide and (is_sigmoid or is_unreadable)
 
     def _logits(self, x: Any) -> Any:
         """Where logarithms of the outputs stand in for logits, a negative output has none."""
