@@ -26,12 +26,12 @@ class Classifier(Network):
     """
 
     def __init__(self, model: keras.Model, from_logits: bool | None = None) -> None:
-        self._from_logits = from_logits
+        self.from_logits = from_logits
         super().__init__(model)
 
     def _read_model(self) -> None:
         super()._read_model()
-        self.head = _head(self.model, self._from_logits)
+        self.head = _head(self.model, self.from_logits)
         self._classes: int | None = None
         outputs = getattr(self.model, "outputs", None)
         if outputs and len(outputs[0].shape) == 2 and outputs[0].shape[1]:

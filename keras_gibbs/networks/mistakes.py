@@ -10,7 +10,7 @@ from keras_gibbs.networks import rows
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.graph import only_output
 from keras_gibbs.networks.heads import own_predict
-from keras_gibbs.networks.inputs import arranged, declared_inputs
+from keras_gibbs.networks.inputs import arranged
 from keras_gibbs.networks.losses import takes_logits
 from keras_gibbs_ops.backends import Tensor
 
@@ -19,10 +19,7 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
     """The model's own `predict` on checked rows, as a score a class whose largest is the answer."""
     model = classifier.model
     options = {"batch_size": batch_size or classifier.chunk_rows(x), "verbose": 0}
-    if len(declared_inputs(model)) == 1:
-        features = arranged(model, rows.for_keras(rows.compact(x, classifier.dtype)))
-    else:
-        features = arranged(model, classifier.tensors(x))
+    features = arranged(model, keras.tree.map_structure(rows.for_keras, x))
     if encoder_of(model):  # its `predict` only encodes raw cells, and these rows are encoded
         outputs = keras.Model.predict(model, features, **options)
     else:
@@ -42,10 +39,12 @@ def predicted_scores(classifier: Classifier, x: Any, batch_size: int | None = No
             f"`{model.name}` has its own `{own[0]}`, whose one score is no probability, so it is "
             "unclear where its answer changes. Use `certify_holdout` with `from_logits=True`."
         )
-    if not (own or classifier.head.is_squashed) and takes_logits(model) is False:
+    is_logit = classifier.from_logits if (said := takes_logits(model)) is None else said
+    if not (own or classifier.head.is_squashed or is_logit):
         raise ValueError(
             f"`{model.name}` ends in one linear unit, and its loss does not take logits, so it is "
-            "unclear where its answer changes. End it in a sigmoid, or use a loss with from_logits=True."
+            "unclear where its answer changes. End it in a sigmoid, or use a loss with from_logits=True. "
+            "If your own loss takes logits, pass from_logits=True."
         )
     cut = 0.5 if own or classifier.head.is_squashed else 0.0
     return np.stack([np.full(len(scores), cut), scores.reshape(-1)], axis=1)

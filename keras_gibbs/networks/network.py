@@ -91,12 +91,13 @@ class Network:
         return inputs[0].dtype if inputs else "float32"
 
     def cast(self, x: Any) -> Any:
-        """Checked rows in the types of the model's inputs. Text stays as it is."""
+        """Checked rows in the types of the model's inputs. Without any, only floats are rounded."""
         arrays = rows.arrays_of(x)
         dtypes = [tensor.dtype for tensor in declared_inputs(self.model)]
+        dtypes = dtypes or ["float32" if each.dtype.kind == "f" else each.dtype for each in arrays]
         cast = [
             array if rows.is_text(array) else array.astype(dtype, copy=False)
-            for array, dtype in zip(arrays, dtypes or ["float32"] * len(arrays), strict=True)
+            for array, dtype in zip(arrays, dtypes, strict=True)
         ]
         return keras.tree.pack_sequence_as(x, cast)
 

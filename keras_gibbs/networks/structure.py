@@ -21,7 +21,7 @@ class Structure:
         """Whether the model differs from what it was at the last call. True at the first."""
         before = self._parts
         # The objects are held, since Python may give a new object the id of a dead one.
-        self._parts = sorted(model.variables, key=id)
+        self._parts = [type(model), *sorted(model.variables, key=id)]
         for layer in all_layers(model):
             settings = [value for name, value in vars(layer).items() if not name.startswith("_")]
             self._parts += [layer, layer.dtype_policy, *settings]

@@ -190,3 +190,48 @@ def test_a_list_is_not_matched_with_inputs_that_are_named_otherwise(order):
     with pytest.raises(ValueError, match="as a dict of these"):
         kg.certify_holdout(new, list(x.values()), Y, against=old)
     assert kg.certify_holdout(new, x, Y, against=old).bound("error_difference") > 0
+
+
+class Products(keras.Model):
+    """It tells apart two codes that float32 does not."""
+
+    def call(self, codes):
+        is_odd = keras.ops.cast(codes[:, :1] % 2, "float32")
+        return keras.ops.concatenate([1 - is_odd, is_odd], axis=1) * self.scale
+
+    def build(self, shape):
+        self.scale = self.add_weight((), "ones")
+
+
+def test_a_logger_counts_whole_numbers_as_predict_gets_them():
+    codes = np.random.default_rng(0).integers(4 * 10**8, 5 * 10**8, (600, 2))
+    y = codes[:, 0] % 2
+    model = Products()
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    seen, held = (codes[:300], y[:300]), (codes[300:], y[300:])
+    logger = kg.BoundLogger(*seen, validation_data=held, val_delta=0.05, from_logits=True)
+    logs = model.fit(*seen, callbacks=[logger], verbose=0).history
+    assert logs["val_error"] == logs["train_error"] == [0]
+
+
+def test_a_logger_does_not_guess_what_ones_own_loss_makes_of_one_unit():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile(loss=lambda labels, scores: keras.losses.mean_squared_error(labels, scores))
+
+    def fit(**options):
+        seen, held = (X[:300], Y[:300]), (X[300:], Y[300:])
+        logger = kg.BoundLogger(*seen, validation_data=held, val_delta=0.05, **options)
+        return model.fit(*seen, callbacks=[logger], verbose=0).history
+
+    with pytest.raises(ValueError, match="unclear where its answer changes"):
+        fit()
+    assert 0 < fit(from_logits=True)["val_error_bound"][0] <= 1
+
+
+def test_an_export_gives_the_probabilities_of_a_sigmoid_for_each_class(tmp_path):
+    import tensorflow as tf
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, "sigmoid")])
+    kg.certify_holdout(model, X, Y + (X[:, 1] > 0)).export(tmp_path / "export")
+    served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"](x=X)
+    np.testing.assert_allclose(served["probabilities"], model.predict(X, verbose=0), atol=1e-6)
