@@ -38,7 +38,11 @@ class ValidationRows:
         self._whole: Sample | None = None  # a dataset is not held in memory
         x, y = given[:2] if isinstance(given, tuple | list) else (given, None)
         containers.refuse_misaligned(x=x, y=y)
-        self._selection = batches.selection_of(given)
+        # The examples of a dataset keep neither the names nor the columns that the model ignores.
+        read = batches.whole_sample(given) if batches.is_dataset(given) else None
+        self._selection = batches.selection_of(given) if read is None else read.selection
+        if y is not None:  # only the indicators may count a soft label as its likeliest class
+            Labels.of(y, "`validation y`")
         self.pads_each_batch = selection.pads_each_batch(given)
         if "unseen" not in assumed:
             is_read_again = batches.is_dataset(given) and not self._selection.sampler
@@ -50,10 +54,9 @@ class ValidationRows:
             _refuse_groups(x)
         elif np.shape(y)[1:] in ((), (1,)):
             _refuse_renumbered(classifier, source, getattr(x, "class_names", None))
-        # The examples of a dataset keep neither the names nor the columns that the model ignores.
-        self._named = batches.named_sample(x) if batches.is_dataset(x) else self._whole
-        if self._whole is None and self._named is not None:
-            premises.check_counted(self._named, assumed)
+        self._named = self._whole if read is None else read
+        if read is not None:
+            premises.check_counted(read, assumed)
 
     def check_unseen(self) -> None:
         if "unseen" in self._assumed:

@@ -1,5 +1,6 @@
 """Held-out rows that come as a dataset of (x, y) batches."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -160,6 +161,17 @@ def named_sample(dataset: Any, *, may_be_soft: bool = False) -> Sample | None:
     return sample_of(None, [thin for thin, _ in parts], labels)
 
 
+def whole_sample(dataset: Any) -> Sample:
+    """What the premises need of all the rows of a dataset, with whatever stands beside them."""
+    parts = [
+        (thinned(chunk.x, len(chunk.y)), chunk.y, chunk.weights, chunk.notes)
+        for chunk in chunks(dataset)
+    ]
+    thin, labels, weights, notes = map(list, zip(*parts, strict=True))
+    sample = sample_of(dataset, thin, labels, np.concatenate(weights))
+    return dataclasses.replace(sample, others=joined_notes(notes))
+
+
 def _likeliest(y: np.ndarray) -> np.ndarray:
     if y.ndim == 2 and y.shape[1] > 1:
         return y.argmax(axis=1)
@@ -239,12 +251,16 @@ def _only_value(part: Any) -> Any:
 
 
 def _weights(batch: Any) -> np.ndarray:
-    """The distinct sample weights. PyTorch's whole numbers may be ids, so they become notes."""
+    """The distinct sample weights, which to Keras are any numbers in the third part.
+
+    PyTorch has no such custom. Its whole numbers may be ids, and several a row may be anything.
+    """
     third = _only_value(batch[2]) if len(batch) == 3 else ()
-    kinds = "bf" if type(third).__module__ == "torch" else "biuf"
     values = _array(() if isinstance(third, Mapping) else third)
-    is_one_a_row = values.shape[1:] in ((), (1,))
-    return np.unique(values) if values.dtype.kind in kinds and is_one_a_row else np.zeros(0)
+    kinds = "biuf"
+    if type(third).__module__ == "torch":
+        kinds = "bf" if values.shape[1:] in ((), (1,)) else ""
+    return np.unique(values) if values.dtype.kind in kinds else np.zeros(0)
 
 
 def selection_of(given: Any) -> Selection:

@@ -319,3 +319,15 @@ def test_a_stop_between_two_validations_leaves_no_earlier_bound_last(may_have_wa
     assert history.logged_epochs["val_error_bound"] == [1, 2]
     expected = np.nan if may_have_watched else bound(wrong_rows(model), look=2)
     assert history.history["val_error_bound"][-1] == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("stored", [tuple, lambda rows: tf.data.Dataset.from_tensors(rows)])
+def test_a_guarantee_does_not_count_a_soft_label_as_its_likeliest_class(stored):
+    x = np.random.default_rng(0).normal(size=(400, 4)).astype("float32")
+    soft = np.where(x[:, :1] > 0, [0.4, 0.6], [0.6, 0.4])
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "softmax")])
+    model.compile("sgd", "categorical_crossentropy")
+    held_out = stored((x[200:], soft[200:]))
+    logger = kg.BoundLogger(x[:200], soft[:200], validation_data=held_out, val_delta=0.05)
+    with pytest.raises(ValueError, match="needs one class a row"):
+        model.fit(x[:200], soft[:200], callbacks=[logger], verbose=0)
