@@ -4,11 +4,11 @@ import collections
 import dataclasses
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from keras_gibbs_core.samples import folders
 from keras_gibbs_core.samples.samplers import sampler_name
 from keras_gibbs_core.samples.steps import (
     JOINS,
@@ -39,7 +39,7 @@ class Selection:
         sampler: the name of a step that draws some rows more often than others.
         is_weighted: whether they come with sample weights that differ.
         is_unpaired: whether parts that are zipped together were shuffled apart.
-        files: the paths of the images that Keras's reader listed, if it gives them all.
+        files: the paths of the files that Keras's reader listed, if it gives them all.
     """
 
     is_redrawn: bool = False
@@ -65,7 +65,7 @@ class Selection:
                 or _filters_by_chance(step)
                 for step, is_picked in steps
             ),
-            is_cut=any(_drops_an_end(step) for step, _ in steps) or _splits_a_folder(_files(steps)),
+            is_cut=any(_drops_an_end(step) for step, _ in steps),
             drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
             or _holds_more(dataset, rows),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
@@ -119,6 +119,8 @@ def _is_shuffled(step: Any) -> bool:
 
 
 def _shuffles_after_a_cut(step: Any) -> bool:
+    if hasattr(step, "image_data_generator"):
+        return bool(step.shuffle) and folders.is_cut(step)
     if _takes_a_run(step):
         return any("Random" in type(each).__name__ for each in chain(step))
     cuts = (each for each in chain(step) if _drops_an_end(each)) if _shuffles(step) else ()
@@ -131,14 +133,7 @@ def _leaves_some_out(found: tuple[Any, bool]) -> bool:
 
 
 def _files(steps: list[tuple[Any, bool]]) -> tuple[str, ...]:
-    return tuple(str(path) for step, _ in steps for path in getattr(step, "file_paths", ()))
-
-
-def _splits_a_folder(files: tuple[str, ...]) -> bool:
-    """Keras's reader takes its `validation_split` from a list of files, which leaves no step to see."""
-    listed = set(map(Path, files))
-    ends = map(Path, (*files[:1], *files[-1:]))
-    return any(not listed.issuperset(end.parent.glob(f"*{end.suffix}")) for end in ends)
+    return tuple(path for step, _ in steps for path in folders.files_of(step))
 
 
 def _picks_within(step: Any) -> bool:
@@ -232,9 +227,10 @@ def _drops_rest(step: Any) -> bool:
 
 
 def _drops_an_end(step: Any) -> bool:
-    if _drops_rest(step) or _takes_a_run(step):
+    if _drops_rest(step) or _takes_a_run(step) or folders.is_cut(step):
         return True
-    is_spread = type(step).__name__ == "_ShardDataset"
+    is_batched = any(hasattr(each, "_batch_size") for each in chain(step))
+    is_spread = type(step).__name__ == "_ShardDataset" and not is_batched
     return not is_spread and any(picks(step, source) for source in sources(step))
 
 

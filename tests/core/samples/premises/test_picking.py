@@ -134,12 +134,20 @@ def test_a_loaders_samplers_are_read_at_any_depth():
         lambda weights: validate(validation_data=(X, Y, weights)),
         lambda weights: validate(validation_data=dataset(X, Y, weights).batch(500)),
         lambda weights: validate(validation_split=0.3, sample_weight=weights),
+        lambda weights: kg.certify_holdout(model, dataset(X, Y, np.c_[weights, weights]).batch(64)),
     ],
 )
 def test_sample_weights_must_be_equal(route):
     with pytest.raises(kg.PremiseError, match="sample weights that differ"):
         route(MASK)
     assert route(np.full(1000, 2, "float32"))
+
+
+def test_a_logger_reads_the_weights_that_stand_by_name_beside_the_labels():
+    rows = dataset(X, Y, {"sample_weight": MASK, "a": X[:, 1]}).batch(500)
+    logger = kg.BoundLogger(validation_data=rows, val_delta=0.05)
+    with pytest.raises(kg.PremiseError, match="sample weights that differ"):
+        kg.build_mlp(4, (), 2).fit(X + 1, Y, 500, callbacks=[logger], verbose=0)
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge"])
@@ -438,6 +446,51 @@ def test_the_end_of_a_sorted_list_of_files_is_no_sample(tmp_path):
     with pytest.raises(kg.PremiseError, match="order of their classes"):
         certify(shuffle=False, **split)
     assert (certify(shuffle=False).n, certify(seed=0, **split).n) == (200, 60)
+
+
+@pytest.mark.parametrize("layout", ["{at}.txt", "{at}/note.txt"])
+def test_the_end_of_any_sorted_folder_is_refused_also_if_it_is_shuffled_later(tmp_path, layout):
+    generator = np.random.default_rng(0)
+    for at in range(200):
+        path = tmp_path / ("healthy" if at < 170 else "sick") / layout.format(at=at)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(" ".join(generator.choice(10_000, 6).astype(str)))
+
+    def read(**options):
+        return keras.utils.text_dataset_from_directory(tmp_path, batch_size=None, **options)
+
+    def certify(rows):
+        return kg.certify_holdout(lambda x: [len(text) % 2 for text in x], rows.batch(32))
+
+    split = {"validation_split": 0.3, "subset": "validation"}
+    with pytest.raises(kg.PremiseError, match="order of their classes"):
+        certify(read(shuffle=False, **split))
+    with pytest.raises(kg.PremiseError, match="then shuffles"):
+        certify(read(shuffle=False, **split).shuffle(100))
+    assert certify(read(shuffle=False).shuffle(100)).n == 200
+    assert certify(read(seed=0, **split).shuffle(100)).n == 60
+
+
+def test_an_older_iterator_may_not_shuffle_the_end_of_its_rows():
+    import tensorflow as tf
+
+    generator = tf.keras.preprocessing.image.ImageDataGenerator(validation_split=0.5)
+
+    def certify(shuffle):
+        rows = generator.flow(X.reshape(-1, 2, 2, 1), Y, subset="validation", shuffle=shuffle)
+        return kg.certify_holdout(lambda x: model(x.reshape(-1, 4)), rows)
+
+    with pytest.raises(kg.PremiseError, match="then shuffles"):
+        certify(shuffle=True)
+    assert certify(shuffle=False).n == 500
+
+
+def test_a_shard_of_sorted_batches_is_no_even_share():
+    order = np.argsort(Y)
+    rows = dataset(X[order], Y[order])
+    with pytest.raises(kg.PremiseError, match="order of their classes"):
+        kg.certify_holdout(model, rows.batch(200).shard(3, 0))
+    assert kg.certify_holdout(model, rows.shard(4, 0).batch(200)).n == 250
 
 
 def test_the_parts_of_a_pipeline_may_not_drop_their_last_batches():

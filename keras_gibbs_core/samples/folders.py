@@ -1,0 +1,46 @@
+"""Keras's readers take a `validation_split` from a list of files, which leaves no step to see."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_gibbs_core.samples.steps import chain
+
+_MOSTLY = 0.9
+
+
+def files_of(step: Any) -> tuple[str, ...]:
+    """The files that a reader listed. Those of texts and sounds are only inside its pipeline."""
+    if hasattr(step, "file_paths"):
+        return tuple(map(str, step.file_paths))
+    if not hasattr(step, "class_names"):
+        return ()
+    held = (tensor for each in chain(step) for tensor in getattr(each, "_tensors", ()))
+    lists = (tensor.numpy() for tensor in held if getattr(tensor, "dtype", None) == "string")
+    paths: Any = next((each for each in lists if np.ndim(each) == 1), ())
+    are_paths = len(paths) and os.access(paths[0], os.F_OK)
+    return tuple(map(os.fsdecode, paths)) if are_paths else ()
+
+
+def is_cut(step: Any) -> bool:
+    """Whether this step gives only the start or the end of a list whose order is no random one."""
+    if getattr(getattr(step, "image_data_generator", None), "_validation_split", 0):
+        takes_of_each_class = type(step).__name__ == "DirectoryIterator"
+        # An iterator over arrays does not say whether it was asked for a subset.
+        return bool(getattr(step, "subset", True)) and not takes_of_each_class
+    files = list(map(Path, files_of(step)))
+    ascents = [first < second for first, second in itertools.pairwise(files)]
+    return sum(ascents) > _MOSTLY * len(ascents) and _lacks_files(files)
+
+
+def _lacks_files(files: list[Path]) -> bool:
+    """Whether the class of the first or the last file has more of them."""
+    root, listed = Path(os.path.commonpath(files)), set(files)
+    for end in (files[0], files[-1]):
+        folder = root if end.parent == root else root / end.relative_to(root).parts[0]
+        if not listed.issuperset(folder.rglob(f"*{end.suffix}")):
+            return True
+    return False
