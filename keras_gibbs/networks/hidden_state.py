@@ -76,7 +76,7 @@ def refuse_effect_of_rounding(model: keras.Model, features: Any) -> None:
 def _rounded(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.float64:
         return array
-    return array.astype(keras.config.floatx()).astype(np.float64)
+    return array.astype(np.float32).astype(np.float64)
 
 
 def _outputs(model: keras.Model, features: Any) -> np.ndarray:
