@@ -28,7 +28,7 @@ from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import PremiseError, VerificationError
 from keras_gibbs_core.migrations import sketches
 from keras_gibbs_core.predictors.observing import Reply, observe, refuse_other_meaning
-from keras_gibbs_core.predictors.outputs import refuse_confidence
+from keras_gibbs_core.predictors.outputs import refuse_confidence, refuse_confidence_in_both
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.provenance.base import SURELY_RIGHT, Count, Provenance
@@ -132,6 +132,7 @@ def examine(
     for each, reply in zip(models, observed.replies, strict=True):
         if each.predictor.may_score_positive and not each.has_one_score:
             refuse_confidence([reply.outputs, *filter(None, [reply.unlabelled])])
+            refuse_confidence_in_both(reply.outputs, observed.sample.labels.codes)
     if not isinstance(source, Sample) and (probe := observed.replies[0].probe):
         names = containers.column_names(probe.x)  # those of a dataset's frames
         model = dataclasses.replace(model, columns=model.columns or names)

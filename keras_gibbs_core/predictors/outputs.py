@@ -19,6 +19,7 @@ _ANSWERS = "The column of answers"
 # So many scores look like confidences if they reach from below one level to above the other.
 _MANY = 30
 _UNSURE, _SURE = 0.6, 0.7
+_DOUBT = 0.1
 
 
 def tolerance_of(dtype: Any) -> float:
@@ -131,6 +132,22 @@ def refuse_confidence(parts: Sequence[Outputs]) -> None:
         raise ValueError(
             "The scores run from 0.5 to 1, as the confidence in each row's own answer does, and they "
             "would be read as the probability of one class. Give the answers, or a score for each class."
+        )
+
+
+def refuse_confidence_in_both(outputs: Outputs, labels: np.ndarray) -> None:
+    """With another threshold a confidence falls below one half, but is still high in both classes."""
+    if not outputs.has_one_score or outputs.are_logits or outputs.scores is None:
+        return
+    scores = np.ravel(outputs.scores)
+    if not (scores.min() > _DOUBT and scores.max() <= 1):
+        return
+    sure = np.bincount(labels[scores > 1 - _DOUBT], minlength=2)
+    if sure.min() >= max(_MANY, 2 * _DOUBT * sure.sum()):
+        raise ValueError(
+            "No score is near 0, and those near 1 are common in both classes, as the confidence in each "
+            "row's own answer is. They would be read as the probability of one class. Give the answers, "
+            "or a score for each class."
         )
 
 

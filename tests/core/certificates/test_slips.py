@@ -221,3 +221,12 @@ def test_a_mean_over_classes_keeps_those_that_the_labels_declare():
     model = LogisticRegression().fit(X[:400], labels[:400])
     with pytest.raises(kg.PremiseError, match="the labels declare 'c'"):
         kg.certify_holdout(model, X[400:], labels[400:], rates="macro_f1")
+
+
+def test_the_confidence_in_answers_at_another_threshold_is_no_score():
+    generator = np.random.default_rng(0)
+    chance = 1 / (1 + np.exp(-3 * generator.normal(size=2000)))
+    y = generator.random(2000) < chance
+    with pytest.raises(ValueError, match="common in both classes"):
+        kg.certify_predictions(y, np.where(chance > 0.4, chance, 1 - chance))
+    assert kg.certify_predictions(y, 0.2 + 0.8 * chance).n == 2000
