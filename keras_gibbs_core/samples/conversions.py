@@ -26,6 +26,8 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
             return found and (found[0], _from_frame(found[1], like))
     if pairs := _paired_inputs(x, like):
         return _inputs_like(x, pairs)
+    if found := _cells_like(x, like):
+        return found
     if containers.is_sparse(x) and containers.is_sparse(like):
         other = _with_zeros(x.tocsr(copy=True), like.tocoo())
         is_same = type(x) is type(like) and other.nnz == x.nnz
@@ -94,6 +96,21 @@ def _inputs_like(x: Any, pairs: dict[Any, Any]) -> tuple[np.ndarray, Any] | None
     if isinstance(x, Mapping):
         return rows, containers.mapping_like(x, parts)
     return rows, getattr(x, "_make", type(x))(parts.values())
+
+
+def _cells_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
+    """The cells of a list each have a type of their own, as those of an array of objects do."""
+    if not (isinstance(like, list) and like and isinstance(x, list | np.ndarray | pd.DataFrame)):
+        return None
+    first = like[0] if isinstance(like[0], list | tuple) else like[:1]
+    if any(hasattr(cell, "__len__") and not np.isscalar(cell) for cell in first):
+        return None
+    own, other = np.array(x, object), np.array(like[:_HEAD], object)
+    types = {*map(type, own.flat), *map(type, other.flat)}
+    if len(types) == 1 or types & {list, tuple} or own.shape[1:] != other.shape[1:]:
+        return None
+    found = _array_like(own, other)
+    return found and (found[0], found[1].tolist())
 
 
 def _with_zeros(x: Any, like: Any) -> Any:
@@ -167,7 +184,9 @@ def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Dat
             if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
                 changed[name] = column
             continue
-        with contextlib.suppress(TypeError, ValueError):  # its values have no such form
+        with contextlib.suppress(
+            TypeError, ValueError, ArithmeticError
+        ):  # its values have no such form
             its_fits, column = _retyped(x[name].reset_index(drop=True), like[name])
             if its_fits.any():
                 fits &= its_fits
@@ -202,6 +221,8 @@ def _type_of(column: pd.Series) -> tuple[bool, Any]:
     """Whether it holds categories, and the type of its values."""
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     values = (column.cat.categories if is_categorical else column.dropna()).infer_objects()
+    if values.dtype == object and len(types := set(map(type, values[:_HEAD]))) == 1:
+        return is_categorical, str if issubclass(kind := types.pop(), str) else kind
     return is_categorical, str if pd.api.types.is_string_dtype(values) else values.dtype
 
 
@@ -211,9 +232,9 @@ def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     is_present = column.notna().to_numpy()
-    fits = is_present | (is_categorical or kind is str or kind.kind not in "iub")
-    if kind is str:
-        values = column.astype(str).where(is_present)
+    fits = is_present | (is_categorical or isinstance(kind, type) or kind.kind not in "iub")
+    if isinstance(kind, type):
+        values = column.astype(str).where(is_present).map(_reader(kind), na_action="ignore")
     else:
         is_read = kind.kind in "iuf" and column.dtype.kind == "O"
         column = pd.to_numeric(column, errors="coerce") if is_read else column
@@ -228,6 +249,11 @@ def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]
         values = values.astype("category") if is_categorical else values
         values = values.reindex(np.flatnonzero(fits))
     return fits, values.astype("category" if is_categorical else like.dtype)
+
+
+def _reader(kind: type) -> Any:
+    """What makes a value of this type, such as a `Decimal`, a `UUID` or a date, from its text."""
+    return str.encode if issubclass(kind, bytes) else getattr(kind, "fromisoformat", kind)
 
 
 def _converted(x: Any, like: Any) -> Any:
