@@ -89,6 +89,7 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
             "count. Look for dropout that is left on, or for a random answer. To certify one run's "
             "answers, use `certify_predictions`."
         )
+    _refuse_effect_of_index(call, containers.take(x, spread, rows), again)
     lone = _spread(outputs, order, _LONE_ROWS)
     if in_ones is None:  # a network reads a frame cell by cell
         lone = np.union1d(lone, _unusual(x, rows))
@@ -103,6 +104,30 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
             "`cat.codes`, and give it a fixed list of categories."
         )
     return Probe(containers.take(x, spread, rows), again)
+
+
+def _refuse_effect_of_index(call: Call, x: Any, outputs: Outputs) -> None:
+    """An index of whole numbers with no name says only where a row once stood."""
+
+    def has_places(part: Any) -> bool:
+        is_pandas = isinstance(part, pd.DataFrame | pd.Series)
+        return is_pandas and part.index.name is None and part.index.dtype.kind in "iu"
+
+    def renumbered(part: Any) -> Any:
+        return part.reset_index(drop=True) if has_places(part) else part
+
+    if not any(map(has_places, containers.inputs_of(x, len(outputs)))):
+        return
+    try:
+        is_same = agree(call(containers.map_inputs(renumbered, x, len(outputs))), outputs)
+    except Exception:  # a model that refuses such rows cannot answer them differently
+        return
+    if not is_same:
+        raise ValueError(
+            "The model gives the same rows other outputs once their index is reset, as that of new "
+            "rows is. Look for a new Series that is assigned to the frame, which pandas aligns by the "
+            "index. If the index holds ids that the model looks up, give it a name."
+        )
 
 
 def _differing_alone(
@@ -161,9 +186,10 @@ def _spread(outputs: Outputs, order: np.ndarray, size: int) -> np.ndarray:
 
 
 def _rough_answers(outputs: Outputs) -> np.ndarray:
-    """Two classes may be cut anywhere, so their scores are cut in the middle of their range."""
-    if outputs.scores is None:
-        return _leaning(outputs)
+    """The model's own. Or else, since two classes may be cut anywhere, by the middle of the scores."""
+    if outputs.answers is not None:
+        return outputs.answers.codes
+    assert outputs.scores is not None
     if outputs.width > 2:
         return outputs.scores.argmax(axis=1)
     leaning = np.nan_to_num(_leaning(outputs), posinf=0, neginf=0)
@@ -185,7 +211,8 @@ def agree(first: Outputs, second: Outputs) -> bool:
         return False
     if first.answers and second.answers:
         differing = np.count_nonzero(first.answer_values() != second.answer_values())
-        if differing > (first.scores is not None):  # with scores, one may be a tie
+        may_be_tie = first.scores is not None and not np.all(first.scores == second.scores)
+        if differing > may_be_tie:
             return False
     if first.scores is None or second.scores is None:
         return True

@@ -1,5 +1,7 @@
 """New rows get the certified answers however they are stored, or are refused."""
 
+import decimal
+
 import keras
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import xgboost
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -37,6 +40,46 @@ def test_a_field_may_not_change_from_text_to_number(stored):
     assert cert.predict(stored(x))["answer"].tolist() == ANSWERS.tolist()
     with pytest.raises(ValueError, match="same type in each column"):
         cert.predict(stored(x.astype({"plan": int})))
+
+
+@pytest.mark.parametrize("kind", [str.encode, decimal.Decimal])
+def test_text_may_not_become_objects_of_another_type(kind):
+    x = X.assign(plan=np.where(ANSWERS, "3", "4"))
+    other = x.assign(plan=[kind(each) for each in x["plan"]])
+    with pytest.raises(ValueError, match="same type in each column"):
+        kg.certify_holdout(lambda x: x["plan"] == "3", x, Y).predict(other)
+    lenient = kg.certify_holdout(lambda x: [int(each) == 3 for each in x["plan"]], x, Y)
+    assert lenient.predict(other)["answer"].tolist() == ANSWERS.tolist()
+
+
+@pytest.mark.parametrize("stored", [list, lambda x: np.array(x, object)], ids=["list", "array"])
+def test_the_cells_of_a_list_keep_their_types(stored):
+    rows = [[3 if answer else 4, a] for answer, a in zip(ANSWERS, X["a"], strict=True)]
+    cert = kg.certify_holdout(lambda x: [row[0] == 3 for row in x], stored(rows), Y)
+    assert cert.predict(rows)["answer"].tolist() == ANSWERS.tolist()
+    with pytest.raises(ValueError, match="same type in each column"):
+        cert.predict([list(map(str, row)) for row in rows])
+
+
+def test_a_threshold_that_moves_inside_the_model_is_noticed():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(20_000, 1))
+    y = generator.random(20_000) < 1 / (1 + np.exp(11 - 4 * x[:, 0]))
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.1).fit(x[:5000], y[:5000])
+    cert = kg.certify_holdout(model, x[5000:], y[5000:], rates=["recall"])
+    assert len(cert.predict(x)) == 20_000
+    model.set_params(threshold=0.3)
+    with pytest.raises(kg.VerificationError, match="have changed"):
+        cert.predict(x)
+
+
+def test_answers_may_not_depend_on_where_a_row_once_stood():
+    def aligned(x):
+        return x.assign(z=pd.Series(x["a"].to_numpy()))["z"].fillna(x["b"]) > 0
+
+    late = X.set_axis(X.index + 10_000)
+    with pytest.raises(ValueError, match="once their index is reset"):
+        kg.certify_holdout(aligned, late, np.asarray(Y))
 
 
 def test_none_is_not_taken_for_nan_where_the_model_tells_them_apart():
