@@ -1,4 +1,4 @@
-"""The same rows in another container, or with other types, to ask a model whether that matters."""
+"""The same rows in another container or with other types, to ask a model whether that matters."""
 
 import contextlib
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import pandas as pd
 
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers, matrices
+from keras_gibbs_core.samples.retyping import with_types
 
 _HEAD = 1000
 
@@ -21,7 +22,7 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
     """
     rows = np.arange(containers.count_rows(x))
     if (frame := _as_frame(x)) is not None and (other := _as_frame(like, _HEAD)) is not None:
-        found = _with_types(frame, other)
+        found = with_types(frame, other)
         if found or type(x) is type(like):
             return found and (found[0], _from_frame(found[1], like))
     if pairs := _paired_inputs(x, like):
@@ -37,7 +38,7 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
             other = _with_nulls(x, like)
             return None if other is None else (rows, other)
         head = like.iloc[:_HEAD] if isinstance(like, pd.DataFrame) else like[:_HEAD]
-        if found := _with_types(containers.as_plain(x), containers.as_plain(head)):
+        if found := with_types(containers.as_plain(x), containers.as_plain(head)):
             rows, x = found
         elif isinstance(x, pd.DataFrame) and isinstance(like, pd.DataFrame):
             return None
@@ -145,7 +146,7 @@ def _from_frame(frame: pd.DataFrame, like: Any) -> Any:
 
 def _array_like(x: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     if x.dtype == like.dtype == object and x.ndim <= 2:
-        found = _with_types(*(pd.DataFrame(each, dtype=object) for each in (x, like[:_HEAD])))
+        found = with_types(*(pd.DataFrame(each, dtype=object) for each in (x, like[:_HEAD])))
         return found and (found[0], found[1].to_numpy(object).reshape(-1, *x.shape[1:]))
     if x.dtype == like.dtype:
         return None
@@ -167,93 +168,6 @@ def _with_nulls(x: Any, like: Any) -> Any:
         elif own[name].is_nan().any() and other[name].null_count():
             changed.append(nw.when(~column.is_nan()).then(column).alias(name))
     return own.with_columns(changed).to_native() if changed else None
-
-
-def _with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame] | None:
-    """One file's codes are read as numbers and the next one's as text, as categories or as floats."""
-    fits = np.ones(len(x), bool)
-    changed = {}
-    for name in x.columns.intersection(like.columns):
-        if _has_other_order(x[name], like[name]):
-            listed = like[name].cat
-            own = x[name].reset_index(drop=True)
-            changed[name] = own.cat.set_categories(listed.categories, listed.ordered)
-            fits &= (changed[name].isna() == own.isna()).to_numpy()
-            continue
-        if like[name].isna().all() or _type_of(x[name]) == _type_of(like[name]):
-            if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
-                changed[name] = column
-            continue
-        with contextlib.suppress(
-            TypeError, ValueError, ArithmeticError
-        ):  # its values have no such form
-            its_fits, column = _retyped(x[name].reset_index(drop=True), like[name])
-            if its_fits.any():
-                fits &= its_fits
-                changed[name] = column
-    if not changed:
-        return None
-    rows = np.flatnonzero(fits)
-    other = x.iloc[rows].copy()
-    for name, column in changed.items():
-        other[name] = column[rows].set_axis(other.index)
-    return rows, other
-
-
-def _has_other_order(column: pd.Series, like: pd.Series) -> bool:
-    """A model may read the codes of ordered categories, which another list of them changes."""
-    if not (_type_of(column)[0] and _type_of(column) == _type_of(like)):
-        return False
-    return column.cat.ordered and not column.cat.categories.equals(like.cat.categories)
-
-
-def _with_blanks(column: pd.Series, like: pd.Series) -> pd.Series | None:
-    """The column with `like`'s mark for a missing value, if that differs. `None` is no NaN to sklearn."""
-    own, other = (each[each.isna()].iloc[:1].tolist() for each in (column, like))
-    if not (own and other) or type(own[0]) is type(other[0]):
-        return None
-    if like.dtype != object:
-        return column.astype(like.dtype) if _type_of(column) == _type_of(like) else None
-    return pd.Series(np.where(column.isna(), np.array(other, object), column), dtype=object)
-
-
-def _type_of(column: pd.Series) -> tuple[bool, Any]:
-    """Whether it holds categories, and the type of its values."""
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    values = (column.cat.categories if is_categorical else column.dropna()).infer_objects()
-    if values.dtype == object and len(types := set(map(type, values[:_HEAD]))) == 1:
-        return is_categorical, str if issubclass(kind := types.pop(), str) else kind
-    return is_categorical, str if pd.api.types.is_string_dtype(values) else values.dtype
-
-
-def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Flag the cells whose value another type can hold, and give those in that type."""
-    is_categorical, kind = _type_of(like)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object).infer_objects()
-    is_present = column.notna().to_numpy()
-    fits = is_present | (is_categorical or isinstance(kind, type) or kind.kind not in "iub")
-    if isinstance(kind, type):
-        values = column.astype(str).where(is_present).map(_reader(kind), na_action="ignore")
-    else:
-        is_read = kind.kind in "iuf" and column.dtype.kind == "O"
-        column = pd.to_numeric(column, errors="coerce") if is_read else column
-        if kind.kind == "b" and column.dtype.kind == "O":
-            column = column.astype(str).str.lower().map({"true": True, "false": False})
-        fits &= column.notna().to_numpy() | ~is_present
-        present = column.dropna()
-        values = present.astype(kind)
-        # Times and floats are rounded as those of the new rows have been.
-        if column.dtype.kind not in "OmM" and not column.dtype.kind == kind.kind == "f":
-            fits[present.index] &= (values == present).to_numpy(bool)
-        values = values.astype("category") if is_categorical else values
-        values = values.reindex(np.flatnonzero(fits))
-    return fits, values.astype("category" if is_categorical else like.dtype)
-
-
-def _reader(kind: type) -> Any:
-    """What makes a value of this type, such as a `Decimal`, a `UUID` or a date, from its text."""
-    return str.encode if issubclass(kind, bytes) else getattr(kind, "fromisoformat", kind)
 
 
 def _converted(x: Any, like: Any) -> Any:
