@@ -221,6 +221,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, dict):  # a saved config has only text for keys
+        return {key: _plain(each) for key, each in value.items()}
     return value if isinstance(value, float | int | str) else getattr(value, "__name__", None)
 
 

@@ -27,6 +27,27 @@ class Adjusted(layers.Dense):
         return super().call(inputs - 1)
 
 
+@keras.saving.register_keras_serializable(package="counted_and_shipped")
+class Filling(layers.Layer):
+    def __init__(self, fills, **options):
+        super().__init__(**options)
+        self.fills = fills
+
+    def call(self, inputs):
+        return keras.ops.where(inputs == -999, self.fills.get(0, 0.0), inputs)
+
+    def get_config(self):
+        return super().get_config() | {"fills": self.fills}
+
+
+def test_a_setting_whose_keys_come_back_as_text_is_not_shipped(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), Filling({0: 3.0}), layers.Dense(2, "softmax")])
+    model.set_weights(FIRST_COLUMN)
+    with pytest.warns(UserWarning, match="saved without it"):
+        kg.certify_holdout(model, X, X[:, 0] > 0).save(tmp_path)
+    assert not (tmp_path / "model.keras").exists()
+
+
 def summing(front, weight, bias):
     model = keras.Sequential([keras.Input((4, 4)), *front, layers.Flatten()])
     model.add(layers.Dense(1, "sigmoid"))
