@@ -25,6 +25,8 @@ from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
 from keras_gibbs_core.samples import containers
 
+_MOST_CELLS = 1 << 25
+
 
 class KerasFramework(Framework):
     def predictor(self, model: Any) -> Predictor:
@@ -119,8 +121,11 @@ class KerasFramework(Framework):
 
 def _trial(predictor: KerasPredictor, x: Any, answers: np.ndarray) -> Trial | None:
     """None where the export takes the rows in another form, as it does a table's."""
-    if predictor.encoding is not None or containers.is_sparse(x):
+    if predictor.encoding is not None:
         return None
+    if containers.is_sparse(x):  # an export takes them only with their zeros
+        some = slice(None, None, 1 + x.shape[0] * x.shape[1] // _MOST_CELLS)
+        x, answers = x[some].toarray(), answers[some]
     inputs = list(rows.arrays_of(predictor.inputs(x)))
     return None if any(map(rows.is_text, inputs)) else Trial(inputs, answers)
 

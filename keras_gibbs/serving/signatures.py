@@ -106,8 +106,8 @@ def _run(trial: Trial, signature: Any, specs: list[Any]) -> None:
     if not is_passed:
         raise NotPortableError(
             "An export would not give the certified rows their certified answers. It needs a model "
-            "that gives probabilities, or other scores with from_logits=True, and it rounds an input "
-            "of float64 to float32. Mend that, and certify again."
+            "that gives probabilities, or other scores with from_logits=True. It rounds an input of "
+            "float64 to float32, and takes sparse rows with their zeros. Mend that, and certify again."
         )
 
 
