@@ -167,17 +167,19 @@ def _observe_dataset(
     shapes = set()
     weights: set[float] = set()
     pads = padding.Padding(is_known=selection.pads_each_batch(dataset))
-    for x, y, its_weights, notes, frame in batches.chunks(dataset):
+    for chunk in batches.chunks(dataset):
+        x, y = chunk.x, chunk.y
         each_chunk(x, len(y))
-        given = x if frame is None else frame
+        given = chunk.as_given(x)
         replies.append([_reply(model, given, len(y), is_probed=not replies) for model in models])
         for row, variant in pads.variants(x, len(y)):
             for model, reply in zip(models, replies[-1], strict=True):
-                padding.refuse_effect(model.call, model.select(variant), reply.outputs.take(row))
+                padded = model.select(chunk.as_given(variant))
+                padding.refuse_effect(model.call, padded, reply.outputs.take(row))
         thin.append(batches.thinned(x, len(y), is_first=not thin))
-        beside.append(notes)
+        beside.append(chunk.notes)
         labels.append(y)
-        weights.update(its_weights.tolist())
+        weights.update(chunk.weights.tolist())
         scales.add(pixels.scale_of(x))
         shapes.add(tuple(batches.row_shapes(x)))
     joined = [_joined(parts) for parts in zip(*replies, strict=True)]

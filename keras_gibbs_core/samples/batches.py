@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Chunk(NamedTuple):
     Attributes:
         notes: a frame's named columns, and whatever the third part of a batch says of each row.
         frame: `x` as it came, if it came as a frame.
+        has_tensors: whether `x` came as PyTorch's tensors.
     """
 
     x: Any
@@ -36,6 +38,17 @@ class Chunk(NamedTuple):
     weights: np.ndarray
     notes: pd.DataFrame
     frame: pd.DataFrame | None = None
+    has_tensors: bool = False
+
+    def as_given(self, x: Any) -> Any:
+        """Rows of this chunk in the kind of container in which the dataset gave them."""
+        if self.frame is not None and x is self.x:
+            return self.frame
+        return _combined([x], lambda parts: _tensor(parts[0])) if self.has_tensors else x
+
+
+def _tensor(values: np.ndarray) -> Any:
+    return sys.modules["torch"].from_numpy(values) if values.dtype.kind in "biuf" else values
 
 
 def is_dataset(x: Any) -> bool:
@@ -218,7 +231,8 @@ def _copied(batch: Any) -> Chunk:
     has_notes = len(batch) == 3 and not len(weights)
     notes = _notes(batch[2], len(y)) if has_notes else pd.DataFrame()
     if not containers.column_names(batch[0]):
-        return Chunk(x, y, weights, notes)
+        has_tensors = any(map(containers.is_torch, containers.inputs_of(batch[0], -1)))
+        return Chunk(x, y, weights, notes, has_tensors=has_tensors)
     frame = containers.as_plain(batch[0]).copy()
     return Chunk(x, y, weights, pd.concat([_notes(dict(frame), len(y)), notes], axis=1), frame)
 
@@ -297,8 +311,8 @@ def row_shapes(x: Any) -> list[tuple[int, ...]]:
 
 
 def _joined(batches: list[Chunk]) -> Chunk:
-    x, y, weights, notes, frames = zip(*batches, strict=True)
+    x, y, weights, notes, frames, has_tensors = zip(*batches, strict=True)
     table = pd.concat(notes, join="inner", ignore_index=True) if notes[0].size else notes[0]
     frame = None if frames[0] is None else pd.concat(frames, ignore_index=True)
     joined = _combined(list(x), np.concatenate)
-    return Chunk(joined, np.concatenate(y), np.concatenate(weights), table, frame)
+    return Chunk(joined, np.concatenate(y), np.concatenate(weights), table, frame, has_tensors[0])
