@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.tables.cells import Cells
@@ -72,6 +73,8 @@ class Labels:
         values = table.iloc[:, 0]
         if isinstance(values.dtype, pd.CategoricalDtype):
             return cls(name, values.array.codes, tuple(map(plain, values.dtype.categories)))
+        if declared := _declared(column):
+            return cls(name, pd.Categorical(values, declared).codes, tuple(map(plain, declared)))
         return cls.of_values(values, name)
 
     @classmethod
@@ -135,3 +138,11 @@ def _hot_positions(rows: np.ndarray, name: str) -> np.ndarray:
             "on the error needs one class a row. For multi-label or soft targets, bound a `Loss`."
         )
     return is_hot.argmax(axis=1)
+
+
+def _declared(column: Any) -> list[Any]:
+    """The classes that a polars `Enum` or an Arrow dictionary lists, also those with no row."""
+    if isinstance(column, pa.ChunkedArray | pa.Array) and pa.types.is_dictionary(column.type):
+        return list(column.to_pandas().cat.categories)
+    kind = getattr(column, "dtype", None)
+    return list(kind.categories) if kind is not None and type(kind).__name__ == "Enum" else []

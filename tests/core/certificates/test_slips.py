@@ -230,3 +230,11 @@ def test_the_confidence_in_answers_at_another_threshold_is_no_score():
     with pytest.raises(ValueError, match="common in both classes"):
         kg.certify_predictions(y, np.where(chance > 0.4, chance, 1 - chance))
     assert kg.certify_predictions(y, 0.2 + 0.8 * chance).n == 2000
+
+
+def test_an_enum_declares_a_class_that_has_no_row():
+    import polars as pl
+
+    y = pl.Series(np.where(Y, "a", "b"), dtype=pl.Enum(["a", "b", "c"]))
+    for labels in (y, y.to_arrow()):
+        assert "lack 1 of the 3" in str(kg.certify_predictions(labels, np.where(ANSWERS, "a", "b")))
