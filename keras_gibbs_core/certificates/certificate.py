@@ -21,6 +21,7 @@ from keras_gibbs_core.claims.plan import CLASS_ERROR
 from keras_gibbs_core.claims.risks.kinds import Side
 from keras_gibbs_core.claims.statements import Statement
 from keras_gibbs_core.errors import VerificationError
+from keras_gibbs_core.predictors import new_rows
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.probes import Probe
 from keras_gibbs_core.predictors.rules import Abstain, Threshold
@@ -245,10 +246,10 @@ class Certificate:
             VerificationError: if the model has changed since it was certified.
         """
         model = self._checked_model()
+        encoding = model.predictor.encoding
         if self.probe is not None:
             x = conversions.in_order_of(self.probe.x, x)
-            self.probe.check_container(model.call, x)
-        encoding = model.predictor.encoding
+            new_rows.check(self.probe, model.call, model.select(x), has_own_reader=bool(encoding))
         if encoding and not set(encoding.names) <= set(allow_unknown):
             with warnings.catch_warnings(action="ignore"):  # the model's own call gives them
                 matrix = encoding.to_matrix(containers.as_plain(x))

@@ -11,7 +11,7 @@ import pandas as pd
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs, answers_of
 from keras_gibbs_core.predictors.scores import doubt
-from keras_gibbs_core.samples import categories, containers, conversions, hashing
+from keras_gibbs_core.samples import categories, containers, hashing
 
 _ROWS = 200
 _LONE_ROWS = 48
@@ -37,25 +37,6 @@ class Probe:
         if not agree(call(containers.take(self.x, np.arange(rows), rows)), self.outputs):
             raise VerificationError(
                 "The model's outputs have changed since it was certified. Certify it again."
-            )
-
-    def check_container(self, call: Call, x: Any) -> None:
-        """Raise if the same rows get other outputs in the container and the types that `x` has.
-
-        XGBoost reads a sparse matrix's zeros as missing, and LightGBM a frame's categories as codes.
-        """
-        try:
-            if (found := conversions.stored_like(self.x, x)) is None:
-                return
-            rows, other = found
-            is_same = not len(rows) or agree(call(other), self.outputs.take(rows))
-        except Exception:  # these rows cannot be stored so, or the model itself refuses them
-            return
-        if not is_same:
-            raise ValueError(
-                f"The model was certified on a {type(self.x).__name__}, and gives the same rows other "
-                f"outputs in a {type(x).__name__} with the types of `x`. Pass `x` as it was certified, "
-                "with the same type in each column."
             )
 
 

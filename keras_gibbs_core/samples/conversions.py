@@ -21,6 +21,13 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
     None if they are stored so already. Raises if they cannot be.
     """
     rows = np.arange(containers.count_rows(x))
+    if np.ma.is_masked(x):
+        raise TypeError("What stands under a mask is no value.")
+    if containers.is_torch(like):
+        plain = np.array(containers.as_plain(x))
+        rows, plain = _array_like(plain, containers.as_plain(like[:1])) or (rows, plain)
+        is_same = containers.is_torch(x) and x.dtype == like.dtype
+        return None if is_same else (rows, like.new_tensor(plain))
     if (frame := _as_frame(x)) is not None and (other := _as_frame(like, _HEAD)) is not None:
         found = with_types(frame, other)
         if found or type(x) is type(like):
@@ -30,8 +37,8 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
     if found := _cells_like(x, like):
         return found
     if containers.is_sparse(x) and containers.is_sparse(like):
-        other = _with_zeros(x.tocsr(copy=True), like.tocoo())
-        is_same = type(x) is type(like) and other.nnz == x.nnz
+        other = _with_zeros(x.tocoo(copy=True).tocsr(), like.tocoo()).astype(like.dtype)
+        is_same = (type(x), x.dtype, x.nnz) == (type(like), other.dtype, other.nnz)
         return None if is_same else (rows, type(like)(other))
     if containers.is_frame(x) and containers.is_frame(like):
         if not isinstance(like, pd.DataFrame) and type(x) is type(like) and x.schema == like.schema:
@@ -44,7 +51,10 @@ def stored_like(x: Any, like: Any) -> tuple[np.ndarray, Any] | None:
             return None
     elif type(x) is type(like):
         return _array_like(x, like) if isinstance(x, np.ndarray) else None
-    return rows, _converted(x, like)
+    other = _converted(x, like)
+    is_typed = type(like) in (np.ndarray, pd.DataFrame, pd.Series)
+    places, other = (is_typed and stored_like(other, like)) or (slice(None), other)
+    return rows[places], other
 
 
 def in_order_of(like: Any, x: Any) -> Any:
@@ -189,6 +199,8 @@ def _converted(x: Any, like: Any) -> Any:
     array = np.array(plain)
     if containers.is_sparse(like):
         return type(like)(array.astype(like.dtype))
+    if isinstance(like, pd.Series):
+        return pd.Series(array.reshape(len(array)), name=like.name)
     if isinstance(like, np.ndarray | list):
         return array if isinstance(like, np.ndarray) else array.tolist()
     raise TypeError(f"Rows cannot be put into a {type(like).__name__}.")

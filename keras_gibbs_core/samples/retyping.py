@@ -20,7 +20,7 @@ def with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Data
             changed[name] = own.cat.set_categories(listed.categories, listed.ordered)
             fits &= (changed[name].isna() == own.isna()).to_numpy()
             continue
-        if like[name].isna().all() or _type_of(x[name]) == _type_of(like[name]):
+        if like[name].isna().all() or type_of(x[name]) == type_of(like[name]):
             if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
                 changed[name] = column
             continue
@@ -42,7 +42,7 @@ def with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Data
 
 def _has_other_order(column: pd.Series, like: pd.Series) -> bool:
     """A model may read the codes of ordered categories, which another list of them changes."""
-    if not (_type_of(column)[0] and _type_of(column) == _type_of(like)):
+    if not (type_of(column)[0] and type_of(column) == type_of(like)):
         return False
     return column.cat.ordered and not column.cat.categories.equals(like.cat.categories)
 
@@ -53,11 +53,11 @@ def _with_blanks(column: pd.Series, like: pd.Series) -> pd.Series | None:
     if not (own and other) or type(own[0]) is type(other[0]):
         return None
     if like.dtype != object:
-        return column.astype(like.dtype) if _type_of(column) == _type_of(like) else None
+        return column.astype(like.dtype) if type_of(column) == type_of(like) else None
     return pd.Series(np.where(column.isna(), np.array(other, object), column), dtype=object)
 
 
-def _type_of(column: pd.Series) -> tuple[bool, Any]:
+def type_of(column: pd.Series) -> tuple[bool, Any]:
     """Whether it holds categories, and the type of its values."""
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     values = (column.cat.categories if is_categorical else column.dropna()).infer_objects()
@@ -68,7 +68,7 @@ def _type_of(column: pd.Series) -> tuple[bool, Any]:
 
 def _retyped(column: pd.Series, like: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Flag the cells whose value another type can hold, and give those in that type."""
-    is_categorical, kind = _type_of(like)
+    is_categorical, kind = type_of(like)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     is_present = column.notna().to_numpy()

@@ -61,6 +61,56 @@ def test_the_cells_of_a_list_keep_their_types(stored):
         cert.predict([list(map(str, row)) for row in rows])
 
 
+@pytest.mark.torch
+def test_a_tensor_may_change_its_type_only_where_that_does_not_matter():
+    import torch
+
+    x = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (500, 4))).float()
+    y = (x[:, 0] > 128).numpy()
+    with pytest.raises(ValueError, match="same type in each column"):
+        kg.certify_holdout(lambda x: x[:, 0] - 128 > 0, x, y).predict(x.to(torch.uint8))
+    lenient = kg.certify_holdout(lambda x: x[:, 0] > 128, x, y)
+    assert lenient.predict(x.to(torch.uint8))["answer"].tolist() == y.tolist()
+
+
+@pytest.mark.torch
+def test_a_loader_s_tensors_reach_a_function_as_tensors():
+    import torch
+
+    x = np.random.default_rng(0).normal(size=(1000, 3))
+    y = x.std(axis=1, ddof=1) > 0.7  # NumPy divides by n, and PyTorch by n - 1
+    loader = torch.utils.data.DataLoader(list(zip(x, y, strict=True)), 64)
+    assert kg.certify_holdout(lambda x: x.std(1) > 0.7, loader).error_bound < 0.005
+
+
+def test_a_form_that_cannot_be_tried_is_refused():
+    born = pd.Timestamp("1900") + pd.to_timedelta(X["b"].abs() * 1e5, "h")
+    x = X.assign(born=born)
+    cert = kg.certify_holdout(lambda x: x["a"] > 0, x, Y)
+    with pytest.raises(ValueError, match="neither can be turned into the other"):
+        cert.predict(x.assign(born=born.dt.tz_localize("Asia/Tokyo")))
+    plain = kg.certify_holdout(lambda x: np.asarray(x)[:, 0] > 0, X.to_numpy(), Y)
+    with pytest.raises(ValueError, match="neither can be turned into the other"):
+        plain.predict(np.ma.masked_less(X.to_numpy(), -1))
+
+
+def test_one_request_may_have_whole_numbers_for_floats_and_the_reverse():
+    cert = kg.certify_holdout(lambda x: x["a"] > 0, X.assign(c=X["c"].round().astype(int)), Y)
+    assert cert.predict(pd.DataFrame([{"a": 1, "b": 0, "c": 0.5}]))["answer"].item()
+
+
+def test_an_export_must_answer_sparse_rows_with_their_zeros(tmp_path):
+    generator = np.random.default_rng(0)
+    x = sparse.csr_matrix(generator.integers(0, 4, (500, 12)))
+    inputs = keras.Input((12,), sparse=True, dtype="int64")
+    counts = keras.layers.CategoryEncoding(4, "count")
+    model = keras.Sequential([inputs, counts, keras.layers.Dense(2, "softmax")])
+    model.set_weights([np.array([[9, 0], [0, 1], [1, 0], [0, 0]]), np.array([0, 0.5])])
+    cert = kg.certify_holdout(model, x, model.predict(x, verbose=0).argmax(axis=1))
+    with pytest.raises(ValueError, match="would not give the certified rows"):
+        cert.export(tmp_path / "export")
+
+
 def test_a_threshold_that_moves_inside_the_model_is_noticed():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(20_000, 1))
