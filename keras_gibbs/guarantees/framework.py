@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_gibbs.guarantees import companions
@@ -12,6 +13,7 @@ from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs.networks import archive, overhearing, rows
 from keras_gibbs.networks.exposure import exposure_of
+from keras_gibbs.networks.graph import all_layers
 from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
@@ -19,6 +21,7 @@ from keras_gibbs.serving.trial import Trial
 from keras_gibbs_core.certificates.framework import Answered, Arrays, Check, Framework
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.storage import cutoff_rows
+from keras_gibbs_core.predictors.predictions import Predictions
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.provenance.evidence import Findings
@@ -93,15 +96,8 @@ class KerasFramework(Framework):
         if not isinstance(predictor, KerasPredictor):
             raise ValueError("Only a Keras model can be exported. Use `cert.save`.")
         trial = answered and _trial(predictor, *answered)
-        takes_float64 = any(
-            each.dtype == "float64" for each in declared_inputs(predictor.model) or ()
-        )
-        if takes_float64 and not trial and predictor.encoding is None:
-            raise ValueError(
-                "An export rounds an input of float64 to float32, which may change the certified "
-                "answers. That can be tried only on numbers that were certified in this process. Give "
-                "the input another type, and certify again."
-            )
+        if not trial and predictor.encoding is None:
+            _refuse_untried(predictor.model)
         saved_model.export(
             predictor.model,
             path,
@@ -119,15 +115,31 @@ class KerasFramework(Framework):
         return companions.check(path, record, predictor, x, findings)
 
 
-def _trial(predictor: KerasPredictor, x: Any, answers: np.ndarray) -> Trial | None:
-    """None where the export takes the rows in another form, as it does a table's."""
+def _trial(predictor: KerasPredictor, x: Any, said: Predictions) -> Trial | None:
+    """None for a table, whose export takes the rows in another form."""
     if predictor.encoding is not None:
         return None
     if containers.is_sparse(x):  # an export takes them only with their zeros
         some = slice(None, None, 1 + x.shape[0] * x.shape[1] // _MOST_CELLS)
-        x, answers = x[some].toarray(), answers[some]
-    inputs = list(rows.arrays_of(predictor.inputs(x)))
-    return None if any(map(rows.is_text, inputs)) else Trial(inputs, answers)
+        x, said = x[some].toarray(), said.take(some)
+    inputs = rows.arrays_of(predictor.inputs(x))
+    return Trial.of([_as_bytes(each) if rows.is_text(each) else each for each in inputs], said)
+
+
+def _as_bytes(texts: np.ndarray) -> np.ndarray:
+    encoded = [text.encode() if isinstance(text, str) else text for text in texts.flat]
+    return np.array(encoded, bytes).reshape(texts.shape)
+
+
+def _refuse_untried(model: keras.Model) -> None:
+    """Raise if an export would compute otherwise than the model, with no rows to show the effect."""
+    has_halves = any("float16" in layer.compute_dtype for layer in all_layers(model))
+    if has_halves or any(each.sparse or each.dtype == "float64" for each in declared_inputs(model)):
+        raise ValueError(
+            "An export rounds an input of float64 to float32, takes a sparse one with its zeros, and "
+            "adds in float32 where a layer has half precision. That may change the answers, which only "
+            "rows that were certified in this process can show. Certify again, and export at once."
+        )
 
 
 KERAS = KerasFramework()

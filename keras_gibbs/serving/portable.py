@@ -34,8 +34,8 @@ def without_cudnn(model: keras.Model) -> Iterator[None]:
             layer.use_cudnn = setting
 
 
-def make_portable(folder: Path) -> None:
-    """Rewrite the graph where a CPU needs that, and refuse it if an op still cannot run there."""
+def make_portable(folder: Path) -> bool:
+    """Rewrite the graph where a CPU needs that, and say whether it did. Refuse what still cannot run."""
     written = SavedModel.FromString((folder / GRAPH).read_bytes())
     edited = SavedModel()
     edited.CopyFrom(written)
@@ -55,6 +55,7 @@ def make_portable(folder: Path) -> None:
     if edited != written:
         (folder / GRAPH).write_bytes(edited.SerializeToString(deterministic=True))
         (folder / FINGERPRINT).unlink(missing_ok=True)  # it is optional, and no longer true
+    return edited != written
 
 
 def _need(node: Any, grouped: set[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Writing a SavedModel with bound heads."""
 
+import dataclasses
 import importlib.metadata
 import math
 import os
@@ -20,7 +21,7 @@ from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.networks.archive import safe_copy
 from keras_gibbs.networks.classifier import Classifier
 from keras_gibbs.networks.heads import outputs_logits, own_predict
-from keras_gibbs.networks.inputs import declared_inputs
+from keras_gibbs.networks.inputs import declared_inputs, input_keys
 from keras_gibbs.networks.losses import refuse_estimate_of_label
 from keras_gibbs.serving import model_file
 from keras_gibbs.serving.input_names import input_names
@@ -89,7 +90,11 @@ def export(
             f"`{model.name}` has no keras.Input, so the shape of `x` is unknown. Export "
             "keras.Model(inputs, model(inputs)), with inputs = keras.Input(shape)."
         )
+    keys = input_keys(model)
     model, options = _with_options(model, plan, from_logits, pixels)
+    if trial is not None and sorted(keys) == sorted(input_keys(model)):  # loading may sort a dict
+        inputs = [trial.inputs[keys.index(key)] for key in input_keys(model)]
+        trial = dataclasses.replace(trial, inputs=inputs)
     path = Path(path)
     is_export = (path / GRAPH).exists()
     if is_export and not overwrite:

@@ -38,11 +38,15 @@ def write_from_file(source: str, folder: str, settings: str, trial: str | None =
 
 def write(model: keras.Model, folder: Path, options: ExportOptions, trial: Trial | None) -> None:
     with without_cudnn(model):
-        _write(model, folder, options, trial)
-    make_portable(folder)
+        signature, specs = _write(model, folder, options)
+    is_rewritten = make_portable(folder)
+    if trial is not None:
+        written = tf.saved_model.load(str(folder)) if is_rewritten else None
+        _run(trial, written.signatures["serving_default"] if written else signature, specs)
 
 
-def _write(model: keras.Model, folder: Path, options: ExportOptions, trial: Trial | None) -> None:
+def _write(model: keras.Model, folder: Path, options: ExportOptions) -> tuple[Any, list[Any]]:
+    """Gives `serving_default` and its inputs."""
     classifier = Classifier(model, options.from_logits)
     module = tf.Module()
     module.weights = [variable.value for variable in model.weights]
@@ -90,24 +94,25 @@ def _write(model: keras.Model, folder: Path, options: ExportOptions, trial: Tria
         return scores(*inputs)
 
     module.serve = traced(serve)
-    if trial is not None:
-        _run(trial, signatures["serving_default"], specs)
     _track_resources(module, model, signatures["serving_default"])
     tf.saved_model.save(module, str(folder), signatures=signatures)
+    return signatures["serving_default"], specs
 
 
 def _run(trial: Trial, signature: Any, specs: list[Any]) -> None:
     pairs = zip(trial.inputs, specs, strict=True)
     inputs = [tf.constant(rows.astype(spec.dtype.as_numpy_dtype)) for rows, spec in pairs]
     try:
-        is_passed = trial.is_passed_by(signature(*inputs)["logits"].numpy())
+        outputs = signature(**{spec.name: rows for spec, rows in zip(specs, inputs, strict=True)})
+        is_passed = trial.is_passed_by(outputs["logits"].numpy(), outputs["probabilities"].numpy())
     except tf.errors.InvalidArgumentError:
         is_passed = False
     if not is_passed:
         raise NotPortableError(
             "An export would not give the certified rows their certified answers. It needs a model "
             "that gives probabilities, or other scores with from_logits=True. It rounds an input of "
-            "float64 to float32, and takes sparse rows with their zeros. Mend that, and certify again."
+            "float64 to float32, takes sparse rows with their zeros, and adds in float32 where a layer "
+            "has half precision. Mend that, and certify again."
         )
 
 

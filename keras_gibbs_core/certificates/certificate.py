@@ -291,7 +291,7 @@ class Certificate:
             VerificationError: if it has changed since it was certified.
         """
         model, probe = self.unchanged_model(), self.probe
-        answered = (probe.x, model.predictions(probe.outputs).answers) if probe else None
+        answered = (probe.x, model.predictions(probe.outputs)) if probe else None
         self.framework.export(
             model.predictor, self.record, Path(path), self._contents(), overwrite, answered
         )

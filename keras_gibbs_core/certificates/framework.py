@@ -9,6 +9,7 @@ import numpy as np
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.predictors.kept_rows import keepers_in
 from keras_gibbs_core.predictors.kinds import predictor_of
+from keras_gibbs_core.predictors.predictions import Predictions
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.predictors.shipped import Shipped
@@ -19,7 +20,7 @@ from keras_gibbs_core.provenance.trained import NetworkPredictor
 Arrays = Mapping[str, np.ndarray]
 Check = Callable[[Predictor], None]
 # Some of the certified rows, and the position of each one's answer before any cut-off.
-Answered = tuple[Any, np.ndarray]
+Answered = tuple[Any, Predictions]
 
 
 class Framework:

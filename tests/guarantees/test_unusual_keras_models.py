@@ -176,6 +176,15 @@ def test_a_subclassed_model_gets_an_ordered_dict_as_keras_passes_it(kind):
     assert certificate.predict(x)["answer"].tolist() == Y.tolist()
 
 
+def test_an_export_is_tried_on_an_ordered_dict_by_name(tmp_path):
+    named = collections.OrderedDict((name, keras.Input((1,), name=name)) for name in "za")
+    joined = keras.layers.Concatenate()(list(named.values()))
+    model = keras.Model(named, keras.layers.Dense(1, "sigmoid")(joined))
+    model.set_weights([np.array([[400.0], [0.0]]), np.zeros(1)])
+    kg.certify_holdout(model, {"z": X[:, :1], "a": X[:, 1:]}, Y).export(tmp_path / "export")
+    assert (tmp_path / "export" / "saved_model.pb").exists()
+
+
 @pytest.mark.parametrize("order", [dict, lambda named: [named["deep"], named["wide"]]])
 def test_a_list_is_not_matched_with_inputs_that_are_named_otherwise(order):
     def built(order):
