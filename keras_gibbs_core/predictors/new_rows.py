@@ -20,6 +20,8 @@ def check(probe: Probe, call: Call, x: Any, *, has_own_reader: bool) -> None:
 
     A model that `has_own_reader` gives each value one meaning, whatever its type.
     """
+    if not has_own_reader:
+        forms.refuse_other_layout(probe.x, x, may_change_shape=probe.has_many_shapes)
     opening = f"The model was certified on a {type(probe.x).__name__}"
     untried = _untried(call, probe.x, probe.outputs, x, opening)
     rows = containers.count_rows(x)

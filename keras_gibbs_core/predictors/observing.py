@@ -182,7 +182,7 @@ def _observe_dataset(
         weights.update(chunk.weights.tolist())
         scales.add(pixels.scale_of(x))
         shapes.add(tuple(batches.row_shapes(x)))
-    joined = [_joined(parts) for parts in zip(*replies, strict=True)]
+    joined = [_joined(parts, len(shapes) > 1) for parts in zip(*replies, strict=True)]
     sample = batches.sample_of(dataset, thin, labels, list(weights))
     sample = dataclasses.replace(sample, others=batches.joined_notes(beside))
     assert sample.hashes is not None
@@ -195,6 +195,7 @@ def _observe_dataset(
     return Observed(sample, joined, scales.pop() if len(scales) == 1 else None)
 
 
-def _joined(parts: Sequence[Reply]) -> Reply:
+def _joined(parts: Sequence[Reply], has_many_shapes: bool) -> Reply:
     asked = guarding.joined(each for part in parts for each in part.asked)
-    return Reply(Outputs.joined([part.outputs for part in parts]), asked, parts[0].probe)
+    probe = parts[0].probe and dataclasses.replace(parts[0].probe, has_many_shapes=has_many_shapes)
+    return Reply(Outputs.joined([part.outputs for part in parts]), asked, probe)

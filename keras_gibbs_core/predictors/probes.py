@@ -27,10 +27,15 @@ Call = Callable[[Any], Outputs]
 
 @dataclasses.dataclass(frozen=True)
 class Probe:
-    """Some rows and what the model said of them. It is kept in memory, and never saved."""
+    """Some rows and what the model said of them. It is kept in memory, and never saved.
+
+    Attributes:
+        has_many_shapes: whether other certified rows had another shape, as padded batches do.
+    """
 
     x: Any
     outputs: Outputs
+    has_many_shapes: bool = False
 
     def check_unchanged(self, call: Call) -> None:
         rows = len(self.outputs)

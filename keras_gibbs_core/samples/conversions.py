@@ -65,6 +65,8 @@ def in_order_of(like: Any, x: Any) -> Any:
         return containers.mapping_like(like, ordered)
     if isinstance(x, list) and isinstance(like, list) and like and isinstance(like[0], Mapping):
         return [in_order_of(like[0], record) for record in x]
+    if isinstance(x, list) and x and isinstance(x[0], Mapping) and (names := _names(like)):
+        return [in_order_of(dict.fromkeys(names), record) for record in x]
     if isinstance(x, list | tuple) and any(map(containers.is_frame, x[:_HEAD])):
         parts = like if isinstance(like, list | tuple) else [like]
         if len(parts) == len(x):
@@ -80,6 +82,8 @@ def in_order_of(like: Any, x: Any) -> Any:
 
 
 def _names(x: Any) -> tuple[str, ...]:
+    if isinstance(x, Mapping):
+        return tuple(x)
     if matrices.is_matrix(x):
         return tuple(matrices.column_names(x) or ())
     return (x.dtype.names if isinstance(x, np.ndarray) else containers.column_names(x)) or ()

@@ -23,6 +23,12 @@ def weights(x: Any) -> Any:
     return x.get_weight() if is_matrix(x) else ()
 
 
+def has_margins(x: Any) -> bool:
+    """Whether `x` carries a number that the model adds to each row's score."""
+    margins = x.get_base_margin() if hasattr(x, "get_data") else x.get_baseline()
+    return bool(np.size(margins))
+
+
 def column_names(x: Any) -> Sequence[str] | None:
     return x.feature_names if hasattr(x, "get_data") else x.get_feature_names()
 

@@ -109,6 +109,54 @@ def test_an_export_must_answer_sparse_rows_with_their_zeros(tmp_path):
     cert = kg.certify_holdout(model, x, model.predict(x, verbose=0).argmax(axis=1))
     with pytest.raises(ValueError, match="would not give the certified rows"):
         cert.export(tmp_path / "export")
+    cert.save(tmp_path / "saved")
+    with pytest.raises(ValueError, match="certified in this process"):
+        kg.load_certificate(tmp_path / "saved").export(tmp_path / "export")
+
+
+def test_an_export_is_tried_as_it_is_written(tmp_path):
+    x = np.random.default_rng(0).uniform(0.3, 0.7, (300, 1, 1)).repeat(1024, axis=1)
+    x += np.random.default_rng(1).normal(0, 0.1, x.shape)
+    pool = keras.layers.AveragePooling1D(1024, dtype="mixed_bfloat16")
+    model = keras.Sequential([keras.Input((1024, 1)), pool, keras.layers.Flatten()])
+    sums = np.asarray(model.predict(x, verbose=0), "float32")[:, 0]
+    if np.allclose(sums, x.mean(axis=(1, 2)), atol=0.02):
+        pytest.skip("This processor adds half precision in float32, as an export does.")
+    model.add(keras.layers.Dense(1, "sigmoid"))
+    model.set_weights([np.array([[20.0]]), np.array([-20 * np.median(sums) + 0.1])])
+    cert = kg.certify_holdout(model, x.astype("float32"), sums >= np.median(sums))
+    with pytest.raises(ValueError, match="would not give the certified rows"):
+        cert.export(tmp_path / "export")
+
+
+def test_new_rows_must_have_the_certified_shape_and_columns():
+    cert = kg.certify_holdout(lambda x: np.asarray(x)[:, 0] > 0, X.to_numpy(), Y)
+    for wider in (X.reset_index(), X.reset_index().to_numpy(), X.reset_index().to_numpy().tolist()):
+        with pytest.raises(ValueError, match=r"shape \(3,\), and those of `x` have \(4,\)"):
+            cert.predict(wider)
+    parts = [X[["a", "b"]], X[["b", "c"]]]
+    several = kg.certify_holdout(lambda x: x[0].iloc[:, 0] > 0, parts, Y)
+    with pytest.raises(ValueError, match="in their place"):
+        several.predict(parts[::-1])
+
+
+def test_records_get_the_order_of_a_certified_frame():
+    cert = kg.certify_holdout(lambda x: pd.DataFrame(x).to_numpy()[:, 0] > 0, X, Y)
+    records = X[["c", "b", "a"]].to_dict("records")
+    assert cert.predict(records)["answer"].tolist() == ANSWERS.tolist()
+
+
+def test_a_matrix_that_was_certified_with_margins_needs_them():
+    def with_margins():
+        return xgboost.DMatrix(X[["b", "c"]], np.asarray(Y), base_margin=3 * X["a"])
+
+    booster = xgboost.train(
+        {"objective": "binary:logistic", "min_child_weight": 1e6}, with_margins()
+    )
+    cert = kg.certify_holdout(booster, with_margins(), Y)
+    assert len(cert.predict(with_margins())) == len(X)
+    with pytest.raises(ValueError, match="Pass `x` as it was certified"):
+        cert.predict(xgboost.DMatrix(X[["b", "c"]]))
 
 
 def test_a_threshold_that_moves_inside_the_model_is_noticed():
