@@ -274,11 +274,16 @@ def map_inputs(function: Callable[[Any], Any], x: Any, rows: int) -> Any:
     """Apply `function` to each input in `x`. A list with an entry for each row is one input."""
     if isinstance(x, Mapping):
         return mapping_like(x, {name: map_inputs(function, part, rows) for name, part in x.items()})
-    is_several = isinstance(x, list | tuple) and len(x) != rows and all(map(_has_rows, x))
-    if is_several:
+    if _is_several(x, rows):
         container = getattr(x, "_make", type(x))  # a named tuple takes its parts one by one
         return container(map_inputs(function, part, rows) for part in x)
     return function(x)
+
+
+def _is_several(x: Any, rows: int) -> bool:
+    if isinstance(x, tuple) and len(x) == rows > 1:  # as many inputs as rows
+        return all(tuple(getattr(part, "shape", ()))[:1] == (rows,) for part in x)
+    return isinstance(x, list | tuple) and len(x) != rows and all(map(_has_rows, x))
 
 
 def inputs_of(x: Any, rows: int) -> list[Any]:

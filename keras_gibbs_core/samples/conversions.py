@@ -67,6 +67,9 @@ def in_order_of(like: Any, x: Any) -> Any:
         return [in_order_of(like[0], record) for record in x]
     if isinstance(x, list) and x and isinstance(x[0], Mapping) and (names := _names(like)):
         return [in_order_of(dict.fromkeys(names), record) for record in x]
+    if isinstance(x, list) and 1 < len(x) == len(_inputs(like)):
+        # Only a tuple is read as several inputs if each has as many rows as there are inputs.
+        x = tuple(x) if all(np.shape(part)[:1] == (len(x),) for part in x) else x
     if isinstance(x, list | tuple) and any(map(containers.is_frame, x[:_HEAD])):
         parts = like if isinstance(like, list | tuple) else [like]
         if len(parts) == len(x):
@@ -81,6 +84,10 @@ def in_order_of(like: Any, x: Any) -> Any:
     return containers.select(x, wanted)
 
 
+def _inputs(x: Any) -> list[Any]:
+    return containers.inputs_of(x, containers.count_rows(x)) if isinstance(x, list | tuple) else [x]
+
+
 def _names(x: Any) -> tuple[str, ...]:
     if isinstance(x, Mapping):
         return tuple(x)
@@ -93,7 +100,7 @@ def _paired_inputs(x: Any, like: Any) -> dict[Any, Any]:
     """If there are several inputs, the one in `like` for each key or place of `x`."""
     if isinstance(x, Mapping) and isinstance(like, Mapping):
         return {key: like[key] for key in x if key in like}
-    is_several = len(containers.inputs_of(x, containers.count_rows(x))) > 1
+    is_several = len(_inputs(x)) > 1
     are_lists = isinstance(x, list | tuple) and isinstance(like, list | tuple)
     return dict(enumerate(like)) if is_several and are_lists and len(x) == len(like) else {}
 
