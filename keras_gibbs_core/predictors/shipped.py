@@ -191,7 +191,8 @@ class Shipped:
         scores = predictions.scores
         p = scores.probabilities(slice(None)) if scores and scores.give_probabilities else None
         own = {str(value): value for value in outputs.classes or ()}
-        values = pd.Series([own.get(str(value), value) for value in self.classes.values])
+        are_own = all(str(value) in own for value in self.classes.values)
+        values = pd.Series([own[str(each)] if are_own else each for each in self.classes.values])
         columns = _answer_columns(self.rule, predictions, p, self.positive_position, values)
         if p is not None:
             columns |= {
