@@ -20,6 +20,7 @@ _ROWS_READ = 2000
 _MOST_COLUMNS = 200
 _SELDOM = 0.2
 _ROWS_EACH = 8
+_LEADS = 8
 _ROOM = 10  # times the outputs' own tolerance
 
 Call = Callable[[Any], Outputs]
@@ -54,7 +55,7 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
     size = min(_ROWS, max(2, rows // 3), rows)
     order = np.argsort(_leaning(outputs), kind="stable")
     spread = _spread(outputs, order, size)
-    for chosen in (order[:size], order[-size:], spread):
+    for chosen in (order[:size], order[-size:], *_led_by_others(outputs, spread), spread):
         again = call(containers.take(x, chosen, rows))
         if len(again) != len(chosen):
             raise ValueError(
@@ -90,6 +91,12 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
             "`cat.codes`, and give it a fixed list of categories."
         )
     return Probe(containers.take(x, spread, rows), again)
+
+
+def _led_by_others(outputs: Outputs, spread: np.ndarray) -> list[np.ndarray]:
+    """The same rows with each other answer first. NumPy may take a result's type from the first row."""
+    starts = np.unique(_rough_answers(outputs)[spread], return_index=True)[1][1:]
+    return [np.roll(spread, -start) for start in starts[: 1 if outputs.answers is None else _LEADS]]
 
 
 def _refuse_effect_of_index(call: Call, x: Any, outputs: Outputs) -> None:
@@ -207,7 +214,10 @@ def agree(first: Outputs, second: Outputs) -> bool:
     if not second.are_logits and finite.min() >= 0 and finite.max() <= 1:
         room = doubt(finite, tolerance) + 1e-7
     else:
-        room = tolerance * max(1.0, np.abs(finite).max())
+        # Neither an outlying row nor a masked class may widen the room of the others.
+        best = np.abs(finite.reshape(len(finite), -1).max(axis=1))
+        size = np.maximum(np.abs(finite).T, best).T
+        room = tolerance * np.maximum(size, max(1.0, np.median(best)))
     with np.errstate(invalid="ignore"):
         is_same = (first.scores == second.scores) | (np.abs(first.scores - finite) <= room)
     return bool((is_same | (np.isnan(first.scores) & np.isnan(second.scores))).all())

@@ -140,6 +140,55 @@ def test_new_rows_must_have_the_certified_shape_and_columns():
         several.predict(parts[::-1])
 
 
+@pytest.mark.torch
+@pytest.mark.parametrize("stored", [list, tuple])
+def test_two_inputs_of_two_rows_are_still_two_inputs(stored):
+    import torch
+
+    class Masked(torch.nn.Module):
+        def forward(self, x, mask=1):
+            return (x * mask)[..., :2].reshape(-1, 2)
+
+    x = X.to_numpy()
+    mask = np.where(X[["c", "c", "c"]] > 0, 1.0, -1.0)
+    y = (x * mask)[:, :2].argmax(axis=1)
+    cert = kg.certify_holdout(Masked(), stored([x, mask]), y, from_logits=True)
+    assert cert.predict(stored([x[:2], mask[:2]]))["answer"].tolist() == y[:2].tolist()
+
+
+@pytest.mark.parametrize("large", ["mask", "outlier"])
+def test_one_large_logit_hides_no_change_in_the_others(large):
+    weights = np.array([[-1.0, 1.0, 0.0]])
+
+    def model(x):
+        logits = x[["a"]].to_numpy() @ weights
+        if large == "mask":
+            return logits - [0, 0, 1e5]
+        return logits * np.where(x[["a"]] == X["a"].min(), 1e5, 1)
+
+    cert = kg.certify_holdout(model, X, np.asarray(Y, int), from_logits=True, classes=[0, 1, 2])
+    weights[0, 1] = 0.5
+    with pytest.raises(kg.VerificationError, match="have changed"):
+        cert.predict(X)
+
+
+def test_answers_may_not_depend_on_the_first_row_of_their_batch():
+    def model(x):  # every name is cut to the length of the first
+        return np.apply_along_axis(lambda row: ["A", "AA"][int(row[0] > 0)], 1, x)
+
+    x = np.roll(X.to_numpy(), -np.argmax(ANSWERS), axis=0)
+    with pytest.raises(ValueError, match="other rows of its batch"):
+        kg.certify_holdout(model, x, model(x))
+
+
+def test_listed_classes_keep_their_type_where_some_look_like_the_model_s_numbers():
+    y = np.digitize(X["a"], [-0.5, 0.5])
+    model = LogisticRegression().fit(X[:100], y[:100])
+    names = np.array(["1", "2", "3"])
+    cert = kg.certify_holdout(model, X[100:], names[y[100:]], classes=list(names))
+    assert cert.predict(X)["answer"].tolist() == names[model.predict(X)].tolist()
+
+
 def test_records_get_the_order_of_a_certified_frame():
     cert = kg.certify_holdout(lambda x: pd.DataFrame(x).to_numpy()[:, 0] > 0, X, Y)
     records = X[["c", "b", "a"]].to_dict("records")
