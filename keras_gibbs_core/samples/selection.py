@@ -34,6 +34,7 @@ class Selection:
     Attributes:
         is_redrawn: whether each pass gives other rows, as a split after a shuffle does.
         is_cut: whether the first or the last rows are left out.
+        is_strided: whether only every so many rows are kept.
         drops_rest: whether its last rows fill no batch and are left out, with no shuffle before.
         hides_cut: whether they are shuffled only after that, so their order cannot be seen.
         sampler: the name of a step that draws some rows more often than others.
@@ -44,6 +45,7 @@ class Selection:
 
     is_redrawn: bool = False
     is_cut: bool = False
+    is_strided: bool = False
     drops_rest: bool = False
     hides_cut: bool = False
     sampler: str | None = None
@@ -66,6 +68,7 @@ class Selection:
                 for step, is_picked in steps
             ),
             is_cut=any(_drops_an_end(step) for step, _ in steps),
+            is_strided=any(_takes_a_shard(step) for step, _ in steps),
             drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
             or _holds_more(dataset, rows),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
@@ -230,8 +233,12 @@ def _drops_an_end(step: Any) -> bool:
     if _drops_rest(step) or _takes_a_run(step) or folders.is_cut(step):
         return True
     is_batched = any(hasattr(each, "_batch_size") for each in chain(step))
-    is_spread = type(step).__name__ == "_ShardDataset" and not is_batched
+    is_spread = _takes_a_shard(step) and not is_batched
     return not is_spread and any(picks(step, source) for source in sources(step))
+
+
+def _takes_a_shard(step: Any) -> bool:
+    return type(step).__name__ == "_ShardDataset" and picks(step, sources(step)[0])
 
 
 def _takes_a_run(loader: Any) -> bool:

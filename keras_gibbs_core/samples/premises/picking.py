@@ -59,10 +59,11 @@ def check(
             "whether they were sorted by class.",
             "Leave that shuffle out, since counting needs none",
         )
-    if selection.is_cut and (_is_sorted_by_class(sample) or _take_turns(sample.labels.codes)):
+    is_in_step = (selection.is_cut or selection.is_strided) and _take_turns(sample.labels.codes)
+    if is_in_step or (selection.is_cut and _is_sorted_by_class(sample)):
         raise refusal(
             "labelled_at_random",
-            "The dataset leaves out its first or last rows, as `drop_last`, `take`, `skip`, "
+            "The dataset leaves out rows by their place, as `drop_last`, `take`, `skip`, `shard`, "
             "a `Subset` or `validation_split` may, and the rest come in the order of their classes, "
             "or by turns.",
             "Pass all held-out rows, or shuffle them once before you cut them",

@@ -485,6 +485,12 @@ def test_an_older_iterator_may_not_shuffle_the_end_of_its_rows():
     assert certify(shuffle=False).n == 500
 
 
+def test_a_shard_of_classes_that_come_by_turns_lacks_some():
+    rows = dataset(X, np.arange(1000) % 4).shard(2, 0).batch(100)
+    with pytest.raises(kg.PremiseError, match="by turns"):
+        kg.certify_holdout(lambda x: (x[:, 0] > 0) * 2, rows)
+
+
 def test_a_shard_of_sorted_batches_is_no_even_share():
     order = np.argsort(Y)
     rows = dataset(X[order], Y[order])
