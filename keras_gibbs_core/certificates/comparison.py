@@ -49,7 +49,7 @@ def refuse_rival_numbering(old: Shipped, outputs: Outputs, labels: Labels, new: 
     rival = np.array([old.classes.find(name) for name in new.classes or ()])
     if sorted(rival) != list(range(len(old.classes))) or not _goes_by_position(old, outputs):
         return
-    answers, own = old.predictions(outputs).answers, old.classes.positions(labels)
+    answers, own = _leanings(old, old.predictions(outputs)), old.classes.positions(labels)
     if np.count_nonzero(rival[answers] == own) > np.count_nonzero(answers == own):
         raise LabelError(
             f"The model in `against` is read as answering {quoted(old.classes.values)}, and errs less "
@@ -76,14 +76,26 @@ def with_classes(old: Shipped, outputs: Outputs, labels: Labels, new: Classes) -
     return old
 
 
-def refuse_unknown_threshold(old: Shipped, plan: Plan) -> None:
+def refuse_unknown_threshold(old: Shipped, outputs: Outputs, plan: Plan) -> None:
     """Where the new model's threshold has moved, nothing says that an old score's is one half."""
     has_moved = isinstance(plan.rule, Threshold) and (plan.require or plan.rule.cut != 0.5)
-    if has_moved and old.is_recorded and old.has_one_score:
+    are_bare_scores = old.predictor.may_score_positive and outputs.answers is None
+    if has_moved and are_bare_scores:
         raise LabelError(
             "The threshold is the new model's, and nothing says where the scores in `against` are "
             "cut. Pass the old model's answers, as in `scores > 0.5`."
         )
+
+
+def _leanings(old: Shipped, predictions: Predictions) -> np.ndarray:
+    """Its answers. Scores that have a threshold may lie anywhere, so they are cut at their median."""
+    scores = predictions.scores
+    if not (isinstance(old.rule, Threshold) and scores and scores.classes == 2):
+        return predictions.answers
+    gaps = scores.map(lambda part: np.diff(scores.matrix(part))[:, 0])
+    is_above = gaps > np.median(gaps)
+    is_at = gaps == np.median(gaps)  # tied rows go to both sides by turns
+    return np.where(is_at, np.arange(len(gaps)) % 2, is_above)
 
 
 def _in_terms_of(old: Classes, positive: object, new: Classes) -> int | None:
@@ -115,7 +127,7 @@ def outcomes(
             "encoded otherwise than it expects. Pass its answers on the inputs that it takes."
         )
     if _goes_by_position(old, outputs):
-        check_numbering(predictions.answers, own, old.classes)
+        check_numbering(_leanings(old, predictions), own, old.classes)
     if old.is_recorded:
         _refuse_other_order(predictions.answers, new)
     if is_unexplained:
@@ -160,7 +172,7 @@ def _refuse_if_better_as_logits(predictions: Predictions, labels: np.ndarray) ->
 
 def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
     """Whether outputs are matched to classes by position, because they have no names but numbers."""
-    if old.predictor.encoding or old.rule.CHANGES_ANSWERS:
+    if old.predictor.encoding:
         return False
     headers = without_affixes(outputs.headers) if outputs.headers else ()
     names = outputs.classes or headers or (outputs.answers.present if outputs.answers else ())

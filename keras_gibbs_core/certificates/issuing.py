@@ -96,8 +96,8 @@ def certify_held_out(
         examined.classes.refuse_renumbered(sample.labels)
     plan = request.plan(examined.classes, sample.by, has_old=old is not None)
     plan = counting.for_its_classes(plan, examined.labels)
-    if old is not None:
-        comparison.refuse_unknown_threshold(examined.models[1], plan)
+    if old is not None and old.earlier is None:  # a certificate says where its model is cut
+        comparison.refuse_unknown_threshold(examined.models[1], examined.replies[1].outputs, plan)
     outcomes = counting.checked_outcomes(examined, plan, request.losses)
     is_new = counting.unseen_rows(examined, request.assumed)
     provenance = provenance or Declared()

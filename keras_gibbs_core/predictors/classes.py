@@ -215,7 +215,7 @@ def predictions_of(
     if outputs.scores.ndim == 1:
         positions = (scored if own is None else positions[1],)
     scores = Scores(outputs.scores, positions, len(classes), bool(outputs.are_logits), is_saved)
-    is_short = is_saved and width < len(classes) and scores.are_probabilities
+    is_short = width < len(classes) and scores.are_probabilities
     if is_short and (outputs.scores.sum(axis=1) < 0.5).any():
         raise LabelError(
             f"There are probabilities for {width} of the {len(classes)} classes, and in some rows they "

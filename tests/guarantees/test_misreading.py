@@ -69,11 +69,27 @@ def test_one_linear_unit_is_cut_at_0_only_if_the_claim_says_so():
             kg.certify_holdout(new, X, Y, against=old)
 
 
+def test_an_old_certificate_with_a_threshold_may_not_number_its_classes_otherwise():
+    def certified(scores, y):
+        return kg.certify_holdout(scores, X[::2], y[::2], threshold=0.7)
+
+    flipped = certified(lambda x: NUMBERED.predict_proba(x)[:, ::-1], 1 - Y)
+    with pytest.raises(ValueError, match="numbers its classes otherwise"):
+        kg.certify_holdout(NUMBERED, X[1::2], Y[1::2], against=flipped)
+    same = certified(NUMBERED.predict_proba, Y)
+    assert (
+        difference(kg.certify_holdout(NUMBERED, X[1::2], Y[1::2], threshold=0.7, against=same)) == 0
+    )
+
+
 def test_old_scores_get_no_threshold_by_guessing():
     scores = NUMBERED.predict_proba(X)[:, 1]
     for options in ({"threshold": 0.2}, {"require": {"recall": 0.8}}):
         with pytest.raises(ValueError, match="nothing says where the scores in `against` are cut"):
             kg.certify_predictions(Y, scores, against=scores, **options)
+        for old in (NUMBERED.predict_proba(X), NUMBERED.predict_proba):
+            with pytest.raises(ValueError, match="nothing says where"):
+                kg.certify_holdout(NUMBERED, X, Y, against=old, **options)
     assert difference(kg.certify_predictions(Y, scores, against=scores)) == 0
     assert difference(kg.certify_predictions(Y, scores, threshold=0.2, against=scores > 0.2)) == 0
 
