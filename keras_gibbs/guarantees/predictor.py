@@ -120,6 +120,7 @@ class KerasPredictor(Predictor):
             return containers.as_plain(x)
         inputs = self.inputs(x)
         hidden_state.refuse_rounded_numbers(self.model, inputs)
+        hidden_state.refuse_wrapped_integers(inputs)
         hidden_state.refuse_effect_of_rounding(self.model, inputs)
         return arranged(self.model, keras.tree.map_structure(for_keras, inputs))
 

@@ -55,6 +55,18 @@ def refuse_rounded_numbers(model: keras.Model, features: Any) -> None:
             )
 
 
+def refuse_wrapped_integers(features: Any) -> None:
+    """JAX keeps only the low 32 bits of an integer, and TensorFlow all of them."""
+    if keras.backend.backend() != "jax":
+        return
+    for given in rows.arrays_of(features):
+        if given.dtype.kind in "iu" and (given.astype(f"{given.dtype.kind}4") != given).any():
+            raise ValueError(
+                "`x` holds integers that do not fit in 32 bits. JAX wraps them around, so the model "
+                "would answer otherwise elsewhere. Pass them as floats, in training too."
+            )
+
+
 def refuse_effect_of_rounding(model: keras.Model, features: Any) -> None:
     """`predict` rounds arrays of float64 to float32, but passes on those of a dataset as they are."""
     types = [tensor.dtype for tensor in declared_inputs(model)]
