@@ -11,6 +11,7 @@ import numpy as np
 from keras_gibbs.guarantees import companions
 from keras_gibbs.guarantees.models import model_of
 from keras_gibbs.guarantees.predictor import KerasPredictor
+from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import archive, overhearing, rows
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.graph import all_layers
@@ -133,12 +134,17 @@ def _as_bytes(texts: np.ndarray) -> np.ndarray:
 
 def _refuse_untried(model: keras.Model) -> None:
     """Raise if an export would compute otherwise than the model, with no rows to show the effect."""
-    has_halves = any("float16" in layer.compute_dtype for layer in all_layers(model))
-    if has_halves or any(each.sparse or each.dtype == "float64" for each in declared_inputs(model)):
+    layers, inputs = all_layers(model), declared_inputs(model)
+    causes = {
+        "a layer with half precision": any("float16" in each.compute_dtype for each in layers),
+        "a layer of your own": any(is_users_code(type(each)) for each in layers),
+        "a sparse input": any(each.sparse for each in inputs),
+        "an input of float64": any(each.dtype == "float64" for each in inputs),
+    }
+    if cause := next(filter(causes.get, causes), None):
         raise ValueError(
-            "An export rounds an input of float64 to float32, takes a sparse one with its zeros, and "
-            "adds in float32 where a layer has half precision. That may change the answers, which only "
-            "rows that were certified in this process can show. Certify again, and export at once."
+            f"The model has {cause}, so its export may give other answers. That can be tried only on "
+            "rows that were certified in this process. Certify again, and export at once."
         )
 
 

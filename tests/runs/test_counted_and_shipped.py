@@ -48,6 +48,27 @@ def test_a_setting_whose_keys_come_back_as_text_is_not_shipped(tmp_path):
     assert not (tmp_path / "model.keras").exists()
 
 
+def test_a_layer_of_one_s_own_is_exported_only_after_a_trial(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), Filling({}), layers.Dense(2, "softmax")])
+    model.set_weights(FIRST_COLUMN)
+    certificate = kg.certify_holdout(model, X, X[:, 0] > 0)
+    certificate.save(tmp_path / "saved")
+    with pytest.raises(ValueError, match="a layer of your own"):
+        kg.load_certificate(tmp_path / "saved").export(tmp_path / "export")
+    certificate.export(tmp_path / "export")
+
+
+def test_integers_that_jax_would_wrap_around_are_refused():
+    model = keras.Sequential([keras.Input((2,)), layers.Dense(2, "softmax")])
+    model.set_weights(FIRST_COLUMN)
+    x = (X * 1e10).astype(np.int64)
+    if keras.backend.backend() == "jax":
+        with pytest.raises(ValueError, match="do not fit in 32 bits"):
+            kg.certify_holdout(model, x, x[:, 0] > 0)
+    else:
+        assert kg.certify_holdout(model, x, x[:, 0] > 0).empirical_error == 0
+
+
 def summing(front, weight, bias):
     model = keras.Sequential([keras.Input((4, 4)), *front, layers.Flatten()])
     model.add(layers.Dense(1, "sigmoid"))

@@ -377,7 +377,7 @@ def test_an_input_of_float64_is_not_exported_untried(tmp_path):
     inputs = keras.Input((3,), dtype="float64")
     model = keras.Model(inputs, first_column_model()(keras.ops.cast(inputs, "float32")))
     kg.certify_holdout(model, X, Y).save(tmp_path / "cert")
-    with pytest.raises(ValueError, match="rounds an input of float64"):
+    with pytest.raises(ValueError, match="has an input of float64"):
         kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
 
 
