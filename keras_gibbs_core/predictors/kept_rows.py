@@ -27,7 +27,6 @@ _WAYS_TO_ASK = (
 )
 _MOST_KEEPERS = 8
 _MOST_PARTS = 100
-_DEEPEST = 8
 
 
 class Keeper(Predictor):
@@ -81,23 +80,26 @@ def keepers_in(model: Any) -> tuple[Keeper, ...]:
     """Those in an estimator, or in the estimators that a function refers to."""
     owner = owner_of(model)
     estimators = [owner] if _is_estimator(owner) else reached_by(model, _is_estimator)
-    return tuple(itertools.islice(_keepers(estimators, _DEEPEST), _MOST_KEEPERS))
+    return tuple(itertools.islice(_keepers(estimators, {}), _MOST_KEEPERS))
 
 
 def _is_estimator(thing: Any) -> bool:
     return any(hasattr(type(thing), name) for name in ("get_params", "dump_model"))
 
 
-def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:
-    if isinstance(thing, list | tuple | dict) and depth:
+def _keepers(thing: Any, visited: dict[int, Any]) -> Iterator[Keeper]:
+    if id(thing) in visited:
+        return
+    visited[id(thing)] = thing  # which keeps its id from being used again
+    if isinstance(thing, list | tuple | dict):
         parts = thing.values() if isinstance(thing, dict) else thing
         for part in itertools.islice(parts, _MOST_PARTS):
-            found = list(_keepers(part, depth - 1))
+            found = list(_keepers(part, visited))
             yield from found
             if found and hasattr(part, "tree_"):  # one tree speaks for its forest
                 return
-    may_answer = any(hasattr(type(thing), name) for name in _WAYS_TO_ASK)
-    if not (depth and (may_answer or _is_estimator(thing))):
+    may_hold_one = any(hasattr(type(thing), name) for name in ("fit", *_WAYS_TO_ASK))
+    if not (may_hold_one or _is_estimator(thing)):
         return
     if (leaves := leaves_of(thing)) is not None:
         yield Keeper(thing, leaves)
@@ -106,7 +108,7 @@ def _keepers(thing: Any, depth: int) -> Iterator[Keeper]:
     for kept in map(held.get, _KEPT):
         if kept is not None and getattr(kept, "ndim", 0) == 2 and kept.shape[0]:
             yield Keeper(thing, kept)
-    yield from _keepers(list(held.values()), depth)
+    yield from _keepers(held, visited)
 
 
 def _hashes(x: Any) -> np.ndarray:

@@ -148,3 +148,26 @@ def test_a_tree_in_a_pipeline_is_asked_only_about_prepared_rows(capfd):
     model = make_pipeline(first_two, lightgbm.LGBMClassifier(n_estimators=3, verbose=-1))
     assert kg.certify_holdout(model.fit(X[:400], Y[:400]), X[400:], Y[400:]).n == 400
     assert not capfd.readouterr().err
+
+
+def test_neighbours_are_found_at_any_depth_and_in_any_object_that_was_fitted():
+    class Ensemble:
+        def fit(self, x, y):
+            self.single = KNeighborsClassifier(1).fit(x, y)
+            return self
+
+    class Wrapper:
+        def __init__(self, x, y):
+            self.parts = [Ensemble().fit(x, y)]
+            for _ in range(10):
+                self.parts = [self.parts]
+
+        def get_params(self):
+            return {}
+
+        def predict(self, x):
+            return np.ravel(self.parts)[0].single.predict(x)
+
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    with pytest.raises(kg.SeenDataError):
+        kg.certify_holdout(Wrapper(x, x[:, 0] > 0), x, x[:, 0] > 0)
