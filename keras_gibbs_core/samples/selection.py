@@ -24,6 +24,7 @@ from keras_gibbs_core.samples.steps import (
 )
 
 _INNER_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
+_INNER_FILTERS = ("FilterDataset", "Where")  # the latter applies a mask
 _MOST_ARRAYS = 100
 
 
@@ -99,8 +100,8 @@ def drops_a_batch(dataset: Any) -> bool:
 
 
 def _filters_by_chance(step: Any) -> bool:
-    before = chain(step) if filters(step) else ()
-    for part in before:
+    is_filter = filters(step) or any(node.op in _INNER_FILTERS for node in nodes(step))
+    for part in chain(step) if is_filter else ():
         if type(part).__name__ == "_RandomDataset" and part._rerandomize:
             return True
         kinds = " ".join(node.op for node in nodes(part))

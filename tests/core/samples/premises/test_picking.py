@@ -300,6 +300,23 @@ def test_a_split_by_chance_is_refused():
         kg.certify_holdout(model, rows.batch(100))
 
 
+def test_a_filter_by_chance_is_refused_inside_a_function_and_behind_a_cache():
+    import tensorflow as tf
+
+    def is_kept(x, y):
+        return (y == 1) | (tf.random.uniform(tf.shape(y)) < 0.3)
+
+    def masked(x, y):
+        kept = is_kept(x, y)
+        return x[kept], y[kept]
+
+    batches = dataset(X, Y).batch(500)
+    inner = batches.flat_map(lambda x, y: dataset(x, y).filter(is_kept)).batch(100)
+    for rows in (inner, batches.map(masked)):
+        with pytest.raises(kg.SeenDataError, match="by chance"):
+            kg.certify_holdout(model, rows.cache())
+
+
 def test_lists_and_flags_under_such_names_are_no_weights():
     lists = [[at] for at in range(1000)]
     rows = pd.DataFrame(
