@@ -25,10 +25,12 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
     if outcomes.positive is not None and any(
         (each == outcomes.positive).all() for each in possible
     ):
+        is_sure = all((each == outcomes.positive).all() for each in possible)
+        doubt = "" if is_sure else " Or its scores are rounded too coarsely for this threshold."
         raise refusal(
             "labelled_at_random",
             "The model answers the positive class for every row, as it does if only flagged rows are "
-            "passed. Those say nothing of the positives that it misses.",
+            f"passed. Those say nothing of the positives that it misses.{doubt}",
             "Pass a random sample of all rows",
         )
     _check_right_answers(outcomes)

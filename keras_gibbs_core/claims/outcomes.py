@@ -80,7 +80,8 @@ class Outcomes:
         return found if found.ndim == 1 else found[np.arange(len(found)), self.labels[rows]]
 
     def _ends(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        room = self._scores.room(values, self.predictions.tolerance)
+        of_class = self.positive if isinstance(self.rule, Threshold) else None
+        room = self._scores.room(values, self.predictions.tolerance, of_class)
         if not np.any(room) and not np.isnan(values).any():
             return values, values
         return np.nan_to_num(values - room, nan=-1), np.nan_to_num(values + room, nan=2)

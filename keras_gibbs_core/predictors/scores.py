@@ -121,8 +121,13 @@ class Scores:
             return scores * (1 - tolerance)
         return scores - logit_doubt(matrix, tolerance)
 
-    def room(self, probability: np.ndarray, tolerance: float) -> Any:
-        """How far the model's true probabilities may be from these."""
+    def room(self, probability: np.ndarray, tolerance: float, of_class: int | None = None) -> Any:
+        """How far the model's true probabilities may be from these.
+
+        Where they are `of_class` that a single score is not about, it is that score that was rounded.
+        """
+        is_single = self.values.ndim == 1 and not self.are_logits
+        is_complement = is_single and of_class not in (None, *self.positions)
         step, is_relative = self._rounding
         if self.least_decimals is not None:
             step *= 2
@@ -133,7 +138,7 @@ class Scores:
             step = step and step * probability * (1 - probability)
         elif is_relative:
             step = step * 10 ** np.ceil(np.log10(np.maximum(probability, 1e-300)))
-        return doubt(probability, tolerance) + step / 2
+        return doubt(1 - probability if is_complement else probability, tolerance) + step / 2
 
     @property
     def are_rounded(self) -> bool:
