@@ -14,7 +14,7 @@ from keras_gibbs.guarantees.predictor import KerasPredictor
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import archive, overhearing, rows
 from keras_gibbs.networks.exposure import exposure_of
-from keras_gibbs.networks.graph import all_layers
+from keras_gibbs.networks.graph import all_layers, computed_types
 from keras_gibbs.networks.inputs import declared_inputs
 from keras_gibbs.serving import saved_model
 from keras_gibbs.serving.model_file import original_model, shipped_bytes
@@ -136,7 +136,7 @@ def _refuse_untried(model: keras.Model) -> None:
     """Raise if an export would compute otherwise than the model, with no rows to show the effect."""
     layers, inputs = all_layers(model), declared_inputs(model)
     causes = {
-        "a layer with half precision": any("float16" in each.compute_dtype for each in layers),
+        "a step in half precision": any("float16" in each for each in computed_types(model)),
         "a layer of your own": any(is_users_code(type(each)) for each in layers),
         "a sparse input": any(each.sparse for each in inputs),
         "an input of float64": any(each.dtype == "float64" for each in inputs),

@@ -16,7 +16,7 @@ import numpy as np
 
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import allowed, losses
-from keras_gibbs.networks.graph import all_layers
+from keras_gibbs.networks.graph import all_layers, computed_types
 from keras_gibbs_core import files
 from keras_gibbs_core.predictors import outputs
 from keras_gibbs_core.records import array_hash
@@ -185,10 +185,8 @@ def tolerance_of(model: keras.Model) -> float:
 
     The coarsest layer decides. A quantized one rounds its inputs to about as few bits as bfloat16.
     """
-    return max(
-        outputs.tolerance_of("bfloat16" if layer.quantization_mode else layer.compute_dtype)
-        for layer in all_layers(model) or [model]
-    )
+    quantized = ["bfloat16" for layer in all_layers(model) or [model] if layer.quantization_mode]
+    return max(map(outputs.tolerance_of, [*computed_types(model), *quantized]))
 
 
 def _words(model: keras.Model) -> list[list[str]]:

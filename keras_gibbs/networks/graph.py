@@ -31,6 +31,15 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return [layer for layer in model._flatten_layers() if not isinstance(layer, keras.Model)]
 
 
+def computed_types(model: keras.Layer) -> set[str]:
+    """The types in which its layers compute, and those that bare operations between them give."""
+    graphs = (getattr(each, "_functional", None) or each for each in model._flatten_layers())
+    operations = (each for graph in graphs for each in getattr(graph, "operations", ()))
+    bare = (each for each in operations if not isinstance(each, keras.Layer))
+    types = {tensor.dtype for each in bare for tensor in keras.tree.flatten(each.output)}
+    return types | {layer.compute_dtype for layer in all_layers(model) or [model]}
+
+
 def named_layers(model: keras.Layer) -> dict[str, keras.Layer]:
     """Each layer and nested model by its path, such as "outer/inner". A shared one comes once."""
     named: dict[str, keras.Layer] = {}

@@ -58,6 +58,25 @@ def test_a_layer_of_one_s_own_is_exported_only_after_a_trial(tmp_path):
     certificate.export(tmp_path / "export")
 
 
+def test_a_bare_operation_in_half_precision_is_exported_only_after_a_trial(tmp_path):
+    x = keras.Input((2,))
+    model = keras.Model(x, layers.Dense(2, "softmax")(keras.ops.cast(x, "bfloat16")))
+    kg.certify_holdout(model, X, X[:, 0] > 0).save(tmp_path / "saved")
+    with pytest.raises(ValueError, match="half precision"):
+        kg.load_certificate(tmp_path / "saved").export(tmp_path / "export")
+
+
+def test_a_sigmoid_near_one_is_as_coarse_for_the_other_class():
+    model = keras.Sequential(
+        [keras.Input((2,)), layers.Dense(1, "sigmoid", dtype="mixed_bfloat16")]
+    )
+    model.set_weights([np.array([[1.0], [0.0]]), np.array([7.0])])
+    y = (X[:, 1] > -1.5).astype(int)
+    options = {"positive": 0, "threshold": 0.001, "rates": ["false_positive_rate"]}
+    with pytest.raises(kg.PremiseError, match="rounded too coarsely"):
+        kg.certify_holdout(model, X, y, **options)
+
+
 def test_integers_that_jax_would_wrap_around_are_refused():
     model = keras.Sequential([keras.Input((2,)), layers.Dense(2, "softmax")])
     model.set_weights(FIRST_COLUMN)
