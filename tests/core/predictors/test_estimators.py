@@ -276,6 +276,10 @@ def test_a_booster_that_reads_the_codes_in_a_dmatrix_is_refused():
     )
     booster = xgboost.train({"objective": "binary:logistic", "max_depth": 2, "nthread": 1}, seen, 6)
     assert certify(booster, held, labels[600:]).empirical_error < 0.2
-    # A slice forgets the categories' names.
+    # One that was trained on the codes does not know the categories' names.
+    codes = frame.assign(kind=kinds)[:600].to_numpy()
+    options = {"feature_names": list(frame), "feature_types": ["c", "float"]}
+    by_code = xgboost.DMatrix(codes, labels[:600], enable_categorical=True, **options)
+    booster = xgboost.train({"objective": "binary:logistic", "max_depth": 2, "nthread": 1}, by_code)
     with pytest.raises(ValueError, match="alone than in a batch"):
-        certify(booster[:5], held, labels[600:])
+        certify(booster, held, labels[600:])
