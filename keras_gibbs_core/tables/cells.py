@@ -88,7 +88,7 @@ class Cells:
             stored = numbers.astype(float, copy=False)
             cells = cls(name, rows, None, pa.array(numbers), stored)
             return cells.without(np.isnan(numbers))
-        codes, distinct = pd.factorize(column)
+        codes, distinct = factorized(column)
         codes = narrow(codes, len(distinct))
         if distinct.dtype.kind in "iuf":
             numbers = np.asarray(distinct)
@@ -197,6 +197,21 @@ class Cells:
     def example(self, flagged: np.ndarray) -> str:
         row = self.rows[np.argmax(self.codes == np.argmax(flagged))]
         return f"row {row} has {self.first(flagged)!r}"
+
+
+def factorized(column: pd.Series) -> tuple[np.ndarray, Any]:
+    """As `pd.factorize`, which takes True and 1 for one value and keeps whichever comes first."""
+    codes, distinct = pd.factorize(column)
+    if column.dtype != object or not any(
+        isinstance(each, int | float | np.generic) for each in distinct
+    ):
+        return codes, distinct
+    is_truth = np.array([isinstance(cell, bool | np.bool_) for cell in column], bool)
+    if not is_truth.any() or is_truth[codes >= 0].all():
+        return codes, distinct
+    cells = np.array(column, object)
+    cells[is_truth] = list(map(str, cells[is_truth]))
+    return pd.factorize(cells)
 
 
 def _stored_number(value: object) -> float:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from keras_gibbs_core.tables.cells import Cells
+from keras_gibbs_core.tables.cells import Cells, factorized
 from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, SPACES, USUAL_MISSING, Meaning, word
 from keras_gibbs_core.tables.numbers import LARGEST, Numbers, check_units, stands_for_missing
 from keras_gibbs_core.tables.options import key
@@ -52,7 +52,7 @@ class CellRules:
 
     def words(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
         """Each row's index into a list of words. The last is "", for missing, and its index −1."""
-        rows, distinct = pd.factorize(column)
+        rows, distinct = factorized(column)
         # As a Python float, 0.1 in float32 would be spelt 0.10000000149.
         stored = np.asarray(distinct) if self.SHORTENS_CATEGORICALS else distinct
         is_short = self.FOLDS_UNICODE and stored.dtype.kind == "f"
