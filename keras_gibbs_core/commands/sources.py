@@ -1,5 +1,6 @@
 """Reading a file as a certificate's rows were read."""
 
+import codecs
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from keras_gibbs_core.claims.risks.losses import Loss
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import files
 from keras_gibbs_core.samples.sample import Sample
-from keras_gibbs_core.tables import columns, formats
+from keras_gibbs_core.tables import columns, formats, text
 from keras_gibbs_core.tables.cells import Cells
 from keras_gibbs_core.tables.meaning import USUAL_MISSING, spelling
 from keras_gibbs_core.tables.options import Options, key
@@ -50,9 +51,23 @@ def remembered(
     """The options for new rows in `name`: a run's own, unless the user gives others."""
     stored = stored_options(record, name) if record and files.is_file(path_of(name)) else {}
     kept = {k: v for k, v in stored.items() if k not in (*_OF_THE_SPLIT, *without, *given)}
+    if "encoding" in kept:
+        _refuse_other_encoding(kept["encoding"], name)
     if kept:
         note(f"Reading {name} as the run's data were read: {spelt(kept)}.")
     return Options.of(**kept, **given)
+
+
+def _refuse_other_encoding(encoding: str, name: str | Path) -> None:
+    """A single-byte encoding reads any bytes, so it would turn the letters of UTF-8 into others."""
+    path = path_of(name)
+    if codecs.lookup(encoding).name.startswith("utf-8") or not path.is_file():
+        return
+    if text.is_surely_utf8(formats.TableFile(path)):
+        raise ValueError(
+            f"The run's data were read as {encoding}, and {name} is valid UTF-8. Name its encoding, as "
+            "with `encoding='utf-8'` (--encoding utf-8)."
+        )
 
 
 def keeping(classes: Sequence[str], given: Given) -> Given:

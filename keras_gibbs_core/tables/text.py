@@ -81,7 +81,13 @@ def _names(
     return [bare, *names[1:]] if is_comment and key(names[0]) not in known else names
 
 
-def _encoding(file: TableFile, in_parts: bool) -> str:
+def is_surely_utf8(file: TableFile) -> bool:
+    """Whether it has characters beyond ASCII that are valid UTF-8, which is no accident."""
+    block = _telling_bytes(file, in_parts=True)
+    return not block.isascii() and block.decode(errors="ignore").encode() == block
+
+
+def _telling_bytes(file: TableFile, in_parts: bool) -> bytes:
     with file.unpacked() as stream:
         sample = block = stream.read(_HEAD_SIZE)
         # ASCII says nothing about the rest of the file.
@@ -93,13 +99,18 @@ def _encoding(file: TableFile, in_parts: bool) -> str:
             if block[-2:].isascii():
                 break
             block += stream.read(2)
-    matches = charset_normalizer.from_bytes(block or sample, cp_isolation=_ENCODINGS, threshold=99)
+    return block or sample
+
+
+def _encoding(file: TableFile, in_parts: bool) -> str:
+    block = _telling_bytes(file, in_parts)
+    matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=99)
     # Valid UTF-8 and a byte order mark are no accident, however odd the text looks.
     likely = [m for m in matches if m.encoding == "utf_8" or m.bom or m.chaos < 0.5]
     if found := [match.encoding for match in likely if "\0" not in str(match)]:
         encoding = min(found, key=_ENCODINGS.index)
         if encoding == "cp1252":
-            _refuse_other_readings(block or sample)
+            _refuse_other_readings(block)
         return encoding
     raise ValueError(
         "it is not text, holds NUL characters, is cut short, or has a rare encoding. Give it the "
@@ -177,7 +188,7 @@ def _parts(
                     "cell, save the table as Parquet or JSON Lines."
                 )
             if not "".join(row).strip(BLANKS):
-                empty += len(row) > 1
+                empty += len(row) > 1 or '"' in own[0]  # a blank line is no row
             elif options.header and _unmarked(row) == heading:
                 repeats += 1
             else:

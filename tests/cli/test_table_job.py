@@ -173,3 +173,22 @@ def test_a_table_model_also_trains_and_validates_in_keras_own_loop():
     assert logs["val_loss"][0] == pytest.approx(
         logs["energy_bound"][0] + logs["log_partition"][0], rel=1e-4
     )
+
+
+def test_a_run_s_encoding_is_not_applied_to_a_file_in_utf8(tmp_path):
+    table = loans(1500).assign(city=np.random.default_rng(0).choice(["Köln", "Bonn"], 1500))
+    table.to_csv(tmp_path / "old.csv", index=False, encoding="latin-1")
+    table.to_csv(tmp_path / "new.csv", index=False)
+    options = ("--label", "defaulted", "--drop", "id", "--encoding", "latin-1", "--epochs", 1)
+    cli("train", tmp_path / "old.csv", *options, "--out", tmp_path / "run")
+    cli("predict", tmp_path / "run", tmp_path / "old.csv")
+    assert "valid UTF-8" in cli("predict", tmp_path / "run", tmp_path / "new.csv", status=2).output
+    cli("predict", tmp_path / "run", tmp_path / "new.csv", "--encoding", "utf-8")
+
+
+def test_true_and_one_in_a_column_mean_the_same_in_any_order():
+    flags = pd.DataFrame({"flag": pd.Series([True, 1, False, 0] * 10, dtype=object)})
+    model = kg.build_table_mlp(flags, (), ["no", "yes"], seed=0)
+    backwards = model.predict(flags[::-1], verbose=0)[::-1]
+    np.testing.assert_array_equal(model.predict(flags, verbose=0), backwards)
+    np.testing.assert_array_equal(model.predict(flags.map(str), verbose=0), backwards)
