@@ -42,7 +42,7 @@ def _types(x: Any) -> dict[Any, Any]:
     if containers.is_sparse(x):
         return {"values": x.dtype, "repeats": x.nnz > x.tocoo(copy=True).tocsr().nnz}
     if matrices.is_matrix(x):
-        return {"margins": matrices.has_margins(x)}
+        return {"margins": matrices.has_margins(x), "categories": matrices.categorical(x)}
     plain = containers.as_plain(x)
     if isinstance(plain, np.ndarray):
         return {"values": plain.dtype.kind if plain.dtype.kind in "US" else plain.dtype}

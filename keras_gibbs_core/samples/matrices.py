@@ -29,6 +29,13 @@ def has_margins(x: Any) -> bool:
     return bool(np.size(margins))
 
 
+def categorical(x: Any) -> list[int]:
+    """The places of the columns that hold categories."""
+    if not hasattr(x, "get_data"):
+        return list(x.get_cat_feature_indices())
+    return [place for place, kind in enumerate(x.feature_types or ()) if kind == "c"]
+
+
 def column_names(x: Any) -> Sequence[str] | None:
     return x.feature_names if hasattr(x, "get_data") else x.get_feature_names()
 

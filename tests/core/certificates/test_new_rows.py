@@ -195,6 +195,14 @@ def test_records_get_the_order_of_a_certified_frame():
     assert cert.predict(records)["answer"].tolist() == ANSWERS.tolist()
 
 
+def test_a_matrix_that_was_certified_with_categories_takes_no_codes():
+    x = X.assign(plan=pd.Categorical(np.where(ANSWERS, "big", "small")))
+    matrix = xgboost.DMatrix(x, np.asarray(Y), enable_categorical=True)
+    cert = kg.certify_holdout(lambda rows: rows.get_data().toarray()[:, 0] > 0, matrix, Y)
+    with pytest.raises(ValueError, match="Pass `x` as it was certified"):
+        cert.predict(xgboost.DMatrix(x.assign(plan=x["plan"].cat.codes)))
+
+
 def test_a_matrix_that_was_certified_with_margins_needs_them():
     def with_margins():
         return xgboost.DMatrix(X[["b", "c"]], np.asarray(Y), base_margin=3 * X["a"])
