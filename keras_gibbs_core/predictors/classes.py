@@ -41,6 +41,7 @@ def find_classes(
     if outputs.scores.ndim == 1:
         return _of_one_score(labels, positive, may_score_positive)
     if outputs.headers is None:
+        _refuse_digits_as_text(labels)
         return Classes.numbered(outputs.scores.shape[1])
     for names in (outputs.headers, without_affixes(outputs.headers)):
         if len(set(names)) == len(names) and not Classes(names).lacks(labels.present):
@@ -51,6 +52,26 @@ def find_classes(
         f"The scores' columns are {quoted(outputs.headers)}, and {labels.name} holds "
         f"{quoted(labels.present)}. Name each column by its class, or {_LIST_THEM}, in their order."
     )
+
+
+def _refuse_digits_as_text(labels: Labels) -> None:
+    """A library that is given them as text puts `10` before `2`."""
+    texts = sorted(each for each in labels.present if isinstance(each, str) and each.isdecimal())
+    if texts != sorted(texts, key=int):
+        raise LabelError(
+            f"{labels.name} holds numbers as text, so the scores' columns may be in the order "
+            f"{quoted(texts)}. Name each column by its class, or {_LIST_THEM}, in their order."
+        )
+
+
+def refuse_unnamed_gap(outputs: Outputs, classes: Classes) -> None:
+    """A library gives no column to a class that it never saw, and that may be any of them."""
+    is_unnamed = outputs.classes is None and outputs.headers is None
+    if is_unnamed and outputs.scores is not None and 1 < outputs.scores[0].size < len(classes):
+        raise LabelError(
+            f"There are scores for {outputs.width} of the {len(classes)} classes, and nothing says "
+            "for which. Pass a column for each class, or name each column by its class."
+        )
 
 
 def _refuse_other_columns(outputs: Outputs, labelled: Sequence[int]) -> None:

@@ -13,6 +13,7 @@ from keras_gibbs_core.predictors.classes import (
     predictions_of,
     refuse_inverted,
     refuse_numbers_like_names,
+    refuse_unnamed_gap,
 )
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.predictions import ABSTAINS, Predictions
@@ -100,6 +101,8 @@ class Shipped:
             classes = find_classes(outputs, labels, self.positive, may_score_positive=may_score)
         elif outputs.has_one_score and not (self.has_one_score or outputs.classes):
             self._refuse_unclear_score(classes)
+        if self.predictor.may_score_positive:  # a network's units are its classes' numbers
+            refuse_unnamed_gap(outputs, classes)
         found = dataclasses.replace(self, classes=classes, has_one_score=outputs.has_one_score)
         found._refuse_answers_as_scores(outputs)
         is_unnamed = self.classes is None and self.predictor.may_score_positive

@@ -238,3 +238,21 @@ def test_an_enum_declares_a_class_that_has_no_row():
     y = pl.Series(np.where(Y, "a", "b"), dtype=pl.Enum(["a", "b", "c"]))
     for labels in (y, y.to_arrow()):
         assert "lack 1 of the 3" in str(kg.certify_predictions(labels, np.where(ANSWERS, "a", "b")))
+
+
+def test_unnamed_scores_do_not_say_which_class_they_lack():
+    scores = special.softmax(X.to_numpy(), axis=1)
+    y = np.array(["a", "c", "d"])[scores.argmax(axis=1)]
+    with pytest.raises(ValueError, match="nothing says for which"):
+        kg.certify_predictions(y, scores, classes=["a", "b", "c", "d"])
+    named = pd.DataFrame(scores, columns=["a", "c", "d"])
+    assert kg.certify_predictions(y, named, classes=["a", "b", "c", "d"]).empirical_error == 0
+
+
+def test_numbers_as_text_have_two_orders():
+    scores = special.softmax(np.random.default_rng(0).normal(size=(600, 12)), axis=1)
+    names = sorted(map(str, range(12)))
+    y = np.array(names)[scores.argmax(axis=1)]
+    with pytest.raises(ValueError, match="numbers as text"):
+        kg.certify_predictions(y, scores)
+    assert kg.certify_predictions(y, scores, classes=names).empirical_error == 0
