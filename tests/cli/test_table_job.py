@@ -176,14 +176,22 @@ def test_a_table_model_also_trains_and_validates_in_keras_own_loop():
 
 
 def test_a_run_s_encoding_is_not_applied_to_a_file_in_utf8(tmp_path):
-    table = loans(1500).assign(city=np.random.default_rng(0).choice(["Köln", "Bonn"], 1500))
+    table = loans(1500).drop(columns=["id", "customer"])
+    table = table.assign(city=np.random.default_rng(0).choice(["Köln", "Bonn"], 1500))
     table.to_csv(tmp_path / "old.csv", index=False, encoding="latin-1")
     table.to_csv(tmp_path / "new.csv", index=False)
-    options = ("--label", "defaulted", "--drop", "id", "--encoding", "latin-1", "--epochs", 1)
+    options = ("--label", "defaulted", "--encoding", "latin-1", "--epochs", 1)
     cli("train", tmp_path / "old.csv", *options, "--out", tmp_path / "run")
-    cli("predict", tmp_path / "run", tmp_path / "old.csv")
-    assert "valid UTF-8" in cli("predict", tmp_path / "run", tmp_path / "new.csv", status=2).output
-    cli("predict", tmp_path / "run", tmp_path / "new.csv", "--encoding", "utf-8")
+
+    def predict(name, *more, status=0):
+        out = tmp_path / f"answers for {name}"
+        return cli("predict", tmp_path / "run", tmp_path / name, "--out", out, *more, status=status)
+
+    predict("old.csv")
+    assert "valid UTF-8" in predict("new.csv", status=2).output
+    predict("new.csv", "--encoding", "utf-8")
+    old, new = (pd.read_csv(tmp_path / f"answers for {name}.csv") for name in ("old", "new"))
+    pd.testing.assert_frame_equal(old, new)
 
 
 def test_true_and_one_in_a_column_mean_the_same_in_any_order():
