@@ -116,7 +116,7 @@ GRID = [
     (Model((0, 1, 2)), "recorded", "logits", {"rates": ["top_2_error"]}, ["answers", "class_id"]),
     (Model((0, 1, 2)), "recorded", "logits", {"require": {"answered_error": 0.1}}, ["export"]),
     (Model(THREE), "recorded", "frame", {"require": {"coverage": 0.95}}, ["answers"]),
-    (Model(THREE), "recorded", "matrix", {"classes": (*THREE, "elk")}, ["frame", "named logits"]),
+    (Model(THREE), "recorded", "frame", {"classes": (*THREE, "elk")}, ["frame", "answers"]),
     (Model((0, 1)), "function", "score", {"positive": 0}, ["answers", "named matrix"]),
     (Model(WORDS), "function", "score", FRAUD, ["score", "answers"]),
     (Model(WORDS, 2), "function", "answers", {}, ["answers"]),
