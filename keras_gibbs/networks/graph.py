@@ -31,11 +31,15 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return [layer for layer in model._flatten_layers() if not isinstance(layer, keras.Model)]
 
 
+def bare_operations(layer: keras.Layer) -> list[keras.Operation]:
+    """The steps of a model's own graph that are no layers, such as a call of `keras.ops`."""
+    operations = getattr(getattr(layer, "_functional", None) or layer, "operations", ())
+    return [each for each in operations if not isinstance(each, keras.Layer)]
+
+
 def computed_types(model: keras.Layer) -> set[str]:
     """The types in which its layers compute, and those that bare operations between them give."""
-    graphs = (getattr(each, "_functional", None) or each for each in model._flatten_layers())
-    operations = (each for graph in graphs for each in getattr(graph, "operations", ()))
-    bare = (each for each in operations if not isinstance(each, keras.Layer))
+    bare = (each for layer in model._flatten_layers() for each in bare_operations(layer))
     types = {tensor.dtype for each in bare for tensor in keras.tree.flatten(each.output)}
     return types | {layer.compute_dtype for layer in all_layers(model) or [model]}
 

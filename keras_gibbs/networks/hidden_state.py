@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import rows
-from keras_gibbs.networks.graph import all_layers
+from keras_gibbs.networks.graph import all_layers, bare_operations
 from keras_gibbs.networks.inputs import arranged, declared_inputs
 
 _ROWS_AT_ONCE = 256
@@ -110,6 +110,5 @@ def rows_lost_to_nan(model: keras.Model, features: Any) -> np.ndarray | None:
 
 
 def _may_remove_nan(layer: keras.Layer) -> bool:
-    operations = getattr(getattr(layer, "_functional", None) or layer, "operations", ())
-    has_bare_ops = not all(isinstance(each, keras.Layer) for each in operations)
+    has_bare_ops = bool(bare_operations(layer))
     return has_bare_ops or isinstance(layer, _MAY_REMOVE_NAN) or is_users_code(type(layer))
