@@ -92,10 +92,10 @@ def _leanings(old: Shipped, predictions: Predictions) -> np.ndarray:
     scores = predictions.scores
     if not (isinstance(old.rule, Threshold) and scores and scores.classes == 2):
         return predictions.answers
-    gaps = scores.map(lambda part: np.diff(scores.matrix(part))[:, 0])
-    is_above = gaps > np.median(gaps)
-    is_at = gaps == np.median(gaps)  # tied rows go to both sides by turns
-    return np.where(is_at, np.arange(len(gaps)) % 2, is_above)
+    gaps = scores.gaps()
+    middle = np.median(gaps)
+    by_turns = np.arange(len(gaps)) % 2  # tied rows go to both sides
+    return np.where(gaps == middle, by_turns, gaps > middle)
 
 
 def _in_terms_of(old: Classes, positive: object, new: Classes) -> int | None:

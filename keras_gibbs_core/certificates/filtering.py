@@ -22,11 +22,12 @@ def check(outcomes: Outcomes, *, has_chosen_cutoff: bool) -> None:
     if labels.min() == labels.max():
         return
     possible = [outcomes.predictions.answers] if has_chosen_cutoff else outcomes.possible
-    if outcomes.positive is not None and any(
-        (each == outcomes.positive).all() for each in possible
-    ):
-        is_sure = all((each == outcomes.positive).all() for each in possible)
-        doubt = "" if is_sure else " Or its scores are rounded too coarsely for this threshold."
+    positive = outcomes.positive
+    flags_all = [] if positive is None else [(each == positive).all() for each in possible]
+    if any(flags_all):
+        doubt = (
+            "" if all(flags_all) else " Or its scores are rounded too coarsely for this threshold."
+        )
         raise refusal(
             "labelled_at_random",
             "The model answers the positive class for every row, as it does if only flagged rows are "
@@ -80,7 +81,7 @@ def _is_inverted(outcomes: Outcomes, answer: int) -> bool:
     scores, rows = outcomes.predictions.scores, outcomes.possible[0] == answer
     if scores is None:
         return False
-    gaps = scores.map(lambda part: np.diff(scores.matrix(part))[:, 0])
+    gaps = scores.gaps()
     by_label = [gaps[rows & (outcomes.labels == label)] for label in range(2)]
     return all(map(len, by_label)) and bool(np.median(by_label[1]) < np.median(by_label[0]))
 

@@ -100,6 +100,10 @@ class Scores:
         placed[:, self.positions] = values
         return placed
 
+    def gaps(self) -> np.ndarray:
+        """For two classes, how far each row's score of the second is above that of the first."""
+        return self.map(lambda rows: np.diff(self.matrix(rows))[:, 0])
+
     @functools.cached_property
     def _is_in_order(self) -> bool:
         return self.positions == tuple(range(self.classes))
