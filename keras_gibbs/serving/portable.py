@@ -52,10 +52,11 @@ def make_portable(folder: Path) -> bool:
                     f"The export would not run on a stock CPU server: the op {node.op} at "
                     f"`{node.name}` {need}. Replace the layer that uses it."
                 )
-    if edited != written:
+    is_rewritten = edited != written
+    if is_rewritten:
         (folder / GRAPH).write_bytes(edited.SerializeToString(deterministic=True))
         (folder / FINGERPRINT).unlink(missing_ok=True)  # it is optional, and no longer true
-    return edited != written
+    return is_rewritten
 
 
 def _need(node: Any, grouped: set[str]) -> str | None:

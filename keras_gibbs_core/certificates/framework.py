@@ -19,7 +19,7 @@ from keras_gibbs_core.provenance.trained import NetworkPredictor
 
 Arrays = Mapping[str, np.ndarray]
 Check = Callable[[Predictor], None]
-# Some of the certified rows, and the position of each one's answer before any cut-off.
+# Some of the certified rows, and what the model said of them before any cut-off.
 Answered = tuple[Any, Predictions]
 
 

@@ -182,11 +182,11 @@ def _observe_dataset(
         weights.update(chunk.weights.tolist())
         scales.add(pixels.scale_of(x))
         shapes.add(tuple(batches.row_shapes(x)))
-    joined = [_joined(parts, len(shapes) > 1) for parts in zip(*replies, strict=True)]
+    is_padded = len(shapes) > 1
+    joined = [_joined(parts, is_padded) for parts in zip(*replies, strict=True)]
     sample = batches.sample_of(dataset, thin, labels, list(weights))
     sample = dataclasses.replace(sample, others=batches.joined_notes(beside))
     assert sample.hashes is not None
-    is_padded = len(shapes) > 1
     if not (is_padded or sample.selection.sampler) and batches.gives_other_rows(
         dataset, sample.hashes
     ):

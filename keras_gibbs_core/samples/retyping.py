@@ -24,9 +24,8 @@ def with_types(x: pd.DataFrame, like: pd.DataFrame) -> tuple[np.ndarray, pd.Data
             if (column := _with_blanks(x[name].reset_index(drop=True), like[name])) is not None:
                 changed[name] = column
             continue
-        with contextlib.suppress(
-            TypeError, ValueError, ArithmeticError
-        ):  # its values have no such form
+        # Its values may have no such form.
+        with contextlib.suppress(TypeError, ValueError, ArithmeticError):
             its_fits, column = _retyped(x[name].reset_index(drop=True), like[name])
             if its_fits.any():
                 fits &= its_fits
