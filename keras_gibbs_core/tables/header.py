@@ -65,6 +65,18 @@ def check_width(columns: int) -> None:
         raise ValueError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
 
+def refuse_gap(place: str, names: Sequence[Any], options: Options) -> None:
+    """New rows with no other column than a model's are told apart by their order alone."""
+    own = {key(name) for name in (*options.columns, options.label, "") if name is not None}
+    if not options.header:
+        names = [f"column_{number}" for number in range(1, len(names) + 1)]
+    if options.columns and own.issuperset(map(key, names)):
+        raise ValueError(
+            f"{place} is empty. Skipping it would move every later answer up, and no column names the "
+            "rows. Delete it, or write NA in its cells if it is an example whose values are missing."
+        )
+
+
 def note_skipped(empty: int, repeats: int, notes: list[str]) -> None:
     notes += [f"Skipped {empty:,} empty row(s)."] if empty else []
     notes += [f"Skipped {repeats:,} repeat(s) of the header."] if repeats else []

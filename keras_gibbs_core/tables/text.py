@@ -54,7 +54,10 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
         skipped = _reader(rest, separator)
         list(itertools.islice(skipped, above))
         is_spaced = any(f"{separator} " in line for line in lines[: skipped.line_num])
-        for columns in _parts(rest, skipped.line_num, names, separator, is_spaced, options, notes):
+        start = skipped.line_num
+        for columns, gap in _parts(rest, start, names, separator, is_spaced, options, notes):
+            if gap and in_parts:
+                header.refuse_gap(f"line {gap}", names, options)
             yield names, columns, separator
 
 
@@ -159,12 +162,15 @@ def _parts(
     is_spaced: bool,
     options: Options,
     notes: list[str],
-) -> Iterator[list[pa.Array]]:
-    """The columns of one stretch of data rows after another. `start` lines come before them."""
+) -> Iterator[tuple[list[pa.Array], int]]:
+    """The columns of one stretch of data rows after another. `start` lines come before them.
+
+    Beside each is the line of the first empty row that came before some row of data, or 0.
+    """
     size = len(names)
     last = max(place for place, name in enumerate(names) if name.strip())
     heading = _unmarked(names)
-    empty = repeats = 0
+    empty = repeats = first_empty = gap = 0
     for text, count in iter(lambda: lines.joined(rows_at_once(size)), ("", 0)):
         if "\0" in text:
             raise ValueError("it holds NUL characters, so it is damaged or is not text.")
@@ -173,7 +179,7 @@ def _parts(
         doubtful = pa.array(["", names[last].strip()], pa.large_string())
         if columns and not pc.is_in(trimmed(columns[last]), doubtful).true_count:
             start += count
-            yield columns
+            yield columns, first_empty
             continue
         parsed, raw = itertools.tee(itertools.chain(io.StringIO(text), lines))
         reader = _reader(parsed, separator)
@@ -188,13 +194,15 @@ def _parts(
                     "cell, save the table as Parquet or JSON Lines."
                 )
             if not "".join(row).strip(BLANKS):
-                empty += len(row) > 1 or '"' in own[0]  # a blank line is no row
+                if len(row) > 1 or '"' in own[0]:  # a blank line is no row
+                    empty, first_empty = empty + 1, first_empty or line
             elif options.header and _unmarked(row) == heading:
                 repeats += 1
             else:
                 cells += row if len(row) == size else _of_size(row, size, last + 1, line)
+                gap = first_empty
         start += reader.line_num
-        yield [pa.array(cells[place::size], pa.large_string()) for place in range(size)]
+        yield [pa.array(cells[place::size], pa.large_string()) for place in range(size)], gap
     header.note_skipped(empty, repeats, notes)
 
 

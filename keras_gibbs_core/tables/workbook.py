@@ -48,6 +48,11 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
     names = rows[first]
     data = range(first + 1, len(rows))
     empty = numbers[-1] - numbers[first] - len(data)
+    if empty and in_parts:
+        gap = next(
+            above for above, below in itertools.pairwise(numbers[first:]) if below > above + 1
+        )
+        header.refuse_gap(f"row {gap + 1}", names, options)
     if not options.header:
         data = range(first, len(rows))
     elif data and header.is_rule(rows[data[0]], options, notes):

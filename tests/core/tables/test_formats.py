@@ -370,3 +370,18 @@ def test_parts_that_a_tables_own_books_may_exclude_are_refused(tmp_path):
     (root / "_delta_log").mkdir()
     with pytest.raises(ValueError, match="_delta_log.*rows that are not in the table"):
         read(root / "set=test")
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_new_rows_without_ids_do_not_lose_their_places(tmp_path, ending):
+    def rows_of(frame):
+        path = tmp_path / f"t.{ending}"
+        (frame.to_csv if ending == "csv" else frame.to_excel)(path, index=False)
+        ((x, _),) = read_new_rows(path, Options(columns=("a", "b"), numeric=("a", "b")), [])
+        return len(x)
+
+    frame = pd.DataFrame({"a": [1, None, 3, None], "b": [4, None, 6, None]})
+    with pytest.raises(ValueError, match=r"(line|row) 3 is empty"):
+        rows_of(frame)
+    assert rows_of(frame.drop(index=1)) == 2
+    assert rows_of(frame.assign(id=["x", None, "y", None])) == 2
