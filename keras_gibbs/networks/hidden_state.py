@@ -77,7 +77,7 @@ def refuse_effect_of_rounding(model: keras.Model, features: Any) -> None:
         given = rows.take(features, slice(start, start + _ROWS_AT_ONCE))
         rounded = keras.tree.map_structure(_rounded, given)
         first, second = (_outputs(model, each) for each in (given, rounded))
-        if (np.abs(first - second) > _NEGLIGIBLE * max(1, np.abs(first).max())).any():
+        if not np.allclose(first, second, _NEGLIGIBLE, _NEGLIGIBLE, equal_nan=True):
             raise ValueError(
                 f"`{model.name}` gives other outputs once its float64 inputs are rounded to float32, "
                 "which Keras does to arrays and not to a dataset. Prepare them so that float32 holds "
