@@ -237,9 +237,9 @@ class Certificate:
                 of 100 rows or more.
 
         Returns:
-            A DataFrame on the index of `x`. `answer` is missing where the model abstains. A short
-            list is in `answers`. If the model gives scores, each class has a column
-            `probability_<class>`, an indicator.
+            A DataFrame on the index of `x`. `answer` is missing where the model abstains or its
+            scores are NaN. A short list is in `answers`. If the model gives scores, each class has a
+            column `probability_<class>`, an indicator.
 
         Raises:
             ValueError: if the certificate holds no model.

@@ -251,9 +251,12 @@ def _answer_columns(
         predictions.needed_scores("A cut-off")
         passes = rule.passes(rule.value(p, positive, np))
         answers = rule.answers(answers, passes, positive, np).astype(answers.dtype)
-    if isinstance(rule, Abstain):
+    has_none = answers == ABSTAINS
+    if predictions.given is None:
+        has_none[predictions.not_finite()] = True
+    if isinstance(rule, Abstain) or has_none.any():
         values = values.convert_dtypes()  # whole numbers stay whole beside a missing answer
-    columns = {"answer": values.take(answers).mask(answers == ABSTAINS).array}
+    columns = {"answer": values.take(answers).mask(has_none).array}
     if isinstance(rule, ShortList):
         names = values.to_numpy(object)
         rows = zip(np.argsort(-p, axis=1, kind="stable"), rule.listed(answers, p, np), strict=True)

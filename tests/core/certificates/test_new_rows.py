@@ -514,3 +514,17 @@ def test_a_table_model_refuses_many_numbers_in_a_larger_unit():
     for name, column in (("a", x["a"] / 100), ("b", x["b"].astype(str) + "%")):
         with pytest.raises(ValueError, match=f"'{name}' is missing, or holds a value unlike"):
             cert.predict(x.assign(**{name: column}))
+
+
+def test_a_row_whose_scores_are_nan_gets_no_answer():
+    cert = kg.certify_holdout(lambda x: 1 / (1 + np.exp(-x["a"])), X, Y)
+    new = X.head(3).assign(a=[2.0, np.nan, -2.0])
+    assert cert.predict(new)["answer"].tolist() == [1, pd.NA, 0]
+
+
+def test_a_masked_class_does_not_hide_what_rounding_changes():
+    inputs = keras.Input((1,), dtype="float64")
+    centred = keras.ops.cast(inputs - 1e9, "float32")
+    model = keras.Model(inputs, keras.ops.concatenate([-centred, centred, 0 * centred - 1e9], -1))
+    with pytest.raises(ValueError, match="rounded to float32"):
+        kg.certify_holdout(model, X[["a"]].to_numpy() + 1e9, Y, from_logits=True)
