@@ -13,7 +13,7 @@ from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.sources import ExampleBlocks, named_sample
 from keras_gibbs_core.errors import LabelError, PremiseError
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import batches, containers, premises, selection
+from keras_gibbs_core.samples import batches, indexes, premises, selection
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.premises import identities, picking, serials, unseen
@@ -37,7 +37,7 @@ class ValidationRows:
         self._assumed = assumed
         self._whole: Sample | None = None  # a dataset is not held in memory
         x, y = given[:2] if isinstance(given, tuple | list) else (given, None)
-        containers.refuse_misaligned(x=x, y=y)
+        indexes.refuse_misaligned(x=x, y=y)
         # The examples of a dataset keep neither the names nor the columns that the model ignores.
         read = batches.whole_sample(given) if batches.is_dataset(given) else None
         self._selection = batches.selection_of(given) if read is None else read.selection

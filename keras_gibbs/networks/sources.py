@@ -15,7 +15,7 @@ from keras_gibbs.networks.inputs import Examples, is_array, model_inputs
 from keras_gibbs_core.errors import LabelError
 from keras_gibbs_core.predictors.observing import as_read, refuse_other_meaning
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import batches, containers
+from keras_gibbs_core.samples import batches, containers, indexes
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.sample import Sample
@@ -65,8 +65,8 @@ def named_sample(model: keras.Model, x: Any, y: Any, examples: Examples) -> Samp
     sample = Sample(
         examples.x if encoder and not is_table else x,
         Labels.of(examples.y),
-        others=containers.index_columns(x, y),
-        former_places=containers.former_places(x, y),
+        others=indexes.index_columns(x, y),
+        former_places=indexes.former_places(x, y),
     )
     return as_read(sample, None, encoder if is_table else None)
 

@@ -33,7 +33,7 @@ from keras_gibbs_core.provenance.base import CUTOFF_ROWS, Count
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.kinds import AnyProvenance
 from keras_gibbs_core.provenance.trained import Training, guard_of
-from keras_gibbs_core.samples import containers, hashing
+from keras_gibbs_core.samples import containers, hashing, indexes
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.roles import names_predictions
 from keras_gibbs_core.samples.sample import Sample
@@ -68,9 +68,7 @@ def certify_model(
 
 def refuse_misaligned(x: Any, y: Any, request: Request, against: Any) -> None:
     losses = {f"the loss {each.name!r}": each.values for each in request.losses}
-    containers.refuse_misaligned(
-        x=x.x if isinstance(x, Sample) else x, y=y, against=against, **losses
-    )
+    indexes.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against, **losses)
 
 
 def certify_held_out(

@@ -21,7 +21,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit.pool import Columns
 from keras_gibbs_core.provenance.declared import Declared
 from keras_gibbs_core.provenance.prevalence import COUNTED, ByClass
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import containers, indexes
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.roles import names_predictions, names_the_truth, role_of
 from keras_gibbs_core.samples.sample import Sample
@@ -116,7 +116,7 @@ def certify_predictions(
     issuing.refuse_misaligned(predictions, y, request, against)
     if sampled_by is not None:
         stratified.refuse_options(groups=groups, prevalence=prevalence)
-        containers.refuse_misaligned(y=y, sampled_by=sampled_by, by=by, against=against)
+        indexes.refuse_misaligned(y=y, sampled_by=sampled_by, by=by, against=against)
         given = Columns(predictions, against, by=by, sampled_by=sampled_by)
         return stratified.certify(given, y, request, classes, from_logits, model_file)
     sample = dataclasses.replace(Sample.of(predictions, y, groups, by), is_recorded=True)

@@ -28,7 +28,7 @@ from keras_gibbs_core.provenance.audit.pool import Columns
 from keras_gibbs_core.provenance.audit.provenance import OfPool
 from keras_gibbs_core.provenance.base import Count
 from keras_gibbs_core.provenance.evidence import Evidence, Findings, same
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import indexes
 from keras_gibbs_core.samples.sample import Sample
 
 _FILES_MATCH = "The files match their SHA-256 hashes."
@@ -113,7 +113,7 @@ class Verifier:
         pool_recount.check_commitment(record, nonce, digest, findings)
         recount.check_arithmetic(record)
         matching.check_model_file(record, model_file, findings)
-        containers.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
+        indexes.refuse_misaligned(x=x.x if isinstance(x, Sample) else x, y=y, against=against)
         source = matching.as_read(certificate, counting.source_of(x, y, groups, by))
         new = matching.new_model(certificate, model, source, findings)
         old = matching.old_model(certificate, against)

@@ -15,7 +15,7 @@ from keras_gibbs_core.predictors.outputs import numbers
 from keras_gibbs_core.predictors.recorded import Kind
 from keras_gibbs_core.predictors.rules import CutOff
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import containers, indexes
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.sample import Sample
@@ -61,7 +61,7 @@ class Batch:
         """`x` is rows, predictions or an export's outputs. A row's label may be missing."""
         own = {f"the loss {each.name!r}": each.values for each in losses}
         features = x.x if isinstance(x, Sample) else x
-        containers.refuse_misaligned(x=features, y=y, groups=groups, by=by, **own)
+        indexes.refuse_misaligned(x=features, y=y, groups=groups, by=by, **own)
         if isinstance(x, Sample):
             sample = Sample.of(x, y, groups, by)
             return cls(sample, True, losses)._with_kind(certificate)
@@ -74,8 +74,8 @@ class Batch:
         sample = Sample(
             x,
             labels or placeholders(rows),
-            others=containers.index_columns(*parts, y),
-            former_places=containers.former_places(*parts, y),
+            others=indexes.index_columns(*parts, y),
+            former_places=indexes.former_places(*parts, y),
         ).with_columns(groups, by)
         has_label, whole = sample.labels.codes >= 0, None
         if not has_label.any():

@@ -11,7 +11,7 @@ import pandas as pd
 from keras_gibbs_core.errors import VerificationError
 from keras_gibbs_core.predictors.outputs import Outputs, answers_of
 from keras_gibbs_core.predictors.scores import doubt
-from keras_gibbs_core.samples import categories, containers, hashing
+from keras_gibbs_core.samples import categories, containers, fields, hashing
 
 _ROWS = 200
 _LONE_ROWS = 48
@@ -145,7 +145,7 @@ def _unusual(x: Any, rows: int) -> np.ndarray:
     if any(len(getattr(part, "shape", ())) > 2 for part in containers.inputs_of(x, rows)):
         return np.zeros(0, int)
     some = np.arange(0, rows, 1 + rows // _ROWS_READ)
-    named = containers.with_names(containers.take(x, some, rows), len(some))
+    named = fields.with_names(containers.take(x, some, rows), len(some))
     blocks = (each.values for each in hashing.blocks_of(named, len(some)) if each.values.ndim == 2)
     found = []
     for column in itertools.islice((each for block in blocks for each in block.T), _MOST_COLUMNS):

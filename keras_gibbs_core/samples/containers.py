@@ -6,7 +6,7 @@ They may be one input, or a list or dict of several.
 
 import collections
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 import narwhals as nw
@@ -15,12 +15,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.lib import recfunctions
 
-from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import matrices
 from keras_gibbs_core.tables.rules import column_places
 
-_MOST_INPUTS = 16
-_HEAD = 20
+MOST_INPUTS = 16
 
 
 def is_torch(value: Any) -> bool:
@@ -37,10 +35,10 @@ def is_column(value: Any) -> bool:
 
 
 def is_frame(value: Any) -> bool:
-    return isinstance(value, pd.DataFrame) or _foreign(value, nw.DataFrame) is not None
+    return isinstance(value, pd.DataFrame) or foreign_as(value, nw.DataFrame) is not None
 
 
-def _foreign(value: Any, kind: type) -> Any:
+def foreign_as(value: Any, kind: type) -> Any:
     """A frame or series of polars, pyarrow and the like, or None."""
     is_usual = isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple | None)
     if is_usual or np.isscalar(value):
@@ -54,10 +52,10 @@ def as_plain(value: Any) -> Any:
     """A frame or series as pandas has it, a tensor as an array, and anything else as it is."""
     if value is None or np.isscalar(value):
         return value
-    if (frame := _foreign(value, nw.DataFrame)) is not None:
+    if (frame := foreign_as(value, nw.DataFrame)) is not None:
         table = frame.to_arrow()
         return pd.DataFrame(dict(zip(frame.columns, map(_from_arrow, table.columns), strict=True)))
-    if (series := _foreign(value, nw.Series)) is not None:
+    if (series := foreign_as(value, nw.Series)) is not None:
         return _from_arrow(series.to_arrow()).rename(series.name or None)
     if isinstance(value, pa.Array):
         return _from_arrow(value)
@@ -67,7 +65,7 @@ def as_plain(value: Any) -> Any:
     if hasattr(value, "ragged_rank"):
         return value.to_list()
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
-    if is_array and not isinstance(value, _PANDAS):
+    if is_array and not isinstance(value, PANDAS_TYPES):
         array = np.asarray(value)
         if not array.dtype.isnative:  # as FITS and netCDF files give them; pandas refuses those
             array = array.astype(array.dtype.newbyteorder("="))
@@ -77,7 +75,7 @@ def as_plain(value: Any) -> Any:
     return value
 
 
-_PANDAS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+PANDAS_TYPES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 def _from_arrow(column: Any) -> pd.Series:
@@ -151,7 +149,7 @@ def has_headers(table: pd.DataFrame) -> bool:
 
 def column_names(x: Any) -> tuple[str, ...] | None:
     """The names that one input's columns carry."""
-    if (frame := _foreign(x, nw.DataFrame)) is not None:
+    if (frame := foreign_as(x, nw.DataFrame)) is not None:
         return tuple(frame.columns)
     return tuple(map(str, x.columns)) if isinstance(x, pd.DataFrame) and has_headers(x) else None
 
@@ -168,85 +166,7 @@ def column_at(table: Any, place: int) -> pd.Series:
     """One column of a frame of any library."""
     if isinstance(table, pd.DataFrame):
         return table.iloc[:, place]
-    return as_plain(_foreign(table, nw.DataFrame)[:, place].to_native())
-
-
-def with_names(x: Any, rows: int, name: str = "") -> Any:
-    """`x` as the premises read it: each column that has a name, in any container, is in a frame.
-
-    The name may be a dict's key, a record's field or a Series's own. Images and the like stay.
-    """
-    if isinstance(x, Mapping):
-        return mapping_like(x, {key: with_names(part, rows, str(key)) for key, part in x.items()})
-    if any(part is not x for part in inputs_of(x, rows)):
-        if _is_record(x):
-            return with_names(x._asdict(), rows)
-        return [with_names(part, rows) for part in x]
-    if isinstance(x, np.ndarray) and x.dtype.names:
-        return with_names({field: x[field] for field in x.dtype.names}, rows)
-    if matrices.is_matrix(x):
-        return matrices.cells(x)
-    if is_sparse(x):
-        return matrices.sparse_cells(x.tocsr())
-    if is_frame(x):
-        return flattened(x)
-    if (column := as_column(x)) is None:
-        return x
-    if _is_record(column.iloc[0]) and all(map(_is_record, column)):
-        records = list(map(_fields, column))
-        fields = dict.fromkeys(field for each in records for field in each)
-        return with_names({field: [each.get(field) for each in records] for field in fields}, rows)
-    name = name or (column.name if isinstance(column.name, str) else "")
-    return column.to_frame(name) if name else x
-
-
-def flattened(table: Any) -> Any:
-    """A frame in which each field of a column of records is a column. Any other is left as it is."""
-    foreign = _foreign(table, nw.DataFrame)
-    if foreign is not None and nw.Struct not in foreign.schema.dtypes():
-        return table
-    frame = as_plain(table)
-    places = [
-        at for at, kind in enumerate(frame.dtypes) if kind.kind == "O" and kind.type is not str
-    ]
-    places = [at for at in places if any(map(_is_record, frame.iloc[:_HEAD, at]))]
-    if not places:
-        return table
-    flat = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places)].copy()
-    for at in places:
-        records = [_fields(cell) if _is_record(cell) else {} for cell in frame.iloc[:, at]]
-        for field, column in flattened(pd.DataFrame(records, frame.index)).items():
-            flat[f"{frame.columns[at]}.{field}" if field in flat else field] = column.array
-    return flat
-
-
-def _fields(record: Any) -> dict[Any, Any]:
-    return record._asdict() if hasattr(record, "_asdict") else dict(record)
-
-
-def as_column(x: Any) -> pd.Series | None:
-    """One input as a column, unless its rows are arrays."""
-    if is_frame(x) or hasattr(x, "ragged_rank"):
-        return None
-    if hasattr(x, "dtype") and tuple(getattr(x, "shape", ()))[1:] not in ((), (1,)):
-        return None
-    x = as_plain(x)
-    if not (hasattr(x, "__getitem__") and len(x)):
-        return None
-    if isinstance(x, _PANDAS) or (isinstance(x, np.ndarray) and x.size == len(x)):
-        return pd.Series(x.reshape(-1) if isinstance(x, np.ndarray) else x, copy=False)
-    first = as_plain(x[0])
-    is_numbers = isinstance(first, list) and all(isinstance(each, int | float) for each in first)
-    if not (is_numbers or isinstance(first, np.ndarray)):
-        return pd.Series(list(x), dtype=object).infer_objects()
-    if any(np.size(as_plain(row)) != 1 for row in x):
-        return None
-    return pd.Series([np.asarray(as_plain(row)).item() for row in x])
-
-
-def _is_record(row: Any) -> bool:
-    is_named_row = isinstance(row, pd.Series) and row.index.inferred_type == "string"
-    return isinstance(row, Mapping) or hasattr(row, "_asdict") or is_named_row
+    return as_plain(foreign_as(table, nw.DataFrame)[:, place].to_native())
 
 
 def select(x: Any, names: Sequence[str] | None) -> Any:
@@ -262,7 +182,7 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
         return recfunctions.repack_fields(x[[given[at] for at in places]])
     if isinstance(x, pd.DataFrame):
         return x.iloc[:, places]
-    return _foreign(x, nw.DataFrame)[:, places].to_native()
+    return foreign_as(x, nw.DataFrame)[:, places].to_native()
 
 
 def mapping_like(x: Mapping[Any, Any], parts: dict[Any, Any]) -> dict[Any, Any]:
@@ -314,7 +234,7 @@ def count_rows(x: Any) -> int:
     """The rows of `x`, where no labels tell. Arrays of two axes in a list are taken as inputs."""
     if isinstance(x, Mapping):
         return count_rows(next(iter(x.values())))
-    if isinstance(x, list | tuple) and 0 < len(x) <= _MOST_INPUTS:
+    if isinstance(x, list | tuple) and 0 < len(x) <= MOST_INPUTS:
         shapes = [tuple(getattr(part, "shape", ())) for part in x]
         is_alike = all(shape[:1] == shapes[0][:1] != () for shape in shapes)
         if is_alike and (isinstance(x, tuple) or max(map(len, shapes)) > 1):
@@ -337,13 +257,13 @@ def check_rows(x: Any, rows: int) -> None:
 def _take(x: Any, positions: np.ndarray) -> Any:
     if isinstance(x, pd.DataFrame | pd.Series):
         return x.iloc[positions].copy()
-    if isinstance(x, (np.ndarray, *_PANDAS)) or is_torch(x):
+    if isinstance(x, (np.ndarray, *PANDAS_TYPES)) or is_torch(x):
         return x[positions]
     if is_sparse(x):
         return x.tocsr()[positions]
     if isinstance(x, pa.RecordBatch):
         return x.take(positions)
-    if (found := _foreign(x, nw.DataFrame | nw.Series)) is not None:  # type: ignore[arg-type]
+    if (found := foreign_as(x, nw.DataFrame | nw.Series)) is not None:  # type: ignore[arg-type]
         return found[positions.tolist()].to_native()
     if matrices.is_matrix(x):
         return matrices.take(x, positions)
@@ -355,76 +275,3 @@ def _take(x: Any, positions: np.ndarray) -> Any:
             "array or a frame as `x`, and a function that converts it and calls the model."
         )
     return [copy.deepcopy(x[row]) for row in positions.tolist()]
-
-
-def _indexed(values: Sequence[Any]) -> Iterator[pd.DataFrame | pd.Series]:
-    """The values, or those of their several inputs, that have an index."""
-    for value in values:
-        if isinstance(value, pd.DataFrame | pd.Series):
-            yield value
-        elif isinstance(value, Mapping):
-            yield from _indexed(list(value.values()))
-        elif isinstance(value, list | tuple) and len(value) <= _MOST_INPUTS:
-            yield from (part for part in value if isinstance(part, pd.DataFrame))
-
-
-def index_columns(*values: Any) -> pd.DataFrame | None:
-    """The levels of the first index that does more than number its rows. It may hold an id."""
-    for value in _indexed(values):
-        found = {}
-        for number in range(value.index.nlevels):
-            level = value.index.get_level_values(number)
-            if not level.name and level.dtype.kind in "iu" and level.is_unique:
-                continue
-            is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
-            name = str(level.name or ("time" if is_time else f"index level {number}"))
-            if name not in (column_names(value) or ()):
-                found[name] = level
-        if found:
-            return pd.DataFrame(found)
-    return None
-
-
-def former_places(*values: Any) -> np.ndarray | None:
-    """The first index of unsorted integers. Shuffling a frame leaves its order there."""
-    for index in (each.index for each in _indexed(values)):
-        is_whole = index.dtype.kind in "iu" and not index.hasnans
-        if is_whole and not index.is_monotonic_increasing:
-            return index.to_numpy(np.int64)
-    return None
-
-
-def refuse_misaligned(**columns: Any) -> None:
-    """Rows are paired by position. Raise where pandas's indexes would pair them otherwise."""
-    indexes = [(name, part.index) for name, value in columns.items() for part in _indexed([value])]
-    orders: list[tuple[str, pd.Index]] = []
-    for name, index in indexes:
-        if any(index.equals(other) for _, other in orders):
-            continue
-        for first, other in orders:
-            if len(index) == len(other) and _pair_otherwise(index, other):
-                raise PremiseError(
-                    f"`{first}` and `{name}` have the same index in different orders, so it "
-                    "is unclear which rows belong together. Put them in one order with `reindex`, "
-                    "or pass `.to_numpy()` to pair them by position."
-                )
-        orders.append((name, index))
-
-
-def _pair_otherwise(first: pd.Index, second: pd.Index) -> bool:
-    """pandas's own 0, 1, ... name no rows, unless the other index holds just those numbers too."""
-    if first.nlevels != second.nlevels:  # `groupby.apply` and `concat` put their keys in front
-        levels = min(first.nlevels, second.nlevels)
-        first, second = (
-            each.droplevel([*range(each.nlevels - levels)]) for each in (first, second)
-        )
-        if not (first.is_unique and second.is_unique):
-            return False
-    is_default = any(each.equals(pd.RangeIndex(len(each))) for each in (first, second))
-    first, second = first.to_flat_index(), second.to_flat_index()
-    if pd.api.types.is_numeric_dtype(first) != pd.api.types.is_numeric_dtype(second):
-        first, second = first.map(str), second.map(str)  # one of them has been through a file
-    if first.equals(second):
-        return False
-    is_shared = first.isin(second)
-    return bool(is_shared.all() and second.isin(first).all() if is_default else is_shared.any())

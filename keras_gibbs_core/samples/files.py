@@ -16,7 +16,7 @@ from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.groups import Groups
 from keras_gibbs_core.samples.labels import Labels, typed
-from keras_gibbs_core.samples.premises import ids
+from keras_gibbs_core.samples.premises import unnamed_ids
 from keras_gibbs_core.samples.sample import GroupLabelling, Sample, Unlabelled
 from keras_gibbs_core.samples.subgroups import Subgroups
 from keras_gibbs_core.tables import grids, vectors
@@ -103,7 +103,7 @@ def as_dataset(
     classes = _classes(name, labels, options, notes)
     if len(samples) == 2:
         if "independent" not in reading.assumed:
-            ids.check_split_names(*samples)
+            unnamed_ids.check_split_names(*samples)
         return Dataset.of(
             name, f"{source}, split already", (samples[0], samples[1]), classes, notes
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.records import Count, Strict
-from keras_gibbs_core.samples import containers, hashing, matrices
+from keras_gibbs_core.samples import containers, fields, hashing, indexes, matrices
 from keras_gibbs_core.samples.groups import Groups, one_row_each
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.selection import Selection
@@ -113,7 +113,7 @@ class Sample:
     def of(cls, x: Any, y: Any = None, groups: Any = None, by: Any = None) -> "Sample":
         """Take what a user passed. `x` may be a sample already, to which `groups` and `by` add."""
         features = x.x if isinstance(x, Sample) else x
-        containers.refuse_misaligned(x=features, y=y, groups=groups, by=by)
+        indexes.refuse_misaligned(x=features, y=y, groups=groups, by=by)
         if not isinstance(x, Sample):
             advice = (
                 "Leave rows without a label out only if those to label were drawn at random. If they "
@@ -122,7 +122,7 @@ class Sample:
             )
             labels = Labels.of(y).complete(advice)
             given = (x, y, groups, by)
-            others, places = containers.index_columns(*given), containers.former_places(*given)
+            others, places = indexes.index_columns(*given), indexes.former_places(*given)
             selection = Selection.of(None, matrices.weights(x))
             sample = cls(x, labels, others=others, former_places=places, selection=selection)
         elif y is None:
@@ -159,7 +159,7 @@ class Sample:
         if self.x is None or self.is_recorded:
             return self.x
         containers.check_rows(self.x, len(self))
-        return containers.with_names(self.x, len(self))
+        return fields.with_names(self.x, len(self))
 
     @functools.cached_property
     def blocks(self) -> list[hashing.Block]:
@@ -226,5 +226,5 @@ class Sample:
         rest = table.loc[:, [str(name) not in taken for name in table.columns]]
         if self.others is not None:
             rest = pd.concat([rest, self.others.set_axis(rest.index)], axis=1)
-        others = containers.flattened(rest) if rest.shape[1] else None
+        others = fields.flattened(rest) if rest.shape[1] else None
         return dataclasses.replace(self, x=x, others=others)

@@ -17,7 +17,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.provenance.audit import names
 from keras_gibbs_core.provenance.audit.ids import Ids
 from keras_gibbs_core.records import Size, Strict, array_hash
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import indexes
 from keras_gibbs_core.samples.labels import Labels
 from keras_gibbs_core.samples.subgroups import Subgroups
 
@@ -104,7 +104,7 @@ class Pool:
 
     @classmethod
     def of(cls, given: Columns, plan: Plan, model: Shipped) -> "Pool":
-        containers.refuse_misaligned(**vars(given))
+        indexes.refuse_misaligned(**vars(given))
         predictions = model.predictions(model.call(given.predictions))
         answers = _answers(predictions, plan)
         old, judge = given.answers_in("against"), given.answers_in("judge")

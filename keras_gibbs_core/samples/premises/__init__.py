@@ -38,6 +38,7 @@ from keras_gibbs_core.samples.premises import (
     picking,
     serials,
     spellings,
+    unnamed_ids,
     unseen,
 )
 from keras_gibbs_core.samples.premises.refusal import PREMISES, refusal
@@ -119,7 +120,7 @@ def _check_likeness(
     traits = Traits.of(sample, outcomes, sort_keys)
     if not sample.is_recorded:
         serials.check(traits, sample)
-    ids.check_unnamed(traits, sample)
+    unnamed_ids.check_unnamed(traits, sample)
     order.check(traits, sample)
     near_copies.check(traits)
     lookalikes.check(traits, sample)
@@ -136,7 +137,7 @@ def _check_likeness(
     if sample.is_recorded and sample.others is None:  # nothing describes the rows themselves
         return
     traits = Traits.of(sample, outcomes, rows=scattered(rows))
-    ids.check_unnamed(traits, sample)
+    unnamed_ids.check_unnamed(traits, sample)
     near_copies.check_throughout(traits, sample, rows)
 
 

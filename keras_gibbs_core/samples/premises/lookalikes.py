@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads a slow subpackage only once it is used
 
-from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples import containers, fields
 from keras_gibbs_core.samples.premises import names, near_copies
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.traits import Traits, shuffled
@@ -84,7 +84,7 @@ def _texts(sample: Sample, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, 
     columns = [column for _, column in sample.named_columns(lambda name: True)]
     if not sample.is_recorded and any(each.is_text and not each.name for each in sample.blocks):
         inputs = containers.inputs_of(sample.x, len(sample))
-        columns += [each for each in map(containers.as_column, inputs) if each is not None]
+        columns += [each for each in map(fields.as_column, inputs) if each is not None]
     for column in itertools.islice(filter(_is_prose, columns), _MOST_TEXTS):
         texts = pd.Series(column.iloc[rows].to_numpy(object), rows).dropna().drop_duplicates()
         yield "texts", texts.index.to_numpy(), _phrases(texts)

@@ -11,7 +11,7 @@ from sklearn import datasets
 from keras_gibbs_core import certify_predictions
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises
-from keras_gibbs_core.samples.premises import ids
+from keras_gibbs_core.samples.premises import unnamed_ids
 from keras_gibbs_core.samples.premises.traits import Traits
 from keras_gibbs_core.samples.sample import Sample
 
@@ -281,7 +281,7 @@ def test_rows_of_one_date_are_compared_with_those_of_the_next():
     registered = pd.Timestamp("2015") + pd.to_timedelta((500 * x.a).round(), "D")
     cars = pd.DataFrame({"registered": registered, "km": x.a + x.b / 4})
     sample = Sample.of(cars, x.a + x.c / 4 > 0)
-    ids.check_unnamed(Traits.of(sample, {}), sample)
+    unnamed_ids.check_unnamed(Traits.of(sample, {}), sample)
 
 
 def test_stray_dates_make_no_rhythm():
