@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageMode, ImageOps
 
 from keras_gibbs_core.bounds import checks
-from keras_gibbs_core.files import MAX_UNPACKED_BYTES
+from keras_gibbs_core.files import MAX_UNPACKED_BYTES, files_below
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Reading, as_dataset
 from keras_gibbs_core.samples.labels import Labels, typed
@@ -22,7 +22,9 @@ Listing = dict[str, list[Path]]  # the images of each class
 
 # Pillow would hand some other formats to outside programs.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
-_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+# Any other file in a class's folder is an example, and is refused if it cannot be read as an image.
+_CLUTTER = (".csv", ".db", ".ini", ".json", ".log", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml")
 _TEST_FOLDERS = ("test", "validation", "valid", "val")
 _LARGEST_KEPT = 128
 _DEFAULT_SIZE = (64, 64)
@@ -33,7 +35,8 @@ _UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 def holds_images(folder: Path) -> bool:
     """Whether images of at least two classes lie in the folder's subfolders."""
-    return folder.is_dir() and len(_listing(_split_folders(folder)[0])) > 1
+    classes = _listing(_split_folders(folder)[0]).values() if folder.is_dir() else ()
+    return sum(any(path.suffix.lower() in _SUFFIXES for path in paths) for paths in classes) > 1
 
 
 def load_folder(folder: Path, reading: Reading, image_size: Size | None) -> Dataset:
@@ -78,15 +81,15 @@ def _is_hidden(name: str) -> bool:
 
 def _files(folder: Path) -> list[Path]:
     """The visible files, in an order that does not depend on the operating system."""
-    by_parts = {path.relative_to(folder).parts: path for path in folder.rglob("*")}
-    visible = sorted(parts for parts in by_parts if not any(map(_is_hidden, parts)))
-    return [by_parts[parts] for parts in visible if by_parts[parts].is_file()]
+    return sorted(
+        filter(Path.is_file, files_below(folder, _is_hidden)), key=lambda path: path.parts
+    )
 
 
 def _listing(root: Path) -> Listing:
     listing: Listing = {}
     for folder in _subfolders(root):
-        if paths := [path for path in _files(folder) if path.suffix.lower() in _SUFFIXES]:
+        if paths := [path for path in _files(folder) if path.suffix.lower() not in _CLUTTER]:
             # macOS stores accents in names as separate characters.
             listing.setdefault(unicodedata.normalize("NFC", folder.name), []).extend(paths)
     return dict(sorted(listing.items()))
@@ -99,7 +102,7 @@ def _class_names(listings: Sequence[Listing]) -> tuple[str, ...]:
 
 def _left_out(roots: Sequence[Path], images: int) -> list[str]:
     others = sum(len(_files(root)) for root in roots) - images
-    note = f"Left out {others} file(s) that are in no class's folder, or are none of {_FORMATS}."
+    note = f"Left out {others} file(s) that are in no class's folder, or only describe the images."
     return [note] if others > 0 else []
 
 
@@ -153,7 +156,10 @@ def _header(path: Path) -> tuple[tuple[int, ...], bool]:
             mode = ImageMode.getmode(image.mode)
             size = (image.height, image.width)
     except _UNREADABLE as error:
-        raise ValueError(f"{path} is damaged, or is not an image: {error}") from None
+        raise ValueError(
+            f"{path} is damaged, or is not an image of a format in {_FORMATS}. Convert it, or move it "
+            f"out if it is no example: {error}"
+        ) from None
     if np.dtype(mode.typestr).itemsize > 1:
         raise ValueError(f"{path} has more than 8 bits a value. Save such images in an .npz file.")
     return size, mode.basemode == "L"

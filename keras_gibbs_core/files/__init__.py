@@ -9,6 +9,7 @@ from keras_gibbs_core.files.content import (
     write_table,
     write_text,
 )
+from keras_gibbs_core.files.listing import files_below
 from keras_gibbs_core.files.outputs import atomic, entries, refuse_existing, work_folder
 from keras_gibbs_core.files.reading import (
     MAX_JSON_BYTES,
@@ -36,6 +37,7 @@ __all__ = [
     "check_version",
     "csv_text",
     "entries",
+    "files_below",
     "read_arrays",
     "read_json",
     "refuse_existing",

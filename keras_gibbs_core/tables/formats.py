@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from keras_gibbs_core import files
+from keras_gibbs_core.tables.books import refuse_other_parts
 from keras_gibbs_core.tables.lines import Lines
 from keras_gibbs_core.tables.options import MAX_TEXT_BYTES
 
@@ -35,10 +35,6 @@ FORMATS = (
     + f", packed text or JSON Lines ({' '.join(_PACKINGS)}), a folder of parts that Spark wrote "
     "or that is named like a table, or - for text on standard input."
 )
-# The files in such a folder include rows that were deleted, replaced or never finished.
-_BOOKKEEPING = ("_delta_log", ".hoodie", "_temporary", "_spark_metadata")
-# Dask may list its parts in this file, and leaves those of an earlier, larger table lying.
-_SUMMARY = "_metadata"
 _MAX_LINE = 1 << 26
 
 # A stretch of rows: the names, a column for each, and the separator if the file is text.
@@ -117,39 +113,17 @@ def files_of(path: Path) -> list[TableFile]:
     if not path.is_dir():
         return [TableFile(path)]
     parts = sorted(_visible(path), key=lambda part: _in_counting_order(part.relative_to(path)))
-    _refuse_stale_parts(path, parts)
+    refuse_other_parts(path, parts)
     for part in parts:
         if _kind(part) != _kind(parts[0]):
             raise ValueError(f"its parts {parts[0].name} and {part.name} differ in format.")
+        if not part.stat().st_size and _kind(part) not in ("text", "JSON Lines"):
+            raise ValueError(f"its part {part.relative_to(path)} has no bytes, so it is damaged.")
     return [
         TableFile(part, partition=_partition(part.relative_to(path)))
         for part in parts
         if part.stat().st_size
     ]
-
-
-def _refuse_stale_parts(folder: Path, parts: list[Path]) -> None:
-    """A table keeps its books at its root, which lies above partitions such as `part=test`."""
-    folders = (folder.resolve(), *folder.resolve().parents)
-    root = next(each for each in folders if "=" not in each.name)
-    books = [name for name in _BOOKKEEPING for each in (folder, root) if (each / name).exists()]
-    if not books and (root / _SUMMARY).is_file():
-        listed = _listed_in(root / _SUMMARY)
-        is_stale = any(
-            part.resolve() not in listed and pq.read_metadata(part).num_rows for part in parts
-        )
-        books = [f"a {_SUMMARY} that lacks some of its parts"] * is_stale
-    if books:
-        raise ValueError(
-            f"its table has {books[0]}, so its files may include rows that are not in the table. Write "
-            "the finished table out as plain Parquet, in a new folder."
-        )
-
-
-def _listed_in(summary: Path) -> set[Path]:
-    about = pq.read_metadata(summary)
-    names = (about.row_group(at).column(0).file_path for at in range(about.num_row_groups))
-    return {(summary.parent / name).resolve() for name in names}
 
 
 def _kind(path: Path) -> str | None:
@@ -205,11 +179,7 @@ def _member(archive: zipfile.ZipFile) -> str:
 
 def _visible(folder: Path) -> Iterator[Path]:
     """The files below a folder, without marks and checksums such as `_SUCCESS` and `.part.crc`."""
-    for path in folder.rglob("*"):
-        names = path.relative_to(folder).parts
-        is_hidden = any(name.startswith(("_", ".")) and "=" not in name for name in names)
-        if not is_hidden and not path.is_dir():
-            yield path
+    return files.files_below(folder, lambda name: name.startswith(("_", ".")) and "=" not in name)
 
 
 def _in_counting_order(path: Path) -> str:

@@ -99,7 +99,10 @@ def _as_damage() -> Iterator[None]:
 
 
 def _chosen(book: Any, options: Options) -> Any:
-    """The one sheet whose first rows name the label or a model's columns, or else the only one."""
+    """The one sheet whose first rows name the label or a model's columns, or else the only one.
+
+    Another sheet that is as wide may go on with the table, without a header.
+    """
     heads = {
         sheet.title: [row for _, row in itertools.islice(_rows(sheet), header.HEAD_ROWS)]
         for sheet in book.worksheets
@@ -107,6 +110,8 @@ def _chosen(book: Any, options: Options) -> Any:
     }
     filled = [title for title in heads if heads[title]]
     titles = [title for title in filled if any(header.known_names(heads[title], options))] or filled
+    widths = {title: max(map(len, heads[title])) for title in filled}
+    titles = [title for title in filled if widths[title] in map(widths.get, titles)]
     if heads and not titles:
         raise ValueError("it has no rows.")
     if len(titles) != 1:

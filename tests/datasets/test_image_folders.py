@@ -165,3 +165,14 @@ def test_a_patients_id_inside_the_file_names_ties_their_images(tmp_path):
             save(tmp_path / str(patient % 2) / f"view{view}_patient{patient}.png", pixels)
     with pytest.raises(kg.PremiseError, match="one piece of 'file name'"):
         kg.datasets.load(tmp_path)
+
+
+def test_no_image_is_passed_over(tmp_path):
+    for path in ("pets/cat/a.png", "pets/dog/a.png", "night/a.png"):
+        save(tmp_path / path)
+    save(tmp_path / "pets/dog/b.jfif", format="JPEG")
+    (tmp_path / "pets/cat/night").symlink_to(tmp_path / "night")
+    assert len(kg.datasets.load(tmp_path / "pets", test_size=0).y_train) == 4
+    (tmp_path / "pets/dog/c.heic").write_text("another format")
+    with pytest.raises(ValueError, match=r"c\.heic is damaged, or is not an image"):
+        kg.datasets.load(tmp_path / "pets")

@@ -127,7 +127,8 @@ def test_a_folder_of_parts_is_one_table_in_counting_order(ending, tmp_path):
     for number in range(13):  # the last has no rows
         part = TABLE[2 * number : 2 * number + 2].iloc[:, :: -1 if number % 2 else 1]
         write(part, tmp_path / f"part-{number}.{ending}")
-    (tmp_path / f"part-13.{ending}").touch()
+    if ending in ("csv", "json"):
+        (tmp_path / f"part-13.{ending}").touch()
     (tmp_path / "_SUCCESS").touch()
     (tmp_path / f".part-0.{ending}.crc").write_bytes(b"crc")
     assert_is_the_table(tmp_path)
@@ -385,3 +386,42 @@ def test_new_rows_without_ids_do_not_lose_their_places(tmp_path, ending):
         rows_of(frame)
     assert rows_of(frame.drop(index=1)) == 2
     assert rows_of(frame.assign(id=["x", None, "y", None])) == 2
+
+
+@pytest.mark.parametrize("sign", ["_metadata", "name", "checksum", "no bytes"])
+def test_a_folder_that_lacks_a_part_is_refused(tmp_path, sign):
+    root, table, written = tmp_path / "t.parquet", pa.Table.from_pandas(TABLE), []
+    names = [f"part-{at}{'-of-2' * (sign == 'name')}.parquet" for at in range(2)]
+    root.mkdir()
+    for name in names:
+        pq.write_table(table, root / name, metadata_collector=written)
+        written[-1].set_file_path(name)
+    if sign == "_metadata":
+        pq.write_metadata(table.schema, root / sign, written)
+    if sign == "checksum":
+        (root / f".{names[1]}.crc").touch()
+    read(root)
+    (root / names[1]).unlink()
+    if sign == "no bytes":
+        (root / names[1]).touch()
+    with pytest.raises(ValueError, match=r"Restore|has no bytes"):
+        read(root)
+
+
+def test_a_linked_partition_is_read(tmp_path):
+    for folder in ("t.parquet", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    TABLE.to_parquet(tmp_path / "elsewhere" / "part.0.parquet")
+    (tmp_path / "t.parquet" / "linked").symlink_to(tmp_path / "elsewhere")
+    assert_is_the_table(tmp_path / "t.parquet")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(ValueError, match="a second time"):
+        read(tmp_path / "t.parquet")
+
+
+def test_a_sheet_that_may_go_on_with_the_table_is_not_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        TABLE.to_excel(book, sheet_name="first", index=False)
+        TABLE.to_excel(book, sheet_name="rest", index=False, header=False)
+    with pytest.raises(ValueError, match="Choose one"):
+        read(tmp_path / "t.xlsx")
