@@ -1,4 +1,4 @@
-"""Keras's readers take a `validation_split` from a list of files, which leaves no step to see."""
+"""Keras's readers leave files out of their list, as for a `validation_split`, with no step to see."""
 
 import itertools
 import os
@@ -10,6 +10,8 @@ import numpy as np
 from keras_gibbs_core.samples.steps import chain
 
 _MOSTLY = 0.9
+_READ_IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".png"}
+_UNREAD_IMAGES = {".avif", ".heic", ".heif", ".jfif", ".jpe", ".tif", ".tiff", ".webp"}
 
 
 def files_of(step: Any) -> tuple[str, ...]:
@@ -23,6 +25,24 @@ def files_of(step: Any) -> tuple[str, ...]:
     paths: Any = next((each for each in lists if np.ndim(each) == 1), ())
     are_paths = len(paths) and os.access(paths[0], os.F_OK)
     return tuple(map(os.fsdecode, paths)) if are_paths else ()
+
+
+def passed_over(step: Any) -> str | None:
+    """An example that a reader of folders skipped without a word, for its format or behind a link."""
+    files = list(map(Path, files_of(step)))
+    if not (len(files) > 1 and hasattr(step, "class_names")):
+        return None
+    listed = {parent for path in files for parent in path.parents}
+    endings = {path.suffix.lower() for path in files}
+    unread = _UNREAD_IMAGES if endings & _READ_IMAGES else ()
+    root = Path(os.path.commonpath(files))
+    for path in (
+        path for folder in root.iterdir() if folder in listed for path in folder.rglob("*")
+    ):
+        is_unfollowed = path.is_symlink() and path.is_dir() and path not in listed
+        if is_unfollowed or (path.suffix.lower() in unread and not path.name.startswith(".")):
+            return str(path)
+    return None
 
 
 def is_cut(step: Any) -> bool:

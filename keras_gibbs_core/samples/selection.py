@@ -41,6 +41,7 @@ class Selection:
         sampler: the name of a step that draws some rows more often than others.
         is_weighted: whether they come with sample weights that differ.
         is_unpaired: whether parts that are zipped together were shuffled apart.
+        passed_over: a file or folder of examples that Keras's reader did not list.
         files: the paths of the files that Keras's reader listed, if it gives them all.
     """
 
@@ -52,6 +53,7 @@ class Selection:
     sampler: str | None = None
     is_weighted: bool = False
     is_unpaired: bool = False
+    passed_over: str | None = None
     files: tuple[str, ...] = ()
 
     @classmethod
@@ -76,6 +78,7 @@ class Selection:
             sampler=next(filter(None, samplers), None),
             is_weighted=len(np.unique(weights)) > 1,
             is_unpaired=any(_zips_shuffled_parts(step) for step, _ in steps),
+            passed_over=next(filter(None, (folders.passed_over(step) for step, _ in steps)), None),
             files=() if any(map(_leaves_some_out, steps)) else _files(steps),
         )
 

@@ -75,6 +75,13 @@ def check(
             "rounded down, a `collate_fn` or `ignore_errors` may, and those may be the hardest.",
             "Pass all held-out rows, with a smaller last batch",
         )
+    if selection.passed_over:
+        raise refusal(
+            "labelled_at_random",
+            f"Keras's reader of folders passed over {selection.passed_over!r}, and such examples may "
+            "be the hardest.",
+            "Convert images that are not BMP, GIF, JPEG or PNG, and pass `follow_links=True`",
+        )
     _check_reviews(sample, is_wrong)
     if selection.is_weighted or _has_weights(sample, [is_wrong, was_wrong]):
         raise refusal(

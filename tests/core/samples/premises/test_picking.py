@@ -463,6 +463,9 @@ def test_the_end_of_a_sorted_list_of_files_is_no_sample(tmp_path):
     with pytest.raises(kg.PremiseError, match="order of their classes"):
         certify(shuffle=False, **split)
     assert (certify(shuffle=False).n, certify(seed=0, **split).n) == (200, 60)
+    (tmp_path / "sick" / "0.png").rename(tmp_path / "sick" / "0.webp")
+    with pytest.raises(kg.PremiseError, match="passed over .*0.webp"):
+        certify()
 
 
 @pytest.mark.parametrize("layout", ["{at}.txt", "{at}/note.txt"])
