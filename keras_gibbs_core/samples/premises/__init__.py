@@ -35,6 +35,7 @@ from keras_gibbs_core.samples.premises import (
     marks,
     near_copies,
     order,
+    passes,
     picking,
     serials,
     spellings,
@@ -122,6 +123,7 @@ def _check_likeness(
         serials.check(traits, sample)
     unnamed_ids.check_unnamed(traits, sample)
     order.check(traits, sample)
+    passes.check(traits)
     near_copies.check(traits)
     lookalikes.check(traits, sample)
     derived.check_windows(traits, sample)

@@ -535,3 +535,16 @@ def test_rows_may_be_sorted_by_a_column_with_blanks(na_position):
     x = x.assign(shop=generator.integers(30, size=len(x)), a=x.a.mask(x.a.abs() < 0.3), y=y)
     x = x.sort_values(["shop", "a"], na_position=na_position, ignore_index=True)
     assert certify(lambda rows: rows["a"] > 0, x, x.pop("y")).n == len(x)
+
+
+def test_joined_passes_over_the_same_examples_are_refused():
+    generator = np.random.default_rng(0)
+    y = np.tile(generator.integers(2, size=300), 4)
+
+    def certified(noise):
+        logits = 2 * y - 1 + noise + generator.normal(0, 0.3, len(y))
+        return certify_predictions(y, 1 / (1 + np.exp(-logits)), positive=1)
+
+    with pytest.raises(PremiseError, match="start again after 300 rows"):
+        certified(np.tile(generator.normal(size=300), 4))
+    assert certified(generator.normal(size=len(y))).n == len(y)
