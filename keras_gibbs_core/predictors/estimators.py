@@ -1,5 +1,6 @@
 """Models in the style of scikit-learn, which name their classes and often their columns."""
 
+import contextlib
 import dataclasses
 import re
 from typing import Any
@@ -10,6 +11,7 @@ from keras_gibbs_core.predictors.outputs import Outputs, answers_of, numbers
 from keras_gibbs_core.predictors.predictor import Predictor, name_of, own_classes, owner_of, spare
 from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers
+from keras_gibbs_core.tables.rules import column_places
 
 # scikit-learn's name for them, then LightGBM's, XGBoost's and CatBoost's.
 _COLUMN_NAMES = (
@@ -68,24 +70,40 @@ class Estimator(Predictor):
 
     def refuse_moved_columns(self, x: Any, rows: int) -> None:
         """LightGBM knows its columns' names, and yet takes a frame's by position."""
-        if self.columns is None or len(containers.column_names(x) or ()) != len(self.columns):
+        if self.columns is None or not (names := containers.column_names(x)):
+            return
+        if names == self.columns:
             return
         given = containers.take(x, np.arange(0, rows, 1 + rows // _ROWS_COMPARED), rows)
         by_name = containers.select(given, self.columns)
-        if containers.column_names(by_name) == containers.column_names(given):
-            return
-        ask = getattr(self.model, "predict", self.model)
-        counted = ask(spare(by_name))
-        try:
-            own = ask(given)
-        except Exception:  # whatever it raises, its user will notice the order too
-            return
-        if not np.array_equal(own, counted):
-            raise ValueError(
-                f"The model was fitted on the columns {quoted(self.columns)}, and `x` has them in "
-                "another order, in which it gives other answers. Put them in the model's order, "
-                "here and wherever you use it."
-            )
+        counted = self._replies(by_name)
+        # The user may drop the other columns before a call, or leave that to the model.
+        used = [names[at] for at in sorted(column_places(names, self.columns))]
+        tried = [containers.select(given, used)]
+        if not type(owner_of(self.model)).__module__.startswith("lightgbm"):  # it prints "Fatal"
+            tried.append(given)
+        for passed in tried:
+            for name, own in self._replies(passed).items():
+                if name in counted and not _is_same(own, counted[name]):
+                    raise ValueError(
+                        f"The model was fitted on the columns {quoted(self.columns)}, and `x` has them "
+                        "in another order or among others, so that it gives other outputs. Pass only "
+                        "those, in the model's order, here and wherever you use it."
+                    )
+
+    def _replies(self, x: Any) -> dict[str, Any]:
+        """The outputs of each call that takes `x`. Whatever one raises, its user will notice too."""
+        replies = {}
+        for name in ("predict", "predict_proba", "__call__"):
+            with contextlib.suppress(Exception):
+                replies[name] = np.asarray(getattr(self.model, name)(spare(x)))
+        return replies
+
+
+def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.shape == second.shape and first.dtype.kind == second.dtype.kind == "f":
+        return np.allclose(first, second, equal_nan=True)
+    return np.array_equal(first, second)
 
 
 def _refuse_other_order(outputs: Outputs, answers: np.ndarray) -> None:

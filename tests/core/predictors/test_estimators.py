@@ -41,7 +41,8 @@ def error_of(model, x, y):
 def test_columns_and_classes_are_matched_by_name(name, tmp_path):
     classes = np.arange(3) if name == "xgboost" else PETS[[2, 0, 1]]
     model = MODELS[name]().fit(TRAIN, classes[TRAIN_Y])
-    cert = certify(model, TURNED.assign(unused=1), classes[Y])
+    given = X if name == "lightgbm" else TURNED  # its own call goes by position
+    cert = certify(model, given.assign(unused=1), classes[Y])
     assert cert.empirical_error == error_of(model, X, classes[Y])
     assert cert.predict(TURNED)["answer"].tolist() == np.ravel(model.predict(X)).tolist()
     assert recounts(cert, tmp_path, X, classes[Y])
@@ -283,3 +284,12 @@ def test_a_booster_that_reads_the_codes_in_a_dmatrix_is_refused():
     booster = xgboost.train({"objective": "binary:logistic", "max_depth": 2, "nthread": 1}, by_code)
     with pytest.raises(ValueError, match="alone than in a batch"):
         certify(booster, held, labels[600:])
+
+
+def test_moved_columns_show_in_the_scores_and_beside_other_columns():
+    rare = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1, n_jobs=1).fit(TRAIN, TRAIN_Y == 0)
+    assert not rare.predict(TURNED).any()
+    for x in (TURNED, TURNED.assign(other=1.0)):
+        with pytest.raises(ValueError, match="in another order"):
+            certify(rare, x, Y == 0, rates=["auc"], positive=True)
+    assert certify(rare, X.assign(other=1.0), Y == 0, rates=["auc"], positive=True).n == len(X)
