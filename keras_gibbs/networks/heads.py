@@ -47,7 +47,13 @@ def find_head(model: keras.Layer) -> Head | None:
     if activation_of(last) in _SQUASHING:
         return Head(body, activation_of(last))
     inner = find_head(last)
-    return inner and Head(lambda x: inner.logits(body(x)), inner.activation)
+    return inner and Head(lambda x: inner.logits(_as_taken(last, body(x))), inner.activation)
+
+
+def _as_taken(model: keras.Layer, x: Tensor) -> Tensor:
+    """A nested model gives its input the type and the axes that it declares."""
+    graph = getattr(model, "_functional", None) or model
+    return graph._standardize_inputs(x)[0] if has_graph(graph) else x
 
 
 def own_predict(model: keras.Model) -> list[str]:

@@ -528,3 +528,12 @@ def test_a_masked_class_does_not_hide_what_rounding_changes():
     model = keras.Model(inputs, keras.ops.concatenate([-centred, centred, 0 * centred - 1e9], -1))
     with pytest.raises(ValueError, match="rounded to float32"):
         kg.certify_holdout(model, X[["a"]].to_numpy() + 1e9, Y, from_logits=True)
+
+
+def test_an_export_gives_a_nested_model_the_type_that_it_declares(tmp_path):
+    inner = keras.Sequential([keras.Input((3,), dtype="int32"), keras.layers.Dense(1, "sigmoid")])
+    inner.set_weights([np.array([[4.0], [0], [0]]), -np.ones(1)])
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Rescaling(2.0), inner])
+    cert = kg.certify_holdout(model, X, Y)
+    cert.export(tmp_path / "export")  # which is tried on the certified rows
+    assert kg.load_certificate(tmp_path / "export").error_bound == cert.error_bound
