@@ -136,6 +136,11 @@ def _with_options(
                 f"`{model.name}` was counted through its own `{own[0]}`, which an export does not "
                 "run, so it would give other answers. Move that code into a layer, and certify again."
             )
+        if from_logits is None and outputs_logits(model) is None:
+            raise ValueError(
+                f"The last layer of `{model.name}` does not show what its outputs are. Certify it again "
+                "with from_logits=False if they are probabilities, or True if they are logits."
+            )
         # A verifier exports the model that a certificate's file gives, and compares the graphs.
         model = safe_copy(model) or model
     else:

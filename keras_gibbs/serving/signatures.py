@@ -109,10 +109,9 @@ def _run(trial: Trial, signature: Any, specs: list[Any]) -> None:
         is_passed = False
     if not is_passed:
         raise NotPortableError(
-            "An export would not give the certified rows their certified answers. It needs a model "
-            "that gives probabilities, or other scores with from_logits=True. It rounds an input of "
-            "float64 to float32, takes sparse rows with their zeros, and adds in float32 where a layer "
-            "has half precision. Mend that, and certify again."
+            "An export would not give the certified rows their certified answers. Among the causes "
+            "are outputs that are no probabilities and lack from_logits=True, an input of float64 or "
+            "of sparse rows, and a layer in half precision. `cert.save` keeps the model as it is."
         )
 
 
