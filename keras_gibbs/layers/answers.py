@@ -81,7 +81,8 @@ class Decision(Strict, frozen=True):
 
 def on_scale(images: Tensor, scale: pixels.Scale) -> Tensor:
     """Return the images, with a run-time check that they are not on the other scale of pixels."""
-    is_refused = pixels.is_on_other_scale(scale, ops.max(ops.cast(images, "float32")))
+    values = ops.cast(images, "float32")
+    is_refused = pixels.is_on_other_scale(scale, ops.max(values), ops.min(values))
 
     def refuse(is_refused: Any) -> None:
         if is_refused:

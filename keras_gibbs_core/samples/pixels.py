@@ -13,6 +13,7 @@ NOTES = {
 }
 # Resizing may overshoot 1 a little, and no picture in bytes stays below this.
 _LARGEST_FRACTION = 4.0
+_SMALLEST = -0.25
 # The hashes of the photos that this process decoded at a reduced size, which no array can tell.
 _DRAFTS: set[int] = set()
 # For the hash of each large photo that it decoded in full, the hash of its draft.
@@ -32,11 +33,12 @@ def scale_of(x: Any) -> Scale | None:
     return "0 to 255" if _LARGEST_FRACTION < x.max() <= 255 else None
 
 
-def is_on_other_scale(certified: Scale, largest: Any) -> Any:
-    """Whether images with this largest value, a number or a tensor, are on the other scale."""
+def is_on_other_scale(certified: Scale, largest: Any, smallest: Any = 0) -> Any:
+    """Whether images with these extremes, numbers or tensors, are on the other scale or centred."""
+    is_centred = smallest < _SMALLEST
     if certified == "0 to 1":
-        return largest > _LARGEST_FRACTION
-    return (largest > 0) & (largest <= 1)
+        return (largest > _LARGEST_FRACTION) | is_centred
+    return ((largest > 0) & (largest <= 1)) | is_centred
 
 
 def refusal(certified: Scale) -> str:
@@ -44,7 +46,7 @@ def refusal(certified: Scale) -> str:
 
 
 def refuse_other_scale(certified: Scale | None, x: Any) -> None:
-    if certified and may_be_images(x) and is_on_other_scale(certified, x.max()):
+    if certified and may_be_images(x) and is_on_other_scale(certified, x.max(), x.min()):
         raise ValueError(refusal(certified))
 
 

@@ -42,4 +42,6 @@ def test_a_certificate_states_its_scale_and_refuses_the_other():
     with pytest.raises(ValueError, match="not on the scale"):
         of_fractions.predict(NEW)
     with pytest.raises(ValueError, match="not on the scale"):
+        of_fractions.predict(NEW / 127.5 - 1)
+    with pytest.raises(ValueError, match="not on the scale"):
         kg.certify_holdout(of_bytes.model, NEW, NEW_Y, against=of_fractions)
