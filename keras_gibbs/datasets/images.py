@@ -13,6 +13,7 @@ from keras_gibbs_core.bounds import checks
 from keras_gibbs_core.files import MAX_UNPACKED_BYTES, files_below
 from keras_gibbs_core.samples.dataset import Dataset
 from keras_gibbs_core.samples.files import Reading, as_dataset
+from keras_gibbs_core.samples.folders import CLUTTER, is_hidden
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.pixels import note_decoding, unit_features
 from keras_gibbs_core.samples.sample import Sample
@@ -23,8 +24,6 @@ Listing = dict[str, list[Path]]  # the images of each class
 # Pillow would hand some other formats to outside programs.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
 _SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-# Any other file in a class's folder is an example, and is refused if it cannot be read as an image.
-_CLUTTER = (".csv", ".db", ".ini", ".json", ".log", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml")
 _TEST_FOLDERS = ("test", "validation", "valid", "val")
 _LARGEST_KEPT = 128
 _DEFAULT_SIZE = (64, 64)
@@ -72,24 +71,18 @@ def _split_folders(folder: Path) -> list[Path]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name)]
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return [path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name)]
 
 
 def _files(folder: Path) -> list[Path]:
     """The visible files, in an order that does not depend on the operating system."""
-    return sorted(
-        filter(Path.is_file, files_below(folder, _is_hidden)), key=lambda path: path.parts
-    )
+    return sorted(filter(Path.is_file, files_below(folder, is_hidden)), key=lambda path: path.parts)
 
 
 def _listing(root: Path) -> Listing:
     listing: Listing = {}
     for folder in _subfolders(root):
-        if paths := [path for path in _files(folder) if path.suffix.lower() not in _CLUTTER]:
+        if paths := [path for path in _files(folder) if path.suffix.lower() not in CLUTTER]:
             # macOS stores accents in names as separate characters.
             listing.setdefault(unicodedata.normalize("NFC", folder.name), []).extend(paths)
     return dict(sorted(listing.items()))

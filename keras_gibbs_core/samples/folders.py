@@ -9,9 +9,10 @@ import numpy as np
 
 from keras_gibbs_core.samples.steps import chain
 
+# Any other file in a class's folder is an example.
+CLUTTER = (".csv", ".db", ".ini", ".json", ".log", ".md", ".txt", ".xml", ".xmp", ".yaml", ".yml")
 _MOSTLY = 0.9
 _READ_IMAGES = {".bmp", ".gif", ".jpeg", ".jpg", ".png"}
-_UNREAD_IMAGES = {".avif", ".heic", ".heif", ".jfif", ".jpe", ".tif", ".tiff", ".webp"}
 
 
 def files_of(step: Any) -> tuple[str, ...]:
@@ -29,20 +30,38 @@ def files_of(step: Any) -> tuple[str, ...]:
 
 def passed_over(step: Any) -> str | None:
     """An example that a reader of folders skipped without a word, for its format or behind a link."""
-    files = list(map(Path, files_of(step)))
-    if not (len(files) > 1 and hasattr(step, "class_names")):
+    is_old = type(step).__name__ == "DirectoryIterator"
+    files = list(map(Path, step.filepaths if is_old else files_of(step)))
+    if not files or not (is_old or hasattr(step, "class_names")):
         return None
-    listed = {parent for path in files for parent in path.parents}
     endings = {path.suffix.lower() for path in files}
-    unread = _UNREAD_IMAGES if endings & _READ_IMAGES else ()
-    root = Path(os.path.commonpath(files))
-    for path in (
-        path for folder in root.iterdir() if folder in listed for path in folder.rglob("*")
-    ):
-        is_unfollowed = path.is_symlink() and path.is_dir() and path not in listed
-        if is_unfollowed or (path.suffix.lower() in unread and not path.name.startswith(".")):
-            return str(path)
+    if is_old:
+        endings |= {f".{ending}" for ending in step.white_list_formats}
+    elif endings & _READ_IMAGES:
+        endings |= _READ_IMAGES
+    listed = {parent for path in files for parent in path.parents}
+    for folder in _class_folders(files, list(step.class_indices if is_old else step.class_names)):
+        for path in folder.rglob("*"):
+            if path.is_dir():
+                is_skipped = path.is_symlink() and path not in listed
+            else:
+                is_skipped = path.suffix.lower() not in (*endings, *CLUTTER)
+            if is_skipped and not any(map(is_hidden, path.relative_to(folder).parts)):
+                return str(path)
     return None
+
+
+def _class_folders(files: list[Path], names: list[str]) -> list[Path]:
+    """Where the labels came as a list, all files lie in one folder."""
+    common = Path(os.path.commonpath(files))
+    for root in (common, *common.parents):
+        if names and all((root / name).is_dir() for name in names):
+            return [root / name for name in names]
+    return [common]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
 
 
 def is_cut(step: Any) -> bool:
