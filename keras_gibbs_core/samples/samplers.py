@@ -17,6 +17,7 @@ from keras_gibbs_core.samples.steps import (
     sources,
 )
 
+_HEADER_LINES = 5  # a `skip` of no more than this is how each file's header is left out
 # Inside a function, as that of `interleave`, nothing shows whether these steps leave rows out.
 _INNER_STEPS = {
     "TakeDataset": "`take` from each of its parts",
@@ -43,6 +44,8 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
         return "zip of unequal parts" if is_unequal else None
     if inner := next((node.op for node in nodes(step) if node.op in _INNER_STEPS), None):
         return _INNER_STEPS[inner]
+    if _skips_within(step):
+        return "`skip` in each of its parts"
     if hasattr(step, "batch_sampler") and (name := _uneven_sampler(step)):
         return name
     # A sampler of PyTorch's that may be uneven says whether it draws with replacement.
@@ -52,15 +55,24 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
 
 
 def _joins_cut_parts(step: Any) -> bool:
-    """A `skip` is no such cut, since it is how the header of each file is left out."""
     if type(step).__name__ not in JOINS:
         return False
     parts = sources(step)[type(step).__name__ == MIXTURE :]
-    return any(
-        type(each).__name__ in ("_TakeDataset", "_ShardDataset") and picks(each, sources(each)[0])
-        for part in parts
-        for each in chain(part)
-    )
+    return any(_cuts(each) for part in parts for each in chain(part))
+
+
+def _cuts(step: Any) -> bool:
+    kind = type(step).__name__
+    if kind == "_SkipDataset":
+        return int(step._count) > _HEADER_LINES
+    return kind in ("_TakeDataset", "_ShardDataset") and picks(step, sources(step)[0])
+
+
+def _skips_within(step: Any) -> bool:
+    found = list(nodes(step))
+    names = {node.input[1].partition(":")[0] for node in found if node.op == "SkipDataset"}
+    constants = (node.attr["value"] for node in found if node.name in names and node.op == "Const")
+    return any(count > _HEADER_LINES for each in constants for count in each.tensor.int64_val)
 
 
 def _uneven_sampler(loader: Any) -> str | None:

@@ -24,7 +24,7 @@ from keras_gibbs_core.samples.steps import (
 )
 
 _INNER_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
-_INNER_FILTERS = ("FilterDataset", "Where")  # the latter applies a mask
+_INNER_FILTERS = ("FilterDataset", "RepeatDataset", "Where")  # the last applies a mask
 _MOST_ARRAYS = 100
 
 

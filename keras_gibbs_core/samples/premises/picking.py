@@ -10,8 +10,9 @@ from keras_gibbs_core.samples import batches, hashing
 from keras_gibbs_core.samples.premises import names
 from keras_gibbs_core.samples.premises.refusal import refusal
 from keras_gibbs_core.samples.premises.serials import is_related
-from keras_gibbs_core.samples.premises.traits import Trait, evenly_spaced
+from keras_gibbs_core.samples.premises.traits import Trait, Traits
 from keras_gibbs_core.samples.sample import Sample
+from keras_gibbs_core.tables.kinds import is_id_name
 
 _WEIGHTS = re.compile(
     r"(sample|sampling|survey|design) ?(weights?|wt)|ipw|pweight"
@@ -29,6 +30,7 @@ _NOT_REVIEWED = re.compile(rf"(not? |un|never )(yet )?{_LOOKED_AT}")
 _BY_WHOM = re.compile(r"\b(reviewed|verified|human|manual|gold|pseudo|auto (accepted|closed))\b")
 _FEW_VALUES = 5
 _MOST_STEPS = 40
+_LONGEST_BLOCK = 300
 _FALSE_ALARM = 1e-4
 # If a typical class has this many rows, chance does not leave most of the others without any.
 _PLENTY = 10
@@ -59,13 +61,13 @@ def check(
             "whether they were sorted by class.",
             "Leave that shuffle out, since counting needs none",
         )
-    is_in_step = (selection.is_cut or selection.is_strided) and _take_turns(sample.labels.codes)
-    if is_in_step or (selection.is_cut and _is_sorted_by_class(sample)):
+    is_in_step = selection.is_strided and _take_turns(sample.labels.codes, 1)
+    if is_in_step or (selection.is_cut and _is_ordered(sample, is_wrong)):
         raise refusal(
             "labelled_at_random",
             "The dataset leaves out rows by their place, as `drop_last`, `take`, `skip`, `shard`, "
-            "a `Subset` or `validation_split` may, and the rest come in the order of their classes, "
-            "or by turns.",
+            "a `Subset` or `validation_split` may, and the rest come in the order of their classes "
+            "or of a column, or by turns.",
             "Pass all held-out rows, or shuffle them once before you cut them",
         )
     if selection.drops_rest:
@@ -80,7 +82,8 @@ def check(
             "labelled_at_random",
             f"Keras's reader of folders passed over {selection.passed_over!r}, and such examples may "
             "be the hardest.",
-            "Convert images that are not BMP, GIF, JPEG or PNG, and pass `follow_links=True`",
+            "Convert it to a format that Keras reads, such as PNG, or move it out if it is no example. "
+            "For a link, pass `follow_links=True`",
         )
     _check_reviews(sample, is_wrong)
     if selection.is_weighted or _has_weights(sample, [is_wrong, was_wrong]):
@@ -192,16 +195,25 @@ def _settles(values: np.ndarray, codes: np.ndarray, only: int | None = None) -> 
     return bool(not is_uniform.all() and (is_uniform & is_unlikely & is_wanted).any())
 
 
-def _is_sorted_by_class(sample: Sample) -> bool:
-    """A single class may be all that is left of such an order."""
-    labels = Trait("", evenly_spaced(sample.labels.codes), is_text=True)
-    places = Trait("", np.arange(len(labels.values)))
-    return labels.distinct == 1 or is_related(places, labels, _FALSE_ALARM)
+def _is_ordered(sample: Sample, is_wrong: np.ndarray | None) -> bool:
+    """Whether anything but an id goes with a row's place. One class may be all that a cut left."""
+    traits = Traits.of(sample, {} if is_wrong is None else {"errors": is_wrong})
+    if traits.labels.distinct == 1 or _take_turns(traits.labels.ranks, _LONGEST_BLOCK):
+        return True
+    tenths = Trait("", np.arange(len(traits)) * 10 // len(traits))
+    columns = [each for each in traits.columns if each.is_feature and not is_id_name(each.name)]
+    return any(
+        is_related(each, tenths, _FALSE_ALARM / len(tested))
+        for tested in (traits.outcomes, columns)
+        for each in tested
+    )
 
 
-def _take_turns(labels: np.ndarray) -> bool:
-    """Whether neighbours share a class less than half as often as by chance, as after `interleave`."""
-    pairs = len(labels) - 1
+def _take_turns(labels: np.ndarray, longest: int) -> bool:
+    """Whether rows a block apart share a class under half as often as by chance, as after `interleave`."""
     chance = np.sum(np.square(np.bincount(labels) / len(labels)))
-    alike = np.count_nonzero(labels[1:] == labels[:-1])
-    return bool(2 * alike < chance * pairs and special.bdtr(alike, pairs, chance) < _FALSE_ALARM)
+    blocks = np.arange(1, min(longest + 1, len(labels)))
+    pairs = len(labels) - blocks
+    alike = np.array([np.count_nonzero(labels[block:] == labels[:-block]) for block in blocks], int)
+    is_unlikely = special.bdtr(alike, pairs, chance) < _FALSE_ALARM / blocks**2
+    return bool((is_unlikely & (2 * alike < chance * pairs)).any())

@@ -689,3 +689,26 @@ def test_a_length_may_not_be_rounded_down_wherever_the_rows_are_held(held):
 
     with pytest.raises(kg.PremiseError, match="rounded down"):
         kg.certify_holdout(model, Rounded())
+
+
+@pytest.mark.parametrize("way", ["joined", "within", "in pairs"])
+def test_classes_that_lose_different_shares_are_refused(way):
+    generator = np.random.default_rng(0)
+    y = (generator.random(1500) < 0.3).astype(int)
+    x = generator.normal(size=(1500, 2)) + y[:, None]
+    parts = [dataset(x[y == label], y[y == label]) for label in (0, 1)]
+    parts = [part.shuffle(1500, seed=0, reshuffle_each_iteration=False) for part in parts]
+    nested = parts[0].from_tensor_slices(parts)
+    rows = {
+        "joined": parts[0].skip(300).concatenate(parts[1].skip(300)).shuffle(1500),
+        "within": nested.flat_map(lambda part: part.skip(300)).shuffle(1500),
+        "in pairs": nested.interleave(lambda part: part, 2, block_length=2).take(600),
+    }[way]
+    with pytest.raises(kg.PremiseError, match=r"cut apart|`skip` in each|by turns"):
+        kg.certify_holdout(lambda x: x[:, 0] > 1, rows.batch(64))
+
+
+def test_the_start_of_rows_that_are_sorted_by_a_feature_is_no_sample():
+    order = np.argsort(X[:, 1])
+    with pytest.raises(kg.PremiseError, match="or of a column"):
+        kg.certify_holdout(model, dataset(X[order], Y[order] ^ (MASK > 0)).take(400).batch(64))
