@@ -1,4 +1,4 @@
-"""A feature that is the label itself, under its own name or another, or in other codes."""
+"""Features that give the answers away: the label in some form, or the training rows' own kernel."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,23 @@ _MOST_ROWS = 2000
 
 
 def check(sample: Sample) -> None:
+    _refuse_own_kernel(sample.x)
+    _refuse_label(sample)
+
+
+def _refuse_own_kernel(x: object) -> None:
+    if not (isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "iuf"):
+        return
+    corner = x[:_MOST_ROWS, :_MOST_ROWS]
+    if x.shape[0] == x.shape[1] >= _LEAST_ROWS and np.ptp(corner) and np.allclose(corner, corner.T):
+        raise refusal(
+            "unseen",
+            "`x` is square and symmetric, as the kernel of a model's training rows with themselves is.",
+            "Pass the kernel of held-out rows with the training rows",
+        )
+
+
+def _refuse_label(sample: Sample) -> None:
     """Raise if a named feature and the label each settle the other."""
     named = [] if sample.is_recorded else [block for block in sample.blocks if block.name]
     if not named or len(sample.blocks) < 2 or not _are_telling(sample.labels.codes):

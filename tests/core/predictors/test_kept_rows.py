@@ -171,3 +171,12 @@ def test_neighbours_are_found_at_any_depth_and_in_any_object_that_was_fitted():
     x = np.random.default_rng(0).normal(size=(300, 4))
     with pytest.raises(kg.SeenDataError):
         kg.certify_holdout(Wrapper(x, x[:, 0] > 0), x, x[:, 0] > 0)
+
+
+def test_the_kernel_of_the_training_rows_is_refused():
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(400, 300)), generator.integers(2, size=400)
+    model = SVC(kernel="precomputed").fit(x[:200] @ x[:200].T, y[:200])
+    with pytest.raises(kg.PremiseError, match="square and symmetric"):
+        kg.certify_holdout(model, x[:200] @ x[:200].T, y[:200])
+    assert kg.certify_holdout(model, x[200:] @ x[:200].T, y[200:]).error_bound > 0.5
