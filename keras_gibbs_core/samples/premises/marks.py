@@ -42,7 +42,9 @@ _OF_A_SPLIT = re.compile(
     r"(is|in)?(train(ing|ed)?|trn|test(ing)?|val(id(ation|ate)?)?|eval(uation)?|dev|hold(out)?|held"
     r"(out)?|oo[bfst]|seen|unseen|fit(ted)?|split|part(ition)?|k?fold|sample|(data|sub)?set)"
 )
-_CHECKING_VALUE = re.compile(r"val(idation)?|h(o|e)ld ?out|replication|out of (time|sample)")
+_CHECKING_VALUE = re.compile(
+    r"e?val(idation)?|h(o|e)ld ?out|replication|out of (time|sample)|oo[st]"
+)
 _FILLER = re.compile(
     r"is|was|in|of|or|on|to|for|out|used|data|model|rows?|flag|flg|mask|ind(icator)?|id|yn|\d+"
 )
