@@ -26,6 +26,7 @@ from keras_gibbs_core.samples.premises.traits import Trait
 
 _MOST_CLASSES = 1000
 _MANY = 30
+_LEAST_Z = 3.4
 _SOME = 0.01  # the level of a test that shows some relation
 _LOGIT_OR_PROBABILITY = (
     "Nothing says whether the scores in `against` are logits or probabilities, so pass the old "
@@ -181,23 +182,57 @@ def _goes_by_position(old: Shipped, outputs: Outputs) -> bool:
 
 def check_numbering(answers: np.ndarray, labels: np.ndarray, classes: Classes) -> None:
     """Raise if the model would be better with its classes in another order, beyond chance."""
-    count = len(classes)
-    if count > _MOST_CLASSES or answers.min() == answers.max():
+    if answers.min() == answers.max():
         return
-    pairs = np.bincount(answers.astype(np.int64) * count + labels, minlength=count * count)
-    pairs = pairs.reshape(count, count)
+    answers, labels = answers.astype(np.int64), labels.astype(np.int64)
+    tests = (_gain_of_best_order, _gain_across_halves)
+    if not (gain := max(test(answers, labels, len(classes)) for test in tests)):
+        return
+    error = np.mean(answers != labels)
+    raise LabelError(
+        f"The model in `against` errs on {error:.1%} of the rows if its outputs stand for "
+        f"{quoted(classes.values)}, and on {error - gain / len(labels):.1%} in another "
+        "order (indicators). If it numbers its classes otherwise, the comparison would be false. Pass "
+        "the labels, and its answers or the headers of its scores, as words."
+    )
+
+
+def _gain_of_best_order(answers: np.ndarray, labels: np.ndarray, count: int) -> int:
+    """How many more rows the best order gets right, or 0 if chance explains them."""
+    if count > _MOST_CLASSES:
+        return 0
+    pairs = np.bincount(answers * count + labels, minlength=count * count).reshape(count, count)
     rows, columns = scipy.optimize.linear_sum_assignment(pairs, maximize=True)
     is_moved = rows != columns
     gained = int(pairs[rows, columns][is_moved].sum())
     lost = int(pairs.diagonal()[is_moved].sum())
     # A model that guesses gains something from the best of all orders too.
     by_chance = math.sqrt(gained + lost) * (3 + math.sqrt(2 * math.lgamma(is_moved.sum() + 1)))
-    if gained - lost <= by_chance:
-        return
-    error = 1 - np.trace(pairs) / len(labels)
-    raise LabelError(
-        f"The model in `against` errs on {error:.1%} of the rows if its outputs stand for "
-        f"{quoted(classes.values)}, and on {error - (gained - lost) / len(labels):.1%} in another "
-        "order (indicators). If it numbers its classes otherwise, the comparison would be false. Pass "
-        "the labels, and its answers or the headers of its scores, as words."
-    )
+    return gained - lost if gained - lost > by_chance else 0
+
+
+def _gain_across_halves(answers: np.ndarray, labels: np.ndarray, count: int) -> int:
+    """The same for an order that the other half of the rows chose, which costs no allowance."""
+    by_answer = np.argsort(answers, kind="stable")
+    halves = by_answer[::2], by_answer[1::2]
+    gained = lost = 0
+    for choosing, judging in (halves, halves[::-1]):
+        meant = _commonest(answers[choosing], labels[choosing], count)
+        said = _commonest(labels[choosing], answers[choosing], count)
+        own = np.arange(count)
+        is_moved = (meant != own) & (said[meant] == own)
+        is_touched = is_moved | np.isin(own, meant[is_moved])
+        given, true = answers[judging], labels[judging]
+        gained += int(np.count_nonzero(is_moved[given] & (meant[given] == true)))
+        lost += int(np.count_nonzero(is_touched[given] & (given == true)))
+    by_chance = _LEAST_Z * math.sqrt(gained + lost)
+    return gained - lost if gained - lost > by_chance else 0
+
+
+def _commonest(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each class as a key, its commonest value, or itself if it has no row."""
+    pairs, sizes = np.unique(keys * count + values, return_counts=True)
+    rising = pairs[np.argsort(sizes, kind="stable")]
+    found = np.arange(count)
+    found[rising // count] = rising % count
+    return found

@@ -100,3 +100,14 @@ def test_an_old_model_without_column_names_gets_no_reordered_frame(names):
     assert certify(new, table, y, against=old).statement("error_difference").observed == 0
     with pytest.raises(ValueError, match="by position|unclear which order"):
         certify(new, table[names[::-1]], y, against=old)
+
+
+@pytest.mark.parametrize("classes", [30, 1200])
+def test_an_old_model_of_many_classes_in_the_order_of_text_is_refused(classes):
+    generator = np.random.default_rng(0)
+    y = generator.permutation(np.arange(10 * classes) % classes)
+    answers = np.where(generator.random(len(y)) < 0.7, y, generator.integers(classes, size=len(y)))
+    as_text = np.argsort(np.arange(classes).astype(str))
+    with pytest.raises(ValueError, match="in another order"):
+        core.certify_predictions(y, answers, against=as_text[answers])
+    assert core.certify_predictions(y, answers, against=answers).n == len(y)
