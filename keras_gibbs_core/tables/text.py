@@ -25,6 +25,10 @@ _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 # Windows saves other languages in these, with other letters for the same bytes.
 _RIVALS = ("cp1250", "cp1254")
+# Excel's "CSV (Macintosh)" and "CSV (MS-DOS)" have their usual letters among Windows' punctuation.
+_OLD_RIVALS = ("mac_roman", "cp850")
+_OLD_LETTER = re.compile(rb"[\x80-\x91\x93-\xa5]")  # an apostrophe is far likelier than a letter
+_AROUND_WORDS = "‘’“”…™\xa0".encode("cp1252")
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]{2,}")
 _HEAD_SIZE = 1 << 16
 
@@ -123,7 +127,10 @@ def _encoding(file: TableFile, in_parts: bool) -> str:
 
 def _refuse_other_readings(block: bytes) -> None:
     """A model that learned a misread word would not know it in any other file."""
-    for word, rival in itertools.product(dict.fromkeys(_WORD.findall(block)), _RIVALS):
+    words = dict.fromkeys(_WORD.findall(block))
+    doubtful = (word for word in words if _OLD_LETTER.search(word.strip(_AROUND_WORDS)))
+    readings = (*itertools.product(words, _RIVALS), *itertools.product(doubtful, _OLD_RIVALS))
+    for word, rival in readings:
         western, other = (word.decode(each, "replace") for each in ("cp1252", rival))
         if other != western and other.isalpha():
             raise ValueError(

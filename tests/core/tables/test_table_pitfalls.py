@@ -196,7 +196,8 @@ def test_the_header_of_one_column_beside_an_index_is_no_title(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("town", "encoding"), [("Gdańsk", "cp1250"), ("Aydın", "cp1254"), ("Logroño", "cp1252")]
+    ("town", "encoding"),
+    [("Gdańsk", "cp1250"), ("Aydın", "cp1254"), ("Logroño", "cp1252"), ("Köln", "mac_roman")],
 )
 def test_a_word_that_windows_encodings_read_differently_needs_the_encoding(town, encoding, load):
     content = lines("c,y", f"{town},0", "Berlin,1", times=20).encode(encoding)
