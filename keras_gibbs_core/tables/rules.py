@@ -94,7 +94,17 @@ def column_kinds(table: pd.DataFrame) -> dict[str, bool]:
             raise ValueError(
                 f"Column {name!r} holds dates or times. Drop it, or turn it into numbers."
             )
+        if isinstance(dtype, pd.CategoricalDtype) and _has_two_spellings(dtype.categories):
+            raise ValueError(
+                f"The categories of column {name!r} are of type {dtype.categories.dtype}, which pandas "
+                "writes now as 0.1 and now as 0.10000000149. Make them text, or round them in float64."
+            )
     return kinds
+
+
+def _has_two_spellings(categories: pd.Index) -> bool:
+    values = np.asarray(categories)
+    return values.dtype.kind == "f" and any(float(str(each)) != float(each) for each in values)
 
 
 def select_columns(table: Any, names: Sequence[str]) -> list[pd.Series]:

@@ -496,7 +496,9 @@ def test_a_cut_off_is_shipped_after_a_nested_model(kind, tmp_path):
 def test_categories_in_float32_are_spelt_as_a_plain_column_is():
     rates = np.where(ANSWERS, 0.1, 0.7)
     x = X.assign(rate=pd.Categorical(rates.astype("float32")))
-    model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
+    with pytest.raises(ValueError, match="Make them text"):
+        kg.build_table_mlp(x, (4,), [False, True])
+    model = kg.build_table_mlp(X.assign(rate=pd.Categorical(rates)), (4,), [False, True], seed=0)
     as_text = model.predict(X.assign(rate=rates.astype(str)), verbose=0)
     np.testing.assert_array_equal(as_text, model.predict(x, verbose=0))
 
