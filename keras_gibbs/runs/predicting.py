@@ -117,7 +117,7 @@ def _with_every_column(
         yield x, others
     encoding.refuse_lost_columns(unusable, rows, allowed)
     for name in encoding.lost_columns(unusable, rows):
-        note(f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the model answers without it.")
+        note(f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the answers may be far worse.")
 
 
 def _as_counted(x: np.ndarray, record: Record) -> np.ndarray:

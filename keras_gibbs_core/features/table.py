@@ -160,7 +160,7 @@ class TableEncoding:
         if len(matrix) >= _ENOUGH_ROWS:
             for name in self.lost_columns(self.count_unusable(matrix), len(matrix)):
                 warnings.warn(
-                    f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the model answers without it.",
+                    f"Column {name!r} {NEARLY_ALL_UNUSABLE}, so the answers may be far worse.",
                     stacklevel=2,
                 )
         return matrix
