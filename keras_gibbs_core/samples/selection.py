@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.samples import folders
+from keras_gibbs_core.samples import folders, subsets
 from keras_gibbs_core.samples.samplers import sampler_name
 from keras_gibbs_core.samples.steps import (
     JOINS,
@@ -26,6 +26,7 @@ from keras_gibbs_core.samples.steps import (
 _INNER_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
 _INNER_FILTERS = ("FilterDataset", "RepeatDataset", "Where")  # the last applies a mask
 _MOST_ARRAYS = 100
+_SOME_FALLS = 0.1  # half of the steps between shuffled places are downwards
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Selection:
         is_weighted: whether they come with sample weights that differ.
         is_unpaired: whether parts that are zipped together were shuffled apart.
         passed_over: a file or folder of examples that Keras's reader did not list.
+        has_cache_file: whether they may come from a file that another pipeline filled.
         files: the paths of the files that Keras's reader listed, if it gives them all.
     """
 
@@ -54,6 +56,7 @@ class Selection:
     is_weighted: bool = False
     is_unpaired: bool = False
     passed_over: str | None = None
+    has_cache_file: bool = False
     files: tuple[str, ...] = ()
 
     @classmethod
@@ -79,6 +82,7 @@ class Selection:
             is_weighted=len(np.unique(weights)) > 1,
             is_unpaired=any(_zips_shuffled_parts(step) for step, _ in steps),
             passed_over=next(filter(None, (folders.passed_over(step) for step, _ in steps)), None),
+            has_cache_file=any(_caches_in_a_file(step) for step, _ in steps),
             files=() if any(map(_leaves_some_out, steps)) else _files(steps),
         )
 
@@ -100,6 +104,10 @@ def pads_each_batch(dataset: Any) -> bool:
 
 def drops_a_batch(dataset: Any) -> bool:
     return any(map(_drops_rest, chain(dataset)))
+
+
+def _caches_in_a_file(step: Any) -> bool:
+    return type(step).__name__ == "CacheDataset" and bool(step._filename.numpy())
 
 
 def _filters_by_chance(step: Any) -> bool:
@@ -128,8 +136,11 @@ def _is_shuffled(step: Any) -> bool:
 def _shuffles_after_a_cut(step: Any) -> bool:
     if hasattr(step, "image_data_generator"):
         return bool(step.shuffle) and folders.is_cut(step)
-    if _takes_a_run(step):
-        return any("Random" in type(each).__name__ for each in chain(step))
+    if places := subsets.cuts(step):
+        is_drawn = any("Random" in type(each).__name__ for each in chain(step))
+        return is_drawn or any(
+            (np.diff(each) < 0).mean() > _SOME_FALLS for each in places if len(each) > 1
+        )
     cuts = (each for each in chain(step) if _drops_an_end(each)) if _shuffles(step) else ()
     return not all(map(_is_shuffled, cuts))
 
@@ -234,7 +245,7 @@ def _drops_rest(step: Any) -> bool:
 
 
 def _drops_an_end(step: Any) -> bool:
-    if _drops_rest(step) or _takes_a_run(step) or folders.is_cut(step):
+    if _drops_rest(step) or subsets.cuts(step) or folders.is_cut(step):
         return True
     is_batched = any(hasattr(each, "_batch_size") for each in chain(step))
     is_spread = _takes_a_shard(step) and not is_batched
@@ -243,27 +254,3 @@ def _drops_an_end(step: Any) -> bool:
 
 def _takes_a_shard(step: Any) -> bool:
     return type(step).__name__ == "_ShardDataset" and picks(step, sources(step)[0])
-
-
-def _takes_a_run(loader: Any) -> bool:
-    """Whether a PyTorch loader's sampler, or a `Subset` in it, keeps only a run of neighbours."""
-    if not hasattr(loader, "batch_sampler"):
-        return False
-    kept = (getattr(each, "indices", each) for each in chain(loader)[1:])
-    return any(_is_a_run(each, loader.dataset) for each in kept) or _holds_a_run(loader.dataset)
-
-
-def _holds_a_run(dataset: Any) -> bool:
-    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
-        return _is_a_run(dataset.indices, dataset.dataset) or _holds_a_run(dataset.dataset)
-    parts = getattr(dataset, "datasets", ())  # which are joined or stacked
-    parts = list(parts.values()) if isinstance(parts, dict) else parts
-    return isinstance(parts, list | tuple) and any(map(_holds_a_run, parts))
-
-
-def _is_a_run(places: Any, dataset: Any) -> bool:
-    if not (isinstance(places, range | list | tuple) or hasattr(places, "shape")):
-        return False
-    if len(places) and np.ndim(places[0]):  # they are listed by batch
-        places = np.hstack(list(places))
-    return 0 < len(places) < len(dataset) and np.ptp(np.asarray(places)) < len(places)

@@ -77,6 +77,13 @@ def check(
             "rounded down, a `collate_fn` or `ignore_errors` may, and those may be the hardest.",
             "Pass all held-out rows, with a smaller last batch",
         )
+    if selection.has_cache_file:
+        raise refusal(
+            "labelled_at_random",
+            "The dataset is cached in a file. TensorFlow reads whatever filled that first, which may be "
+            "the training rows.",
+            "Leave the file's name out of `cache`",
+        )
     if selection.passed_over:
         raise refusal(
             "labelled_at_random",

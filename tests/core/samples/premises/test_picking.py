@@ -712,3 +712,21 @@ def test_the_start_of_rows_that_are_sorted_by_a_feature_is_no_sample():
     order = np.argsort(X[:, 1])
     with pytest.raises(kg.PremiseError, match="or of a column"):
         kg.certify_holdout(model, dataset(X[order], Y[order] ^ (MASK > 0)).take(400).batch(64))
+
+
+@pytest.mark.parametrize(
+    "places", [np.random.default_rng(0).permutation(910)[:800], np.r_[0:910, 960:1000]]
+)
+def test_a_subset_of_sorted_rows_is_a_cut_in_any_order_and_with_gaps(places):
+    data = pytest.importorskip("torch.utils.data")
+    rows = list(zip(X[BY_CLASS], Y[BY_CLASS], strict=True))
+    with pytest.raises(kg.PremiseError, match="leaves out"):
+        kg.certify_holdout(model, data.DataLoader(data.Subset(rows, places), 64))
+    drawn = data.Subset(rows, np.random.default_rng(1).permutation(1000)[:500])
+    assert kg.certify_holdout(model, data.DataLoader(drawn, 64)).n == 500
+
+
+def test_a_cache_in_a_file_may_hold_other_rows(tmp_path):
+    with pytest.raises(kg.PremiseError, match="cached in a file"):
+        kg.certify_holdout(model, dataset(X, Y).cache(str(tmp_path / "rows")).batch(64))
+    assert kg.certify_holdout(model, dataset(X, Y).cache().batch(64)).n == 1000
