@@ -255,6 +255,8 @@ def check_independence(sample: Sample, assumed: Sequence[str], outcomes: Outcome
         said["errors"] = outcomes.wrong
         if outcomes.old is not None:
             said[jumps.OLD_ERRORS] = outcomes.old.own.wrong
+        for name, values in outcomes.losses.items():
+            said[f"large values of {name!r}"] = values > values.mean()
 
     def sort_keys(span: slice) -> list[np.ndarray]:
         if outcomes is None or not sample.is_recorded:

@@ -24,7 +24,7 @@ from keras_gibbs_core.samples.premises.traits import (
 from keras_gibbs_core.samples.sample import Sample
 
 # A column with no more values than this holds categories, unless it is named like `patient_id`,
-# or like another id while its rows are much alike.
+# or like another id and `_names_sources` says so or its rows are much alike.
 FEW_VALUES = 20
 _PAIRS_EACH = 8
 # Rows that share a value are alike if they are this much closer than the controls.
@@ -70,7 +70,8 @@ def dependence(
     groups = Groups.of(column, may_be_blank=True)
     if sample.groups and sample.groups.joined(groups).count == sample.groups.count:
         return None
-    if not (is_people or _ties_rows(name, groups, sample, outcomes or {}, has_few_values)):
+    may_be_kinds = has_few_values and not (is_sure and _names_sources(name, distinct, sample))
+    if not (is_people or _ties_rows(name, groups, sample, outcomes or {}, may_be_kinds)):
         return None
     return Dependence(
         groups,
@@ -80,12 +81,21 @@ def dependence(
     )
 
 
+def _names_sources(name: str, distinct: int, sample: Sample) -> bool:
+    """Whether a few ids stand for some sources of rows, and not for all the kinds that there are."""
+    if names.names_a_kind(name) or name in (sample.by.names if sample.by else ()):
+        return False
+    is_feature = not sample.is_recorded and name not in getattr(sample.others, "columns", ())
+    may_be_classes = distinct <= len(sample.labels.present)
+    return names.names_a_recording(name) or not (is_feature or may_be_classes)
+
+
 def _ties_rows(
     name: str,
     groups: Groups,
     sample: Sample,
     outcomes: Mapping[str, np.ndarray],
-    has_few_values: bool,
+    may_be_kinds: bool,
 ) -> bool:
     """`id` also repeats where two files were joined, and `store_id` may say little about a row."""
     if len(sample) > MOST_ROWS:  # the repeats may come late, as where each month lists every id
@@ -99,32 +109,40 @@ def _ties_rows(
     trait = Trait("", groups.codes[traits.rows], is_text=True)
     pairs = sharing(trait)
     facts = [each for each in traits.facts if each.name != name]
-    if has_few_values:
+    if may_be_kinds:
         is_alike = max(pairs.ratio([traits.labels]), pairs.ratio(facts)) < ALIKE
         return is_alike and trait.distinct > 2 * traits.labels.distinct
     probes = [each for each in traits.probes if each.name != name]
-    kinds = ([traits.labels], [traits.errors], probes, facts)
+    kinds = (*([each] for each in traits.outcomes), probes, facts)
     if min(map(pairs.ratio, kinds)) < SOMEWHAT_ALIKE or gathers_a_rare_class(trait, traits):
         return True
-    return "errors" in outcomes and _gathers_errors(trait, traits.errors)
+    # A rate such as recall counts only the rows of a rarer class.
+    is_rare = traits.labels.ranks != np.bincount(traits.labels.ranks).argmax()
+    return any(
+        _gathers_errors(trait.ranks[rows], each.values[rows])
+        for each in traits.outcomes[1:]
+        for rows in (slice(None), is_rare)
+    )
 
 
-def _gathers_errors(trait: Trait, errors: Trait) -> bool:
+def _gathers_errors(codes: np.ndarray, errors: np.ndarray) -> bool:
     """Whether more pairs of errors share a value than in any of many shuffles of the errors.
 
     Among a value's many rows, even a slight likeness multiplies the variance of the count.
     """
-    wrong = np.count_nonzero(errors.values)
+    wrong = np.count_nonzero(errors)
+    if wrong < 2:
+        return False
 
     def pairs(values: np.ndarray) -> int:
         counts = np.bincount(values)
         return int(counts @ counts)
 
     def shuffled(number: int) -> np.ndarray:
-        lots = randomness.integers(len(trait.ranks), "errors", number)
-        return trait.ranks[np.argpartition(lots, wrong - 1)[:wrong]]
+        lots = randomness.integers(len(codes), "errors", number)
+        return codes[np.argpartition(lots, wrong - 1)[:wrong]]
 
-    found = pairs(trait.ranks[errors.values != 0])
+    found = pairs(codes[errors != 0])
     return all(pairs(shuffled(number)) < found for number in range(_SHUFFLES))
 
 

@@ -17,6 +17,11 @@ _OF_A_PERSON = re.compile(r"(.*_)?(mrn|ssn|user_?name|(medical_record|nhs)_(numb
 # These may also be categories or a message's text, so the rows must show that they tie them.
 _MAY_BE_ID = re.compile(r"(.*_)?(e_?mail(_address)?|phone(_number)?|login|identifier|[epu]id|hash)")
 _STANDS_FOR_ID = re.compile(r"(?<=_)(name|code|ref|num|key|uuid|guid)$")
+_KIND = re.compile(
+    r"type|kind|class|label|category|cat|status|state|country|region|channel|segment|tier|level|plan"
+    r"|source|language|lang|gender|sex|currency|platform|month|day|year|hour|season|disposition"
+)
+_RECORDING = re.compile(r"video|recording|session|slide|scan|clip|movie|episode|trial|doc(ument)?")
 _PLACE = re.compile(r"lat(itude)?|lo?ng|lon(gitude)?|(east|north)ing|zip(code)?|post(code|al)|fips")
 _OF_TIME = re.compile(
     r".*time.*|elapsed|start|end|offset|sec(ond)?s?|ms|min(ute)?s?|hours?|days?|ts?"
@@ -69,6 +74,14 @@ def names_people(name: str) -> bool:
     may_be_shortened = any(word in ("id", "mrn", "ssn") for word in words(name))
     spellings = _spellings(name) if may_be_shortened else {name, "_".join(words(name))}
     return any(kinds.names_people(each) or _OF_A_PERSON.fullmatch(each) for each in spellings)
+
+
+def names_a_kind(name: str) -> bool:
+    return any(map(_KIND.fullmatch, words(name)))
+
+
+def names_a_recording(name: str) -> bool:
+    return any(map(_RECORDING.fullmatch, words(name)))
 
 
 def names_a_place(name: str) -> bool:

@@ -9,7 +9,7 @@ from scipy import signal
 from sklearn import datasets
 
 from certifying import certify
-from keras_gibbs_core import certify_predictions
+from keras_gibbs_core import Loss, certify_predictions
 from keras_gibbs_core.errors import PremiseError
 from keras_gibbs_core.samples import premises, splits
 from keras_gibbs_core.samples.premises import copies, ids, traits
@@ -548,3 +548,21 @@ def test_joined_passes_over_the_same_examples_are_refused():
     with pytest.raises(PremiseError, match="start again after 300 rows"):
         certified(np.tile(generator.normal(size=300), 4))
     assert certified(generator.normal(size=len(y))).n == len(y)
+
+
+@pytest.mark.parametrize("gathers", ["few ids", "old errors", "misses", "loss"])
+def test_an_id_in_which_anything_counted_gathers_is_refused(gathers):
+    generator = np.random.default_rng(0)
+    source = generator.integers(15 if gathers == "few ids" else 40, size=6000)
+    y = (generator.random(6000) < 0.05).astype(int)
+    even, uneven = (generator.random(6000) < each for each in (0.2, (source % 5 == 0) * 0.9))
+    wrong = {"few ids": uneven, "misses": np.where(y, uneven, even)}.get(gathers, even)
+    options = {
+        "old errors": {"against": y ^ uneven},
+        "loss": {"rates": [Loss("lost", 10.0 * uneven, maximum=10)]},
+    }.get(gathers, {})
+    answers = pd.Series(y ^ wrong, pd.Index(source, name="camera_id"))
+    with pytest.raises(PremiseError, match="'camera_id' repeats"):
+        certify_predictions(y, answers, **options)
+    if gathers == "few ids":
+        assert certify_predictions(y, answers.rename_axis("region_id")).n == 6000
