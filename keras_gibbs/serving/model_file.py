@@ -7,7 +7,8 @@ unregistered layer or function, a setting that the config leaves out, a vocabula
 LoRA, and a subclassed model with a cut-off or images.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -55,8 +56,22 @@ def shipped_bytes(
     archive = with_rule(copy, plan, from_logits, pixels)
     if archive is None:
         return None
-    check(original_model(archive.load()))
+    with _default_settings():
+        check(original_model(archive.load()))
     return archive.to_bytes()
+
+
+@contextlib.contextmanager
+def _default_settings() -> Iterator[None]:
+    """Some layers read these when they are called, and no file holds them."""
+    epsilon, data_format = keras.config.epsilon(), keras.config.image_data_format()
+    keras.config.set_epsilon(1e-7)
+    keras.config.set_image_data_format("channels_last")
+    try:
+        yield
+    finally:
+        keras.config.set_epsilon(epsilon)
+        keras.config.set_image_data_format(data_format)
 
 
 def with_rule(

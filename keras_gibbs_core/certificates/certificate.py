@@ -344,8 +344,8 @@ class Certificate:
             raise ValueError(
                 "The model gives other outputs once it is saved and loaded, so its files would not "
                 "give the certified answers. Look for a layer whose state is not all in its weights, "
-                "such as a `Normalization` that was filled by `set_weights`. Or load the saved model, "
-                "and certify that."
+                "such as a `Normalization` that was filled by `set_weights`, or for a changed setting "
+                "such as Keras's epsilon. Or load the saved model in a new process, and certify that."
             ) from None
 
 
