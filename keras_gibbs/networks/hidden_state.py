@@ -12,6 +12,11 @@ from keras_gibbs.networks.inputs import arranged, declared_inputs
 
 _ROWS_AT_ONCE = 256
 _NEGLIGIBLE = 1e-3
+_KEEP_NAN = {
+    *("Add", "Subtract", "Multiply", "Divide", "TrueDivide", "Negative", "Matmul", "Mean", "Sum"),
+    *("Concatenate", "Stack", "Reshape", "Transpose", "Squeeze", "ExpandDims"),
+    *("Relu", "Gelu", "Silu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax"),
+}
 _MAY_REMOVE_NAN = (
     keras.layers.Lambda,
     keras.layers.Discretization,
@@ -101,14 +106,17 @@ def _outputs(model: keras.Model, features: Any) -> np.ndarray:
 
 
 def rows_lost_to_nan(model: keras.Model, features: Any) -> np.ndarray | None:
-    """Flag the rows with a NaN that no layer removes. Some processors' ReLU turns it into 0."""
+    """Flag the rows with a NaN or an infinity that no layer removes.
+
+    The latter becomes NaN too, which only some processors' ReLU turns into 0.
+    """
     floats = [each for each in rows.arrays_of(features) if each.dtype.kind == "f"]
-    flags = [np.isnan(each.reshape(len(each), -1).min(axis=1, initial=0)) for each in floats]
+    flags = [~np.isfinite(each.reshape(len(each), -1).sum(axis=1, dtype=float)) for each in floats]
     if not any(each.any() for each in flags) or any(map(_may_remove_nan, model._flatten_layers())):
         return None
     return np.logical_or.reduce(flags)
 
 
 def _may_remove_nan(layer: keras.Layer) -> bool:
-    has_bare_ops = bool(bare_operations(layer))
-    return has_bare_ops or isinstance(layer, _MAY_REMOVE_NAN) or is_users_code(type(layer))
+    may_select = any(type(each).__name__ not in _KEEP_NAN for each in bare_operations(layer))
+    return may_select or isinstance(layer, _MAY_REMOVE_NAN) or is_users_code(type(layer))
