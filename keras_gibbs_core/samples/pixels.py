@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from keras_gibbs_core.samples import hashing
+from keras_gibbs_core.samples import containers, hashing
 
 Scale = Literal["0 to 1", "0 to 255"]
 NOTES = {
@@ -14,6 +14,7 @@ NOTES = {
 # Resizing may overshoot 1 a little, and no picture in bytes stays below this.
 _LARGEST_FRACTION = 4.0
 _SMALLEST = -0.25
+_HEAD = 200
 # The hashes of the photos that this process decoded at a reduced size, which no array can tell.
 _DRAFTS: set[int] = set()
 # For the hash of each large photo that it decoded in full, the hash of its draft.
@@ -46,7 +47,12 @@ def refusal(certified: Scale) -> str:
 
 
 def refuse_other_scale(certified: Scale | None, x: Any) -> None:
-    if certified and may_be_images(x) and is_on_other_scale(certified, x.max(), x.min()):
+    if certified is None:
+        return
+    x = containers.as_plain(x)
+    if isinstance(x, list) and len({getattr(image, "shape", None) for image in x}) == 1:
+        x = np.asarray(x[:_HEAD])
+    if may_be_images(x) and is_on_other_scale(certified, x.max(), x.min()):
         raise ValueError(refusal(certified))
 
 
