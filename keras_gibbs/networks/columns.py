@@ -27,15 +27,15 @@ def as_fitted(model: keras.Model, x: Any, name: str) -> Any:
     """`x` with its columns in the fitted order. Only an input without names goes by position."""
     fitted = fitted_columns(model)
     given = containers.column_names(x)
-    if fitted is None or given is None:
+    if fitted is None:
         return x
-    if sorted(given) != sorted(fitted):
+    if given is not None and sorted(given) != sorted(fitted):
         raise ValueError(
             f"`{name}` does not have the {len(fitted)} columns that the model was fitted on. It has "
             f"{len(given)}, lacks {sorted(set(fitted) - set(given))} and adds "
             f"{sorted(set(given) - set(fitted))}. Rename them, or pass an array to match by position."
         )
-    return containers.select(x, fitted)
+    return x if isinstance(x, dict) else containers.select(x, fitted)
 
 
 def in_class_order(model: keras.Model, y: Any) -> Any:

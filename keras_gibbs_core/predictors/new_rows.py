@@ -6,9 +6,11 @@ XGBoost reads a sparse matrix's zeros as missing, and LightGBM a frame's categor
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_gibbs_core.predictors.outputs import Outputs
 from keras_gibbs_core.predictors.probes import Call, Probe, agree
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import containers, conversions, forms
 
 _ROWS = 200
@@ -22,6 +24,7 @@ def check(probe: Probe, call: Call, x: Any, *, has_own_reader: bool) -> None:
     """
     if not has_own_reader:
         forms.refuse_other_layout(probe.x, x, may_change_shape=probe.has_many_shapes)
+    _refuse_lost_index(probe, call, x)
     opening = f"The model was certified on a {type(probe.x).__name__}"
     untried = _untried(call, probe.x, probe.outputs, x, opening)
     rows = containers.count_rows(x)
@@ -39,6 +42,22 @@ def check(probe: Probe, call: Call, x: Any, *, has_own_reader: bool) -> None:
         f"{opening}. `x` has another container or other types, and neither can be turned into the "
         f"other to try whether that matters. {_ADVICE}"
     )
+
+
+def _refuse_lost_index(probe: Probe, call: Call, x: Any) -> None:
+    """A function may look the rows up by a named index."""
+    if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (probe.x, x)):
+        return
+    if probe.x.index.names == x.index.names or not any(probe.x.index.names):
+        return
+    try:
+        is_same = agree(call(probe.x.reset_index(drop=True)), probe.outputs)
+    except Exception:  # it will refuse `x` too, unless that has such an index by another name
+        return
+    if not is_same:
+        raise ValueError(
+            f"The model reads the index {quoted(probe.x.index.names)}, which `x` lacks. {_ADVICE}"
+        )
 
 
 def _untried(call: Call, x: Any, outputs: Outputs, like: Any, opening: str) -> set[Any] | None:

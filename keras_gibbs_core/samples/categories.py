@@ -15,6 +15,20 @@ def own(x: Any, rows: int) -> Any:
     return containers.map_inputs(_renumbered, x, rows)
 
 
+def levels(x: Any) -> dict[str, list[Any]]:
+    """The ordered categories of each column of one input that is no frame or Series of pandas."""
+    if isinstance(x, pd.Categorical):
+        return {"": list(x.categories)} if x.ordered else {}
+    if isinstance(x, pa.Table | pa.RecordBatch):
+        return {name: each for name in x.column_names for each in levels(x[name]).values()}
+    if isinstance(x, pa.Array | pa.ChunkedArray) and getattr(x.type, "ordered", False):
+        return {"": list(x.to_pandas().cat.categories)}
+    polars = sys.modules.get("polars")
+    if polars and isinstance(x, polars.Series) and x.dtype == polars.Enum:
+        return {"": x.dtype.categories.to_list()}
+    return {}
+
+
 def _renumbered(x: Any) -> Any:
     if isinstance(x, pd.DataFrame):
         x = x.copy(deep=False)

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.lib import recfunctions
 
+from keras_gibbs_core.printing import quoted
 from keras_gibbs_core.samples import matrices
 from keras_gibbs_core.tables.rules import column_places
 
@@ -175,6 +176,8 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
         return mapping_like(x, {name: x[name] for name in names})
     has_fields = isinstance(x, np.ndarray) and bool(x.dtype.names)
     given = x.dtype.names if has_fields else column_names(x)
+    if names is not None and given is None:
+        refuse_unclear_numbers(x, names)
     if names is None or given is None or given == tuple(names):
         return x
     places = column_places(given, names)
@@ -183,6 +186,17 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
     if isinstance(x, pd.DataFrame):
         return x.iloc[:, places]
     return foreign_as(x, nw.DataFrame)[:, places].to_native()
+
+
+def refuse_unclear_numbers(x: Any, names: Sequence[str]) -> None:
+    """The columns 0, 1, ... name nothing, unless a model knows those same numbers in another order."""
+    own = list(map(str, x.columns)) if isinstance(x, pd.DataFrame) else []
+    if own != list(names) and sorted(own) == sorted(names):
+        raise ValueError(
+            f"The model takes the columns {quoted(list(map(int, names)))}, and those of `x` are "
+            "numbered in order, so they may be names or only places. Put them in the model's order, or "
+            "pass `.to_numpy()` if they are in it already."
+        )
 
 
 def mapping_like(x: Mapping[Any, Any], parts: dict[Any, Any]) -> dict[Any, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import containers, matrices
+from keras_gibbs_core.samples import categories, containers, matrices
 from keras_gibbs_core.samples.retyping import type_of
 
 _ROWS = 200
@@ -55,7 +55,7 @@ def _types(x: Any) -> dict[Any, Any]:
 
 
 def refuse_other_layout(certified: Any, x: Any, *, may_change_shape: bool) -> None:
-    """Raise if an input has other columns, or rows of another shape, than it was certified with."""
+    """Raise if an input has other columns or levels, or rows of another shape, than it was certified with."""
     own, other = (
         containers.inputs_of(each, containers.count_rows(each)) for each in (certified, x)
     )
@@ -66,6 +66,13 @@ def refuse_other_layout(certified: Any, x: Any, *, may_change_shape: bool) -> No
                 f"The model was certified on the columns {quoted(names[0])}, and `x` has "
                 f"{quoted(names[1])} in their place."
             )
+        levels = categories.levels(new)
+        for name, listed in categories.levels(old).items():
+            if levels.get(name, listed) != listed:
+                raise ValueError(
+                    f"The model was certified on the ordered categories {quoted(listed)}, and `x` has "
+                    f"{quoted(levels[name])}. List them alike."
+                )
         shapes = [_row_shape(each) for each in (old, new)]
         if not may_change_shape and None not in shapes and shapes[0] != shapes[1]:
             raise ValueError(

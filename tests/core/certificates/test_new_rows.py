@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xgboost
 from scipy import sparse
@@ -539,3 +540,52 @@ def test_an_export_gives_a_nested_model_the_type_that_it_declares(tmp_path):
     cert = kg.certify_holdout(model, X, Y)
     cert.export(tmp_path / "export")  # which is tried on the certified rows
     assert kg.load_certificate(tmp_path / "export").error_bound == cert.error_bound
+
+
+def test_columns_that_are_numbered_in_order_may_be_names_or_places():
+    x = pd.DataFrame(X.to_numpy())
+    model = kg.build_mlp(3, (4,), 2, seed=0)
+    model.fit(x[[2, 0, 1]][:400], Y[:400], verbose=0)
+    cert = kg.certify_holdout(model, x[[2, 0, 1]][400:], Y[400:])
+    for ask in (cert.predict, model.predict):
+        with pytest.raises(ValueError, match="names or only places"):
+            ask(x)
+
+
+@pytest.mark.parametrize("stored", [lambda levels: levels, lambda levels: pa.table({"g": levels})])
+def test_ordered_categories_keep_their_order_in_any_container(stored):
+    grades = pd.Categorical(np.where(ANSWERS, "high", "low"), ["low", "high"], ordered=True)
+    cert = kg.certify_holdout(
+        lambda x: np.asarray(x.codes if len(x.shape) == 1 else x.to_pandas()["g"].cat.codes),
+        stored(grades),
+        Y * 1,
+    )
+    with pytest.raises(ValueError, match="List them alike"):
+        cert.predict(stored(grades.reorder_categories(["high", "low"])))
+
+
+def test_new_rows_need_an_index_that_the_model_reads():
+    x = X.set_axis(pd.Index(np.random.default_rng(0).permutation(len(X)), name="place"))
+    known = pd.Series(ANSWERS, x.index)
+    cert = kg.certify_holdout(lambda rows: known[rows.index].to_numpy(), x, np.asarray(Y))
+    with pytest.raises(ValueError, match="reads the index 'place'"):
+        cert.predict(x.reset_index(drop=True))
+
+
+def test_a_model_that_depends_on_a_setting_of_keras_is_not_saved(tmp_path):
+    scaling = keras.layers.Normalization(mean=0, variance=1e-18)
+    model = keras.Sequential([keras.Input((3,)), scaling, first_column_model()])
+    keras.config.set_epsilon(1e-12)
+    try:
+        cert = kg.certify_holdout(model, X * 1e-9, Y)
+        with pytest.raises(ValueError, match="Keras's epsilon"):
+            cert.save(tmp_path / "cert")
+    finally:
+        keras.config.set_epsilon(1e-7)
+
+
+def test_an_infinite_input_counts_as_an_error_beside_an_addition():
+    inputs = keras.Input((3,))
+    model = keras.Model(inputs, first_column_model()(inputs + inputs))
+    x = X.assign(a=X["a"].mask(X["c"] > 0, np.inf * X["a"]))
+    assert kg.certify_holdout(model, x, Y).empirical_error > 0.45
