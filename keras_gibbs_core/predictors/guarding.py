@@ -37,9 +37,9 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     for inner in predictor.inner:
         # A tree inside a model may print an error if it is asked about rows that were not prepared.
-        is_tree = isinstance(inner, Keeper) and inner.is_tree
-        is_inner_tree = is_tree and inner.model is not owner_of(predictor.model)
-        if (history := inner.history()).rows and not is_inner_tree:
+        is_trace = isinstance(inner, Keeper) and inner.is_trace
+        is_inner_trace = is_trace and inner.model is not owner_of(predictor.model)
+        if (history := inner.history()).rows and not is_inner_trace:
             with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
     if any(inner.model is predictor.model for inner in predictor.inner):  # nothing lies in between

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.predictors.leaves import Leaves, leaves_of
+from keras_gibbs_core.predictors.means import Mean, mean_of
 from keras_gibbs_core.predictors.predictor import Predictor, owner_of
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.samples import containers, hashing
@@ -35,18 +36,18 @@ class Keeper(Predictor):
     def __init__(self, model: Any, kept: Any) -> None:
         super().__init__(model)
         self._kept = kept
-        self.is_tree = isinstance(kept, Leaves)
+        self.is_trace = isinstance(kept, Leaves | Mean)
         self.listening = self._listening
 
     @functools.cached_property
     def _seen(self) -> Seen:
-        return self._kept if self.is_tree else Seen.of(_hashes(self._kept))
+        return self._kept if self.is_trace else Seen.of(_hashes(self._kept))
 
     def history(self) -> History:
         return History([("fitted on", self._seen)])
 
     def guard_hashes(self, x: Any, rows: int) -> np.ndarray:
-        return self._kept.of_rows(x) if self.is_tree else _hashes(x)
+        return self._kept.of_rows(x) if self.is_trace else _hashes(x)
 
     @contextlib.contextmanager
     def _listening(self) -> Iterator[list[Asked]]:
@@ -104,6 +105,8 @@ def _keepers(thing: Any, visited: dict[int, Any]) -> Iterator[Keeper]:
     if (leaves := leaves_of(thing)) is not None:
         yield Keeper(thing, leaves)
         return
+    if (mean := mean_of(thing)) is not None:
+        yield Keeper(thing, mean)
     held = getattr(thing, "__dict__", {})
     for kept in map(held.get, _KEPT):
         if kept is not None and getattr(kept, "ndim", 0) == 2 and kept.shape[0]:

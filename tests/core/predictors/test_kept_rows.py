@@ -21,6 +21,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -180,3 +181,13 @@ def test_the_kernel_of_the_training_rows_is_refused():
     with pytest.raises(kg.PremiseError, match="square and symmetric"):
         kg.certify_holdout(model, x[:200] @ x[:200].T, y[:200])
     assert kg.certify_holdout(model, x[200:] @ x[:200].T, y[200:]).error_bound > 0.5
+
+
+@pytest.mark.parametrize("steps", [[StandardScaler(), RidgeClassifier()], [GaussianNB()]])
+def test_the_rows_whose_mean_a_model_keeps_are_refused(steps):
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(600, 40)), generator.integers(2, size=600)
+    model = make_pipeline(*steps).fit(x[:300], y[:300])
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(model, x[:300], y[:300])
+    assert kg.certify_holdout(model, x[300:], y[300:]).n == 300
