@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_gibbs_core.samples import subsets
 from keras_gibbs_core.samples.steps import (
     JOINS,
     MIXTURE,
@@ -21,6 +22,7 @@ _HEADER_LINES = 5  # a `skip` of no more than this is how each file's header is 
 # Inside a function, as that of `interleave`, nothing shows whether these steps leave rows out.
 _INNER_STEPS = {
     "TakeDataset": "`take` from each of its parts",
+    "ShardDataset": "`shard` of each of its parts",
     "TakeWhileDataset": "`take_while` in each of its parts",
     "IgnoreErrorsDataset": "`ignore_errors` in each of its parts",
     "DirectedInterleaveDataset": "mixture in each of its parts",
@@ -29,7 +31,7 @@ _INNER_STEPS = {
 
 def sampler_name(step: Any, is_picked: bool) -> str | None:
     """A mixture that runs until all of its parts are used up gives each row once."""
-    if _joins_cut_parts(step):
+    if _joins_cut_parts(step) or subsets.joins_unequal_shares(step):
         return "join of parts that were cut apart"
     if type(step).__name__ == MIXTURE:
         choices, *parts = (int(each.cardinality()) for each in sources(step))
@@ -62,10 +64,9 @@ def _joins_cut_parts(step: Any) -> bool:
 
 
 def _cuts(step: Any) -> bool:
-    kind = type(step).__name__
-    if kind == "_SkipDataset":
+    if type(step).__name__ == "_SkipDataset":
         return int(step._count) > _HEADER_LINES
-    return kind in ("_TakeDataset", "_ShardDataset") and picks(step, sources(step)[0])
+    return any(picks(step, source) for source in sources(step))
 
 
 def _skips_within(step: Any) -> bool:

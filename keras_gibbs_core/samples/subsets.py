@@ -1,12 +1,14 @@
 """The places that a PyTorch loader's sampler and its `Subset`s keep of the rows beneath them."""
 
+import collections
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from keras_gibbs_core.samples.steps import chain
+from keras_gibbs_core.samples.steps import chain, length
 
+_NEARLY_EQUAL = 0.95
 _MOST_DEVIATION = 2.7  # a random subset passes this once in a million times, by Kolmogorov's law
 
 
@@ -26,10 +28,35 @@ def _cuts(dataset: Any, places: np.ndarray | None) -> Iterator[np.ndarray]:
         and (own := _as_places(getattr(dataset, "indices", None))) is not None
     ):
         yield from _cuts(dataset.dataset, own if places is None else own[places])
-    parts = getattr(dataset, "datasets", ())  # which are joined or stacked
-    parts = list(parts.values()) if isinstance(parts, dict) else parts
-    for part in parts if isinstance(parts, list | tuple) else ():
+    for part in _parts(dataset):
         yield from _cuts(part, None)
+
+
+def _parts(dataset: Any) -> list[Any]:
+    """The datasets that this one joins or stacks."""
+    parts = getattr(dataset, "datasets", ())
+    parts = list(parts.values()) if isinstance(parts, dict) else parts
+    return list(parts) if isinstance(parts, list | tuple) else []
+
+
+def joins_unequal_shares(loader: Any) -> bool:
+    """Whether some of the datasets that it joins were thinned more than others."""
+    if not hasattr(loader, "batch_sampler"):
+        return False
+    shares: collections.Counter[int] = collections.Counter()
+    doubt = 0.0
+    for base, share in _shares(loader.dataset):
+        shares[id(base)] += share
+        doubt = max(doubt, 1 / max(1, length(base)))
+    return min(shares.values()) + doubt < _NEARLY_EQUAL * max(shares.values())
+
+
+def _shares(dataset: Any) -> list[tuple[Any, float]]:
+    """Each dataset at the bottom, and the share of its rows that are kept."""
+    if hasattr(dataset, "dataset") and hasattr(dataset, "indices"):
+        kept = len(dataset) / max(1, len(dataset.dataset))
+        return [(base, kept * share) for base, share in _shares(dataset.dataset)]
+    return [each for part in _parts(dataset) for each in _shares(part)] or [(dataset, 1.0)]
 
 
 def _as_places(places: Any) -> np.ndarray | None:

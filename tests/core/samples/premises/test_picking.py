@@ -730,3 +730,12 @@ def test_a_cache_in_a_file_may_hold_other_rows(tmp_path):
     with pytest.raises(kg.PremiseError, match="cached in a file"):
         kg.certify_holdout(model, dataset(X, Y).cache(str(tmp_path / "rows")).batch(64))
     assert kg.certify_holdout(model, dataset(X, Y).cache().batch(64)).n == 1000
+
+
+def test_a_loader_may_not_thin_one_of_its_parts():
+    data = pytest.importorskip("torch.utils.data")
+    parts = [list(zip(X[label == Y], Y[label == Y], strict=True)) for label in (0, 1)]
+    halves = [data.Subset(part, range(0, len(part), 2)) for part in parts]
+    with pytest.raises(kg.PremiseError, match="cut apart"):
+        kg.certify_holdout(model, data.DataLoader(data.ConcatDataset([halves[0], parts[1]]), 64))
+    assert kg.certify_holdout(model, data.DataLoader(data.ConcatDataset(halves), 64)).n >= 500
