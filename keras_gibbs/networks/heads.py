@@ -46,6 +46,8 @@ def find_head(model: keras.Layer) -> Head | None:
             return Head(lambda x: own_logits(last, body(x)), last.activation)
     if activation_of(last) in _SQUASHING:
         return Head(body, activation_of(last))
+    if has_graph(last) and len(last.outputs) > 1:
+        return None
     inner = find_head(last)
     return inner and Head(lambda x: inner.logits(_as_taken(last, body(x))), inner.activation)
 
