@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_gibbs_core.predictors.kept_rows import Keeper
-from keras_gibbs_core.predictors.predictor import Predictor, owner_of, parts_of
+from keras_gibbs_core.predictors.predictor import Predictor, parts_of
 from keras_gibbs_core.predictors.probes import Call
 from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.premises.unseen import Asked
@@ -35,16 +35,19 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
     found = []
     if (history := predictor.history()).rows and not predictor.inner:
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
+    is_direct = any(inner.model is predictor.model for inner in predictor.inner)
+    few = containers.take(x, np.arange(min(rows, _FEW)), rows)
+    of_few = [] if is_direct else _heard(predictor, call, few)
+    reached = {id(seen) for each in of_few for _, seen in each.history.rows}
     for inner in predictor.inner:
-        # A tree inside a model may print an error if it is asked about rows that were not prepared.
+        history = inner.history()
+        # A tree may print an error about rows that were not prepared, so what reaches it suffices.
         is_trace = isinstance(inner, Keeper) and inner.is_trace
-        is_inner_trace = is_trace and inner.model is not owner_of(predictor.model)
-        if (history := inner.history()).rows and not is_inner_trace:
+        if history.rows and not (is_trace and id(history.rows[0][1]) in reached):
             with contextlib.suppress(ValueError, TypeError):  # it takes them only in another form
                 found.append(Asked(history, "passed", inner.guard_hashes(x, rows)))
-    if any(inner.model is predictor.model for inner in predictor.inner):  # nothing lies in between
+    if is_direct:
         return found
-    of_few = _heard(predictor, call, containers.take(x, np.arange(min(rows, _FEW)), rows))
     if not (of_few or any(inner.listening and inner.history().rows for inner in predictor.inner)):
         return found
     # A function may also ask about rows that it keeps, to compare with. They come in every call.

@@ -191,3 +191,11 @@ def test_the_rows_whose_mean_a_model_keeps_are_refused(steps):
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(model, x[:300], y[:300])
     assert kg.certify_holdout(model, x[300:], y[300:]).n == 300
+
+
+def test_a_tree_that_is_asked_through_an_alias_is_shown_the_passed_rows():
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(600, 4)), generator.integers(2, size=600)
+    ask = DecisionTreeClassifier(random_state=0).fit(x, y).predict
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(lambda rows: ask(rows), x, y)
