@@ -58,7 +58,8 @@ def load(
             - `keep_labels`: labels, such as "NA", that are classes and not missing values.
             - `separator`, `decimal`, `encoding`, `sheet`: needed only where an error asks for them.
             - `header`: False names the columns column_1, column_2, ...
-            - `columns`, `class_names`, `known_missing`: those of an existing model, to read new data for it.
+            - `columns`, `class_names`, `known_missing`, `known_decimal`: those of an existing model,
+              to read new data for it.
 
     Returns:
         A `Dataset`, with `x_train`, `y_train`, `x_test`, `y_test` and `class_names`. Its `train`

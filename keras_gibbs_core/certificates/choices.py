@@ -44,6 +44,7 @@ _PHRASES = {
     "numeric": "Columns read as numbers",
     "missing": "Words read as missing",
     "known_missing": "Words that the model reads as missing",
+    "known_decimal": "Decimal mark of the model's training rows",
     "keep_labels": "Words kept as labels",
     "class_names": "Classes looked for in the file",
     "header": "The file has a header",

@@ -56,12 +56,14 @@ def features(
     meaning = options.meaning(mark)
     numeric = set(map(key, options.numeric))
     floats, categories, problems = {}, {}, []
+    # Between commas, a point is the decimal mark, unless the model's own rows had another.
+    prefers_point = commas_separate and options.known_decimal != ","
     for cells in columns:
         name, is_forced = cells.name, key(cells.name) in numeric
         try:
             if is_forced or (name in numbers and kinds.holds_numbers(cells, numbers[name], mark)):
                 present = numbers[name].cells
-                values = _values(numbers[name], marks[name], mark, meaning, commas_separate)
+                values = _values(numbers[name], marks[name], mark, meaning, prefers_point)
                 if not is_forced:
                     kinds.check_numbers(present, values[~np.isnan(values)])
                 floats[name] = present.by_row(values, np.nan)
@@ -73,6 +75,8 @@ def features(
             problems.append(f"Column {name!r} {error}")
     if problems:
         raise ValueError(" ".join(problems[:20]))
+    if not options.columns:
+        _refuse_mixed_marks({name: marks[name] for name in floats})
     notes += ["Numbers have a decimal comma."] if mark == "," else []
     notes += _describe(floats, categories)
     texts = {name: cells.text_by_row() for name, cells in categories.items()}
@@ -82,6 +86,16 @@ def features(
         if block
     ]
     return pd.concat(blocks, axis=1)[[cells.name for cells in columns]]
+
+
+def _refuse_mixed_marks(marks: dict[str, set[str]]) -> None:
+    """A model stores one mark, by which it would misread the other columns of new rows."""
+    examples = {min(fitting): name for name, fitting in marks.items() if len(fitting) == 1}
+    if len(examples) > 1:
+        raise ValueError(
+            f"Column {examples['.']!r} has a decimal point, and {examples[',']!r} a decimal comma. "
+            "Write them alike."
+        )
 
 
 def _describe(floats: dict[str, np.ndarray], categories: dict[str, Cells]) -> list[str]:
@@ -130,7 +144,7 @@ def _categories(cells: Cells, meaning: Meaning) -> Cells:
 
 
 def _values(
-    numbers: Numbers, fitting: set[str], mark: str | None, meaning: Meaning, commas_separate: bool
+    numbers: Numbers, fitting: set[str], mark: str | None, meaning: Meaning, prefers_point: bool
 ) -> np.ndarray:
     """The number of each value, with NaN for those that stand for missing."""
     cells = numbers.cells
@@ -145,8 +159,7 @@ def _values(
         )
     if mark is None and len(fitting) == 2:
         differs = values != numbers.read(",")
-        # Between commas, a point is the decimal mark.
-        if differs.any() and (not commas_separate or cells.holds(",").any()):
+        if differs.any() and (not prefers_point or cells.holds(",").any()):
             raise ValueError(
                 f"is ambiguous: {cells.example(differs)}. Name the decimal mark, with "
                 f"{option('decimal', '.')} or ','."

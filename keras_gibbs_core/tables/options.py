@@ -38,6 +38,7 @@ class Options(Strict, frozen=True):
     class_names: tuple[str, ...] = ()
     keep_labels: tuple[str, ...] = ()
     known_missing: tuple[str, ...] = ()
+    known_decimal: str | None = None
     id: str | None = None
     draft: bool = True
 

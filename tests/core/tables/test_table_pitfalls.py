@@ -205,3 +205,15 @@ def test_a_word_that_windows_encodings_read_differently_needs_the_encoding(town,
         load(content)
     assert set(load(content, encoding=encoding).x_train["c"]) == {town, "Berlin"}
     assert set(load(lines("c,y", "£5,0", "£7,1", times=20).encode("cp1252")).x_train["c"]) == {5, 7}
+
+
+def test_a_models_decimal_comma_leaves_a_point_in_doubt(load):
+    content = lines("rent,y", "1.371,0", "950,1", times=20)
+    assert load(content).x_train["rent"].min() == 1.371
+    with pytest.raises(ValueError, match="is ambiguous"):
+        load(content, known_decimal=",")
+
+
+def test_columns_with_different_decimal_marks_train_no_model(load):
+    with pytest.raises(ValueError, match="Write them alike"):
+        load(lines("kg;x;y", "2,71;0.31;0", "1,5;0.2;1", times=20))
