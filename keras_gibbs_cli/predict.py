@@ -22,7 +22,7 @@ from keras_gibbs_cli.output import note, show
     "--allow-unknown",
     multiple=True,
     metavar="COLUMN",
-    help="Answer though it is missing or unknown in nearly all rows. Repeatable.",
+    help="Answer though it is often missing or unknown. Repeatable.",
 )
 @data_options
 @json_option

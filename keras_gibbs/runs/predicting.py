@@ -47,11 +47,12 @@ def predict(
         data: a table or an .npz file. It needs no labels.
         out: a new .csv, .tsv or .parquet file.
         reading: the options of `datasets.load`. By default they are the run's.
-        allow_unknown: columns that may be missing, or unknown to the model, in over 90% of rows.
+        allow_unknown: columns that may be missing, or unknown to the model, far more often than in
+            training.
         note: is told what was inferred about the file.
 
     Raises:
-        ValueError: if a file of 100 rows or more has any other such column, unlike in training.
+        ValueError: if a file of 100 rows or more has any other such column.
     """
     writing.check_destination(Path(out))
     certificate = certificate_with_model(Path(run))

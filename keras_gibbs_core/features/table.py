@@ -1,5 +1,6 @@
 """The encoding of a table's raw columns, which is saved as part of its model."""
 
+import re
 import shlex
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import pandas as pd
 from keras_gibbs_core.features.scaling import asinh, centre_and_spread
 from keras_gibbs_core.features.transform import constant
 from keras_gibbs_core.migrations.cells import rules_of
-from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS
+from keras_gibbs_core.tables.meaning import LOST_BY_PANDAS, word
 from keras_gibbs_core.tables.options import key
 from keras_gibbs_core.tables.rules import CellRules, select_columns
 
@@ -20,12 +21,13 @@ MISSING, UNKNOWN, FIRST_WORD = 0, 1, 2
 MAX_WORDS = 500
 _KEYS = ({"name", "vocabulary"}, {"name", "centre", "spread"})
 _LEAST_ROWS_TO_REFUSE = 100
+_NUMBER = re.compile(r"-?(0?\.[0-9]+|[0-9]+e-?[0-9][0-9]?)")
 _FAR = 30  # spreads from the centre
 _SHRUNK = 0.1
 _NEARLY_ALL, _ENOUGH_ROWS = 0.9, 10
-NEARLY_ALL_UNUSABLE = (
-    "is missing, or holds a value unlike those that the model knows, in nearly all of these rows"
-)
+_MORE_GAPS, _LEAST_ROWS_FOR_GAPS = 0.2, 200
+_UNUSABLE = "is missing, or holds a value unlike those that the model knows,"
+NEARLY_ALL_UNUSABLE = f"{_UNUSABLE} in nearly all of these rows"
 
 
 class TableEncoding:
@@ -36,7 +38,8 @@ class TableEncoding:
 
     Args:
         columns: for each, a `name` and either `centre` and `spread`, or `vocabulary`. `sparse`
-            marks one that was mostly missing or unknown when fitted. It changes no answer.
+            marks one that was mostly missing or unknown when fitted, and `gaps` is about that share
+            of its rows. They change no answer.
         class_names: what an export calls the classes.
         meaning: the fields of a `Meaning`.
 
@@ -53,7 +56,7 @@ class TableEncoding:
         meaning: Mapping[str, Any] | None = None,
     ) -> None:
         for column in columns:
-            if set(column) - {"sparse"} not in _KEYS:
+            if set(column) - {"sparse", "gaps"} not in _KEYS:
                 raise ValueError(
                     "A column of a table's encoding has a name, and either a vocabulary or a "
                     f"centre and a spread. Received: {sorted(column)}."
@@ -66,6 +69,7 @@ class TableEncoding:
         self.centres = np.array([column.get("centre", 0) for column in columns], np.float32)
         self.spreads = np.array([column.get("spread", 1) for column in columns], np.float32)
         self.is_sparse = np.array([column.get("sparse", False) for column in columns], bool)
+        self.gaps = np.array([column.get("gaps", 1) for column in columns], float)
         self.rules = rules_of(meaning, self.vocabularies)
         self._sizes = np.array(
             [0 if words is None else FIRST_WORD + len(words) for words in self.vocabularies]
@@ -90,6 +94,14 @@ class TableEncoding:
                 statistics, known = _location(rules.numbers(column, name), rules)
             is_sparse = stored is not None and known < len(column) / 2
             columns.append({"name": name, **statistics} | ({"sparse": True} if is_sparse else {}))
+        encoding = cls(columns, class_names, stored)
+        matrix = encoding.to_matrix(table)
+        if not rules.STORES_GAPS or len(matrix) < _LEAST_ROWS_FOR_GAPS:
+            return encoding
+        gaps = np.round(20 * encoding.count_unusable(matrix) / len(matrix)) / 20
+        columns = [
+            each | {"gaps": share} for each, share in zip(columns, gaps.tolist(), strict=True)
+        ]
         return cls(columns, class_names, stored)
 
     def refit(self, table: Any, groups: np.ndarray | None) -> "TableEncoding":
@@ -117,13 +129,15 @@ class TableEncoding:
             "categorical": [name for name in kinds if kinds[name]],
             "numeric": [name for name in kinds if not kinds[name]],
             "known_missing": list(self.rules.meaning.missing),
+            "known_decimal": "," if self.rules.meaning.decimal == "," else None,
         }
 
     def codes(self, index: int) -> dict[str, int]:
         """The code of each word of a category column; any other word is `UNKNOWN`."""
         words = enumerate(self.vocabularies[index] or (), FIRST_WORD)
         missing = dict.fromkeys(["", *self.rules.MISSING_UNLESS_KNOWN], MISSING)
-        return missing | {entry: code for code, entry in words}
+        own = {entry: code for code, entry in words}
+        return missing | (_respelt(own) if self.rules.READS_RESPELT_NUMBERS else {}) | own
 
     def cells(self, table: Any) -> dict[str, np.ndarray]:
         """Each column's values, which no fitted statistic affects.
@@ -191,10 +205,12 @@ class TableEncoding:
         # An encoding that stores no meaning does not say which columns were sparse in training either.
         if rows < _LEAST_ROWS_TO_REFUSE or self.rules.stored() is None:
             return
-        for name in self.lost_columns(unusable, rows):
-            if key(name) not in map(key, allowed):
+        lost = self.lost_columns(unusable, rows)
+        for name, share, usual in zip(self.names, unusable / rows, self.gaps, strict=True):
+            if (name in lost or share > usual + _MORE_GAPS) and key(name) not in map(key, allowed):
                 raise ValueError(
-                    f"Column {name!r} {NEARLY_ALL_UNUSABLE}, unlike in training, so the guarantee is "
+                    f"Column {name!r} {_UNUSABLE} in {share:.0%} of these rows, far more than in "
+                    "training, so the guarantee is "
                     "not about such rows. Fill it in as it was spelt in training, or pass it in "
                     f"`allow_unknown=` (--allow-unknown {shlex.quote(name)}) to answer without it."
                 )
@@ -255,11 +271,20 @@ class TableEncoding:
                 column["spread"] = float(self.spreads[index])
             else:
                 column["vocabulary"] = list(words)
+            if self.gaps[index] < 1:
+                column["gaps"] = float(self.gaps[index])
             columns.append(column | ({"sparse": True} if self.is_sparse[index] else {}))
         arguments: dict[str, Any] = {"columns": columns, "class_names": list(self.class_names)}
         if stored := self.rules.stored():
             arguments["meaning"] = stored
         return arguments
+
+
+def _respelt(codes: dict[str, int]) -> dict[str, int]:
+    """The same codes for the words that pandas makes of `.5` or `1e5`, and for `.5` beside `0.5`."""
+    numbers = {entry: code for entry, code in codes.items() if _NUMBER.fullmatch(entry)}
+    found = {word(float(entry)): code for entry, code in numbers.items()}
+    return found | {re.sub(r"^(-?)0\.", r"\1.", entry): code for entry, code in found.items()}
 
 
 def _vocabulary(

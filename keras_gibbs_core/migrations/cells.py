@@ -18,6 +18,8 @@ class SecondRules(CellRules):
     LEAST_UNITS = 1
     REFUSES_MIXED_UNITS = False
     SHORTENS_CATEGORICALS = False
+    STORES_GAPS = False
+    READS_RESPELT_NUMBERS = False
 
     def stored(self) -> dict[str, Any] | None:
         return self.meaning.fields() | {"version": 2}

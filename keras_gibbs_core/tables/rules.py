@@ -27,6 +27,10 @@ class CellRules:
     FOLDS_UNICODE: ClassVar[bool] = True
     # Whether the floats of a pandas Categorical are spelt as those of a plain column are.
     SHORTENS_CATEGORICALS: ClassVar[bool] = True
+    # Whether a column records how often its training rows were missing or unknown.
+    STORES_GAPS: ClassVar[bool] = True
+    # Whether `.5` and `0.5` are one category.
+    READS_RESPELT_NUMBERS: ClassVar[bool] = True
     # A word such as "?" that no vocabulary holds may have been missing in the training rows.
     MISSING_UNLESS_KNOWN: ClassVar[frozenset[str]] = USUAL_MISSING
     # The characters that do not count at either end of a category.

@@ -82,7 +82,7 @@ def test_a_lost_column_is_refused_unless_it_is_allowed_or_the_file_is_small(
     assert allowed.stderr.count("nearly all") == 1
     NEW.assign(region="Mars").head(30).to_csv(path, index=False)
     assert "'region' is missing" in cli("predict", run, path, "--out", tmp_path / "b.csv").stderr
-    NEW.assign(region=NEW["region"].where(NEW.index >= 150, "Mars")).to_csv(path, index=False)
+    NEW.assign(region=NEW["region"].where(NEW.index >= 25, "Mars")).to_csv(path, index=False)
     assert "nearly all" not in cli("predict", run, path, "--out", tmp_path / "c.csv").stderr
 
 
