@@ -77,6 +77,7 @@ def probe(call: Call, x: Any, outputs: Outputs, in_ones: Call | None = None) -> 
             "answers, use `certify_predictions`."
         )
     _refuse_effect_of_index(call, containers.take(x, spread, rows), again)
+    _refuse_effect_of_listing(call, containers.take(x, spread, rows), again)
     lone = _spread(outputs, order, _LONE_ROWS)
     if in_ones is None:  # a network reads a frame cell by cell
         lone = np.union1d(lone, _unusual(x, rows))
@@ -120,6 +121,21 @@ def _refuse_effect_of_index(call: Call, x: Any, outputs: Outputs) -> None:
             "The model gives the same rows other outputs once their index is reset, as that of new "
             "rows is. Look for a new Series that is assigned to the frame, which pandas aligns by the "
             "index. If the index holds ids that the model looks up, give it a name."
+        )
+
+
+def _refuse_effect_of_listing(call: Call, x: Any, outputs: Outputs) -> None:
+    """A reader may list a file's categories as they first appear."""
+    try:
+        other = categories.relisted(x, len(outputs))
+        is_same = other is None or agree(call(other), outputs)
+    except Exception:  # a model that refuses such rows cannot answer them differently
+        return
+    if not is_same:
+        raise ValueError(
+            "The model gives the same rows other outputs once their categories are listed in another "
+            "order, as those of another file may be. Look for a step such as `get_dummies` or "
+            "`cat.codes`, and give it a fixed list of categories."
         )
 
 

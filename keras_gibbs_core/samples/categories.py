@@ -15,6 +15,31 @@ def own(x: Any, rows: int) -> Any:
     return containers.map_inputs(_renumbered, x, rows)
 
 
+def relisted(x: Any, rows: int) -> Any | None:
+    """A frame with each list of unordered categories backwards, or None if `x` has no such list."""
+    changed = []
+
+    def backwards(part: Any) -> Any:
+        frame = part.to_pandas() if isinstance(part, pa.Table) and _has_dictionary(part) else part
+        if not isinstance(frame, pd.DataFrame):
+            return part
+        frame = frame.copy(deep=False)
+        for place, kind in enumerate(frame.dtypes):
+            if isinstance(kind, pd.CategoricalDtype) and not kind.ordered:
+                frame.isetitem(
+                    place, frame.iloc[:, place].cat.reorder_categories(kind.categories[::-1])
+                )
+                changed.append(place)
+        return pa.Table.from_pandas(frame, part.schema) if isinstance(part, pa.Table) else frame
+
+    found = containers.map_inputs(backwards, x, rows)
+    return found if changed else None
+
+
+def _has_dictionary(table: pa.Table) -> bool:
+    return any(map(pa.types.is_dictionary, table.schema.types))
+
+
 def levels(x: Any) -> dict[str, list[Any]]:
     """The ordered categories of each column of one input that is no frame or Series of pandas."""
     if isinstance(x, pd.Categorical):
