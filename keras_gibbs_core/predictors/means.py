@@ -48,6 +48,6 @@ def mean_of(model: Any) -> Mean | None:
     if "theta_" in held and "class_count_" in held:
         rows = held["class_count_"].sum()
         mean = held["class_count_"] @ held["theta_"] / rows
-    if rows is None or np.ndim(mean) != 1:
+    if rows is None or mean is None or np.ndim(mean) != 1:
         return None
     return Mean(mean=np.asarray(mean, float), rows=int(np.max(rows)))

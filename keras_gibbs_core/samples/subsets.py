@@ -43,7 +43,7 @@ def joins_unequal_shares(loader: Any) -> bool:
     """Whether some of the datasets that it joins were thinned more than others."""
     if not hasattr(loader, "batch_sampler"):
         return False
-    shares: collections.Counter[int] = collections.Counter()
+    shares: dict[int, float] = collections.defaultdict(float)
     doubt = 0.0
     for base, share in _shares(loader.dataset):
         shares[id(base)] += share
