@@ -29,7 +29,7 @@ from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import for_stdout, quoted
 from keras_gibbs_core.provenance.pac_bayes.provenance import Learned, PacBayes
 from keras_gibbs_core.provenance.pac_bayes.stochastic import StochasticCertificate
-from keras_gibbs_core.samples import containers, conversions, seen
+from keras_gibbs_core.samples import containers, conversions, indexes, seen
 from keras_gibbs_core.samples.classes import Classes
 from keras_gibbs_core.samples.files import Source
 
@@ -233,8 +233,8 @@ class Certificate:
 
         Args:
             x: new rows, as the model takes them.
-            allow_unknown: a table model's columns that may be missing, or unknown to it, in over 90%
-                of 100 rows or more.
+            allow_unknown: a table model's columns that may be missing, or unknown to it, far more
+                often than in training. Fewer than 100 rows are not checked for that.
 
         Returns:
             A DataFrame on the index of `x`. `answer` is missing where the model abstains or its
@@ -247,6 +247,7 @@ class Certificate:
         """
         model = self._checked_model()
         encoding = model.predictor.encoding
+        indexes.refuse_misaligned(x=x)
         if self.probe is not None:
             x = conversions.in_order_of(self.probe.x, x)
             new_rows.check(self.probe, model.call, model.select(x), has_own_reader=bool(encoding))

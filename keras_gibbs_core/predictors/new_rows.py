@@ -24,7 +24,7 @@ def check(probe: Probe, call: Call, x: Any, *, has_own_reader: bool) -> None:
     """
     if not has_own_reader:
         forms.refuse_other_layout(probe.x, x, may_change_shape=probe.has_many_shapes)
-    _refuse_lost_index(probe, call, x)
+    _refuse_other_index(probe, call, x)
     opening = f"The model was certified on a {type(probe.x).__name__}"
     untried = _untried(call, probe.x, probe.outputs, x, opening)
     rows = containers.count_rows(x)
@@ -44,20 +44,29 @@ def check(probe: Probe, call: Call, x: Any, *, has_own_reader: bool) -> None:
     )
 
 
-def _refuse_lost_index(probe: Probe, call: Call, x: Any) -> None:
-    """A function may look the rows up by a named index."""
+def _refuse_other_index(probe: Probe, call: Call, x: Any) -> None:
+    """A function may look the rows up by a named index, or read their times there."""
     if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (probe.x, x)):
         return
-    if probe.x.index.names == x.index.names or not any(probe.x.index.names):
+    own, other = _times(probe.x.index), _times(x.index)
+    is_renamed = any(probe.x.index.names) and probe.x.index.names != x.index.names
+    if not is_renamed and own == other:
         return
     try:
         is_same = agree(call(probe.x.reset_index(drop=True)), probe.outputs)
-    except Exception:  # it will refuse `x` too, unless that has such an index by another name
-        return
+    except Exception:  # it needs its index, and will itself refuse rows that lack it
+        is_same = own == other
     if not is_same:
         raise ValueError(
-            f"The model reads the index {quoted(probe.x.index.names)}, which `x` lacks. {_ADVICE}"
+            f"The model reads the index {quoted([*filter(None, probe.x.index.names), *own])}, which `x` "
+            f"lacks. {_ADVICE}"
         )
+
+
+def _times(index: pd.Index) -> list[str]:
+    """The unit and the zone of each level that holds times."""
+    types = index.dtypes if isinstance(index, pd.MultiIndex) else [index.dtype]
+    return [str(each) for each in types if each.kind in "mM"]
 
 
 def _untried(call: Call, x: Any, outputs: Outputs, like: Any, opening: str) -> set[Any] | None:

@@ -177,7 +177,8 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
     has_fields = isinstance(x, np.ndarray) and bool(x.dtype.names)
     given = x.dtype.names if has_fields else column_names(x)
     if names is not None and given is None:
-        refuse_unclear_numbers(x, names)
+        _refuse_unclear_numbers(x, names)
+        _refuse_other_inner_names(x, names)
     if names is None or given is None or given == tuple(names):
         return x
     places = column_places(given, names)
@@ -188,7 +189,21 @@ def select(x: Any, names: Sequence[str] | None) -> Any:
     return foreign_as(x, nw.DataFrame)[:, places].to_native()
 
 
-def refuse_unclear_numbers(x: Any, names: Sequence[str]) -> None:
+def _refuse_other_inner_names(x: Any, names: Sequence[str]) -> None:
+    """A model takes named rows, or a frame inside a list or dict, by position."""
+    parts = list(x.values()) if isinstance(x, Mapping) and len(x) == 1 else x
+    first = parts[0] if isinstance(parts, list | tuple) and parts else None
+    inner = getattr(first, "_fields", None) or column_names(first)
+    if isinstance(first, pd.Series) and first.index.inferred_type == "string":
+        inner = tuple(first.index)
+    if inner is not None and list(inner) != list(names):
+        raise ValueError(
+            f"The model takes the columns {quoted(names)}, and `x` holds {quoted(list(inner))}. Pass "
+            "one DataFrame, whose columns are matched by name."
+        )
+
+
+def _refuse_unclear_numbers(x: Any, names: Sequence[str]) -> None:
     """The columns 0, 1, ... name nothing, unless a model knows those same numbers in another order."""
     own = list(map(str, x.columns)) if isinstance(x, pd.DataFrame) else []
     if own != list(names) and sorted(own) == sorted(names):

@@ -29,7 +29,7 @@ def with_names(x: Any, rows: int, name: str = "") -> Any:
     if isinstance(x, Mapping):
         return mapping_like(x, {key: with_names(part, rows, str(key)) for key, part in x.items()})
     if any(part is not x for part in inputs_of(x, rows)):
-        if _is_record(x):
+        if is_record(x):
             return with_names(x._asdict(), rows)
         return [with_names(part, rows) for part in x]
     if isinstance(x, np.ndarray) and x.dtype.names:
@@ -42,8 +42,8 @@ def with_names(x: Any, rows: int, name: str = "") -> Any:
         return flattened(x)
     if (column := as_column(x)) is None:
         return x
-    if _is_record(column.iloc[0]) and all(map(_is_record, column)):
-        records = list(map(_fields, column))
+    if is_record(column.iloc[0]) and all(map(is_record, column)):
+        records = list(map(fields_of, column))
         fields = dict.fromkeys(field for each in records for field in each)
         return with_names({field: [each.get(field) for each in records] for field in fields}, rows)
     name = name or (column.name if isinstance(column.name, str) else "")
@@ -59,18 +59,18 @@ def flattened(table: Any) -> Any:
     places = [
         at for at, kind in enumerate(frame.dtypes) if kind.kind == "O" and kind.type is not str
     ]
-    places = [at for at in places if any(map(_is_record, frame.iloc[:_HEAD, at]))]
+    places = [at for at in places if any(map(is_record, frame.iloc[:_HEAD, at]))]
     if not places:
         return table
     flat = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places)].copy()
     for at in places:
-        records = [_fields(cell) if _is_record(cell) else {} for cell in frame.iloc[:, at]]
+        records = [fields_of(cell) if is_record(cell) else {} for cell in frame.iloc[:, at]]
         for field, column in flattened(pd.DataFrame(records, frame.index)).items():
             flat[f"{frame.columns[at]}.{field}" if field in flat else field] = column.array
     return flat
 
 
-def _fields(record: Any) -> dict[Any, Any]:
+def fields_of(record: Any) -> dict[Any, Any]:
     return record._asdict() if hasattr(record, "_asdict") else dict(record)
 
 
@@ -94,6 +94,6 @@ def as_column(x: Any) -> pd.Series | None:
     return pd.Series([np.asarray(as_plain(row)).item() for row in x])
 
 
-def _is_record(row: Any) -> bool:
+def is_record(row: Any) -> bool:
     is_named_row = isinstance(row, pd.Series) and row.index.inferred_type == "string"
     return isinstance(row, Mapping) or hasattr(row, "_asdict") or is_named_row

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from keras_gibbs_core.printing import quoted
-from keras_gibbs_core.samples import categories, containers, matrices
+from keras_gibbs_core.samples import categories, containers, fields, matrices
 from keras_gibbs_core.samples.retyping import type_of
 
 _ROWS = 200
@@ -26,7 +26,9 @@ def _form(x: Any, rows: int) -> Form:
         return {(): Mapping} | _forms(x, rows)
     if isinstance(x, list | tuple):
         inputs = containers.inputs_of(x, rows)
-        return {(): list} | (_forms(dict(enumerate(inputs)), rows) if len(inputs) > 1 else {})
+        if len(inputs) > 1:
+            return {(): list} | _forms(dict(enumerate(inputs)), rows)
+        return {(): list, ("zone",): str(getattr(next(iter(x), None), "tzinfo", None))}
     return {(): type(x)} | {(name,): kind for name, kind in _types(x).items()}
 
 
@@ -49,13 +51,12 @@ def _types(x: Any) -> dict[Any, Any]:
     if not isinstance(plain, pd.DataFrame | pd.Series):
         return {}
     columns = plain.items() if isinstance(plain, pd.DataFrame) else [("", plain)]
-    types = {("column", name): type_of(each) for name, each in columns if each.notna().any()}
-    has_times = isinstance(plain.index, pd.DatetimeIndex)
-    return types | ({"index": str(plain.index.tz)} if has_times else {})
+    return {("column", name): type_of(each) for name, each in columns if each.notna().any()}
 
 
 def refuse_other_layout(certified: Any, x: Any, *, may_change_shape: bool) -> None:
     """Raise if an input has other columns or levels, or rows of another shape, than it was certified with."""
+    _refuse_lost_fields(certified, x)
     own, other = (
         containers.inputs_of(each, containers.count_rows(each)) for each in (certified, x)
     )
@@ -79,6 +80,31 @@ def refuse_other_layout(certified: Any, x: Any, *, may_change_shape: bool) -> No
                 f"The model was certified on rows of shape {shapes[0]}, and those of `x` have "
                 f"{shapes[1]}. Prepare them as the certified ones were."
             )
+
+
+def _refuse_lost_fields(certified: Any, x: Any) -> None:
+    """A record may lack some fields, but not all records one that every certified row had."""
+    own, other = _fields(certified), _fields(x)
+    if not (own and other):
+        return
+    needed = set(own[0]).intersection(*own)
+    if lost := sorted(needed.difference(*other), key=str):
+        raise ValueError(f"The model was certified on rows with {quoted(lost)}, which `x` lacks.")
+    if isinstance(x, list | tuple) and not isinstance(x[0], Mapping) and own[0] != other[0]:
+        raise ValueError(
+            f"The model was certified on the fields {quoted(own[0])}, and the rows of `x` have "
+            f"{quoted(other[0])} in their place."
+        )
+
+
+def _fields(x: Any) -> list[tuple[Any, ...]]:
+    """The names in each record, or once those of a dict's columns or a structured array."""
+    if isinstance(x, Mapping):
+        return [tuple(x)]
+    if isinstance(x, np.ndarray) and x.dtype.names:
+        return [x.dtype.names]
+    rows = x if isinstance(x, list | tuple) and len(x) and fields.is_record(x[0]) else ()
+    return [tuple(fields.fields_of(row)) for row in rows if fields.is_record(row)]
 
 
 def _row_shape(x: Any) -> tuple[int, ...] | None:

@@ -56,8 +56,9 @@ def refuse_misaligned(**columns: Any) -> None:
             continue
         for first, other in orders:
             if len(index) == len(other) and _pair_otherwise(index, other):
+                subject = f"The parts of `{name}`" if first == name else f"`{first}` and `{name}`"
                 raise PremiseError(
-                    f"`{first}` and `{name}` have the same index in different orders, so it "
+                    f"{subject} have the same index in different orders, so it "
                     "is unclear which rows belong together. Put them in one order with `reindex`, "
                     "or pass `.to_numpy()` to pair them by position."
                 )

@@ -589,3 +589,50 @@ def test_an_infinite_input_counts_as_an_error_beside_an_addition():
     model = keras.Model(inputs, first_column_model()(inputs + inputs))
     x = X.assign(a=X["a"].mask(X["c"] > 0, np.inf * X["a"]))
     assert kg.certify_holdout(model, x, Y).empirical_error > 0.45
+
+
+def test_a_model_may_not_depend_on_how_categories_are_listed():
+    x = pd.DataFrame({"plan": pd.Categorical(np.where(ANSWERS, "gold", "basic"))})
+    with pytest.raises(ValueError, match="listed in another order"):
+        kg.certify_holdout(lambda rows: pd.get_dummies(rows).to_numpy()[:, 1], x, Y)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda x: list(x.itertuples(index=False)),
+        lambda x: [row for _, row in x.iterrows()],
+        lambda x: [x],
+    ],
+)
+def test_names_inside_a_list_are_not_passed_over(stored, tmp_path):
+    kg.certify_holdout(first_column_model(), X, Y).save(tmp_path / "cert")
+    with pytest.raises(ValueError, match="Pass one DataFrame"):
+        kg.load_certificate(tmp_path / "cert").predict(stored(X[["c", "b", "a"]]))
+
+
+def test_records_may_not_all_lose_a_field():
+    cert = kg.certify_holdout(lambda x: [row.get("a", 0) > 0 for row in x], X.to_dict("records"), Y)
+    with pytest.raises(ValueError, match="rows with 'a', which `x` lacks"):
+        cert.predict(X.rename(columns={"a": "A"}).to_dict("records"))
+
+
+def test_the_parts_of_new_rows_must_be_in_one_order():
+    cert = kg.certify_holdout(lambda x: x["a"].to_numpy() > 0, dict(X), Y)
+    with pytest.raises(ValueError, match="The parts of `x` have the same index"):
+        cert.predict(dict(X) | {"b": X["b"].sort_values()})
+
+
+def test_a_table_model_refuses_a_column_with_many_more_gaps():
+    x = X.assign(b=X["b"].mask(X["c"] > 0.5))
+    cert = kg.certify_holdout(kg.build_table_mlp(x[:400], (4,), [False, True]), x[400:], Y[400:])
+    assert len(cert.predict(x)) == len(x)
+    with pytest.raises(ValueError, match=r"'a' is missing.*far more than in training"):
+        cert.predict(x.assign(a=x["a"].mask(x["c"] > 0.3)))
+
+
+def test_a_code_is_known_however_pandas_reads_it():
+    x = X.assign(dose=np.where(ANSWERS, ".5", "1E5"))
+    model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
+    again = model.predict(X.assign(dose=np.where(ANSWERS, 0.5, 1e5)), verbose=0)
+    np.testing.assert_array_equal(again, model.predict(x, verbose=0))
