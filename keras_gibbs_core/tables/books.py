@@ -23,6 +23,8 @@ def refuse_other_parts(folder: Path, parts: list[Path]) -> None:
         unlisted = (part for part in parts if part.resolve() not in listed)
         if any(pq.read_metadata(part).num_rows for part in unlisted):
             books = [f"a {_SUMMARY} that lacks some of its parts"]
+    if any(map(_has_uncommitted_parts, {part.parent for part in parts})):
+        books.append("parts of a job that was replaced or never committed")
     if books:
         raise ValueError(
             f"its table has {books[0]}, so its files may include rows that are not in the table. Write "
@@ -34,6 +36,19 @@ def refuse_other_parts(folder: Path, parts: list[Path]) -> None:
     if missing := sorted(each for each in expected if not each.exists()):
         raise ValueError(f"its books name the part {missing[0]}, which is missing. Restore it.")
     _refuse_short_series(parts)
+
+
+def _has_uncommitted_parts(folder: Path) -> bool:
+    """Databricks marks each job's start and end, and lists the parts that it removes."""
+    for start in folder.glob("_started_*"):
+        is_committed = (folder / start.name.replace("_started_", "_committed_")).exists()
+        if not is_committed and any(folder.glob(f"part*{start.name.rpartition('_')[2]}*")):
+            return True
+    lists = (each.read_text(errors="replace") for each in folder.glob("_committed_*"))
+    removed = (
+        name for text in lists for name in re.findall(r'"(.+?)"', text.partition('"removed"')[2])
+    )
+    return any((folder / name).is_file() for name in removed)
 
 
 def _listed_in(summary: Path) -> set[Path]:

@@ -17,6 +17,7 @@ MAX_CELLS = 50_000_000
 _MAX_ROWS = 1 << 20  # Excel's own limit
 _STRAY = "Delete any stray cells beside or below the table, or save it as CSV."
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
+_HIDDEN = re.compile(rb'<(?:\w+:)?row r="(\d{1,7})"[^>]* hidden="(?:1|true)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 # The programs that leave a formula's value blank or 0 ask a spreadsheet to compute it.
 _NEVER_COMPUTED = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
@@ -58,6 +59,11 @@ def read(file: TableFile, options: Options, notes: list[str], in_parts: bool) ->
     elif data and header.is_rule(rows[data[0]], options, notes):
         data = data[1:]
     kept = [at for at in data if rows[at] != names or not options.header]
+    if hidden := set(map(int, _HIDDEN.findall(content))).intersection(numbers[at] for at in kept):
+        raise ValueError(
+            f"{len(hidden):,} of its rows are hidden, as by a filter, so it is unclear which are meant. "
+            "Show all rows, and delete those that are no part of the table."
+        )
     header.note_skipped(empty, len(data) - len(kept), notes)
     width = max(map(len, rows[first:]))
     if width > MAX_COLUMNS or width * len(kept) > MAX_CELLS:

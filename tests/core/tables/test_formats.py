@@ -425,3 +425,25 @@ def test_a_sheet_that_may_go_on_with_the_table_is_not_passed_over(tmp_path):
         TABLE.to_excel(book, sheet_name="rest", index=False, header=False)
     with pytest.raises(ValueError, match="Choose one"):
         read(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("mark", ["_started_1", "_committed_3"])
+def test_parts_that_databricks_does_not_count_are_refused(tmp_path, mark):
+    for job, rows in enumerate([TABLE[:10], TABLE[10:]], 1):
+        rows.to_parquet(tmp_path / f"part-0-tid-{job}.parquet")
+    (tmp_path / "_started_2").touch()
+    (tmp_path / "_committed_2").write_text(
+        '{"added": ["part-0-tid-2.parquet"], "removed": ["gone"]}'
+    )
+    assert_is_the_table(tmp_path)
+    (tmp_path / mark).write_text('{"added": [], "removed": ["part-0-tid-1.parquet"]}')
+    with pytest.raises(ValueError, match="replaced or never committed"):
+        read(tmp_path)
+
+
+def test_hidden_rows_may_or_may_not_be_meant(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl") as book:
+        TABLE.to_excel(book, index=False)
+        book.sheets["Sheet1"].row_dimensions[3].hidden = True
+    with pytest.raises(ValueError, match="1 of its rows are hidden"):
+        read(tmp_path / "t.xlsx")
