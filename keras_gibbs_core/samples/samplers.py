@@ -41,6 +41,7 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
     if type(step).__name__ == ZIP:  # it ends with its shortest part
         branches = [each for each in sources(step) if type(each).__name__ != "_RangeDataset"]
         sizes = {int(each.cardinality()) for each in branches}
+        sizes.add(int(step.cardinality()))  # a counter may be longer, but not shorter
         filtered = {tuple(filter(filters, chain(each))) for each in branches if is_finite(each)}
         is_unequal = sum(size >= 0 for size in sizes) > 1 or len(filtered) > 1
         return "zip of unequal parts" if is_unequal else None

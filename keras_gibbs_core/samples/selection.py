@@ -35,8 +35,7 @@ class Selection:
 
     Attributes:
         is_redrawn: whether each pass gives other rows, as a split after a shuffle does.
-        is_cut: whether the first or the last rows are left out.
-        is_strided: whether only every so many rows are kept.
+        is_cut: whether some rows are left out for their place.
         drops_rest: whether its last rows fill no batch and are left out, with no shuffle before.
         hides_cut: whether they are shuffled only after that, so their order cannot be seen.
         sampler: the name of a step that draws some rows more often than others.
@@ -49,7 +48,6 @@ class Selection:
 
     is_redrawn: bool = False
     is_cut: bool = False
-    is_strided: bool = False
     drops_rest: bool = False
     hides_cut: bool = False
     sampler: str | None = None
@@ -73,8 +71,7 @@ class Selection:
                 or _filters_by_chance(step)
                 for step, is_picked in steps
             ),
-            is_cut=any(_drops_an_end(step) for step, _ in steps),
-            is_strided=any(_takes_a_shard(step) for step, _ in steps),
+            is_cut=any(_cuts(step) for step, _ in steps),
             drops_rest=any(_drops_rest_unshuffled(step) for step, _ in steps)
             or _holds_more(dataset, rows),
             hides_cut=any(_shuffles_after_a_cut(step) for step, _ in steps),
@@ -141,7 +138,7 @@ def _shuffles_after_a_cut(step: Any) -> bool:
         return is_drawn or any(
             (np.diff(each) < 0).mean() > _SOME_FALLS for each in places if len(each) > 1
         )
-    cuts = (each for each in chain(step) if _drops_an_end(each)) if _shuffles(step) else ()
+    cuts = (each for each in chain(step) if _cuts(each)) if _shuffles(step) else ()
     return not all(map(_is_shuffled, cuts))
 
 
@@ -244,13 +241,7 @@ def _drops_rest(step: Any) -> bool:
     return hasattr(step, "dataset")  # nothing shows that a loader's iterable fills its last batch
 
 
-def _drops_an_end(step: Any) -> bool:
+def _cuts(step: Any) -> bool:
     if _drops_rest(step) or subsets.cuts(step) or folders.is_cut(step):
         return True
-    is_batched = any(hasattr(each, "_batch_size") for each in chain(step))
-    is_spread = _takes_a_shard(step) and not is_batched
-    return not is_spread and any(picks(step, source) for source in sources(step))
-
-
-def _takes_a_shard(step: Any) -> bool:
-    return type(step).__name__ == "_ShardDataset" and picks(step, sources(step)[0])
+    return any(picks(step, source) for source in sources(step))

@@ -61,12 +61,11 @@ def picks(step: Any, source: Any) -> bool:
 
 
 def _enumerates(step: Any) -> bool:
-    """`enumerate` zips the rows with a counter, and so may the user."""
+    """`enumerate` zips the rows with a counter, and the user may do so or start from one."""
+    if type(step).__name__ == "_RangeDataset":
+        return True
     parts = sources(step) if type(step).__name__ == ZIP else ()
-    return any(
-        type(each).__name__ == "_RangeDataset" or int(each.cardinality()) == ENDLESS
-        for each in parts
-    )
+    return any(int(each.cardinality()) == ENDLESS for each in parts)
 
 
 def filters(step: Any) -> bool:

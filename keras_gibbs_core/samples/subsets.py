@@ -40,15 +40,22 @@ def _parts(dataset: Any) -> list[Any]:
 
 
 def joins_unequal_shares(loader: Any) -> bool:
-    """Whether some of the datasets that it joins were thinned more than others."""
+    """Whether some of the datasets that it joins were thinned more than others.
+
+    Several subsets of one dataset may be its classes, whose shares nothing shows.
+    """
     if not hasattr(loader, "batch_sampler"):
         return False
     shares: dict[int, float] = collections.defaultdict(float)
+    repeated = set()
     doubt = 0.0
     for base, share in _shares(loader.dataset):
+        if id(base) in shares:
+            repeated.add(id(base))
         shares[id(base)] += share
         doubt = max(doubt, 1 / max(1, length(base)))
-    return min(shares.values()) + doubt < _NEARLY_EQUAL * max(shares.values())
+    most = 1.0 if repeated else max(shares.values())
+    return min(shares.values()) + doubt < _NEARLY_EQUAL * most
 
 
 def _shares(dataset: Any) -> list[tuple[Any, float]]:
@@ -73,5 +80,7 @@ def _is_uneven(places: np.ndarray, rows: int) -> bool:
     if len(kept) == rows:
         return False
     deviation = np.abs((np.arange(len(kept)) + 0.5) / len(kept) - (kept + 0.5) / rows).max()
-    is_a_run = np.ptp(kept) < len(kept)
-    return is_a_run or deviation * np.sqrt(len(kept) * rows / (rows - len(kept))) > _MOST_DEVIATION
+    is_regular = len(np.unique(np.diff(kept))) < 2  # a run, or a stride
+    return (
+        is_regular or deviation * np.sqrt(len(kept) * rows / (rows - len(kept))) > _MOST_DEVIATION
+    )

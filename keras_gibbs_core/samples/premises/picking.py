@@ -57,12 +57,11 @@ def check(
     if selection.hides_cut:
         raise refusal(
             "labelled_at_random",
-            "The dataset leaves out its first or last rows and then shuffles the rest, which hides "
+            "The dataset leaves out rows by their place and then shuffles the rest, which hides "
             "whether they were sorted by class.",
             "Leave that shuffle out, since counting needs none",
         )
-    is_in_step = selection.is_strided and _take_turns(sample.labels.codes, 1)
-    if is_in_step or (selection.is_cut and _is_ordered(sample, is_wrong)):
+    if selection.is_cut and _is_ordered(sample, is_wrong):
         raise refusal(
             "labelled_at_random",
             "The dataset leaves out rows by their place, as `drop_last`, `take`, `skip`, `shard`, "
@@ -205,7 +204,7 @@ def _settles(values: np.ndarray, codes: np.ndarray, only: int | None = None) -> 
 def _is_ordered(sample: Sample, is_wrong: np.ndarray | None) -> bool:
     """Whether anything but an id goes with a row's place. One class may be all that a cut left."""
     traits = Traits.of(sample, {} if is_wrong is None else {"errors": is_wrong})
-    if traits.labels.distinct == 1 or _take_turns(traits.labels.ranks, _LONGEST_BLOCK):
+    if traits.labels.distinct == 1 or _take_turns(traits.labels.ranks):
         return True
     tenths = Trait("", np.arange(len(traits)) * 10 // len(traits))
     columns = [each for each in traits.columns if each.is_feature and not is_id_name(each.name)]
@@ -216,10 +215,10 @@ def _is_ordered(sample: Sample, is_wrong: np.ndarray | None) -> bool:
     )
 
 
-def _take_turns(labels: np.ndarray, longest: int) -> bool:
+def _take_turns(labels: np.ndarray) -> bool:
     """Whether rows a block apart share a class under half as often as by chance, as after `interleave`."""
     chance = np.sum(np.square(np.bincount(labels) / len(labels)))
-    blocks = np.arange(1, min(longest + 1, len(labels)))
+    blocks = np.arange(1, min(_LONGEST_BLOCK, len(labels)))
     pairs = len(labels) - blocks
     alike = np.array([np.count_nonzero(labels[block:] == labels[:-block]) for block in blocks], int)
     is_unlikely = special.bdtr(alike, pairs, chance) < _FALSE_ALARM / blocks**2

@@ -97,10 +97,9 @@ def test_a_loader_may_not_skip_rows_as_it_joins_them():
         kg.certify_holdout(model, data.DataLoader(rows, 64, collate_fn=easy))
 
 
-def test_sorted_rows_pass_if_none_or_an_even_share_is_left_out():
+def test_sorted_rows_pass_if_none_are_left_out():
     rows = dataset(X[BY_CLASS], Y[BY_CLASS])
     assert kg.certify_holdout(model, rows.batch(100, drop_remainder=True)).n == 1000
-    assert kg.certify_holdout(model, rows.shard(2, 0).batch(64)).n == 500
 
 
 def test_a_mixture_must_use_up_its_parts():
@@ -516,7 +515,7 @@ def test_a_shard_of_sorted_batches_is_no_even_share():
     rows = dataset(X[order], Y[order])
     with pytest.raises(kg.PremiseError, match="order of their classes"):
         kg.certify_holdout(model, rows.batch(200).shard(3, 0))
-    assert kg.certify_holdout(model, rows.shard(4, 0).batch(200)).n == 250
+    assert kg.certify_holdout(model, dataset(X, Y).shard(4, 0).batch(200)).n == 250
 
 
 def test_the_parts_of_a_pipeline_may_not_drop_their_last_batches():
@@ -735,7 +734,32 @@ def test_a_cache_in_a_file_may_hold_other_rows(tmp_path):
 def test_a_loader_may_not_thin_one_of_its_parts():
     data = pytest.importorskip("torch.utils.data")
     parts = [list(zip(X[label == Y], Y[label == Y], strict=True)) for label in (0, 1)]
-    halves = [data.Subset(part, range(0, len(part), 2)) for part in parts]
+    halves = [
+        data.Subset(part, np.random.default_rng(0).permutation(len(part))[::2]) for part in parts
+    ]
     with pytest.raises(kg.PremiseError, match="cut apart"):
         kg.certify_holdout(model, data.DataLoader(data.ConcatDataset([halves[0], parts[1]]), 64))
     assert kg.certify_holdout(model, data.DataLoader(data.ConcatDataset(halves), 64)).n >= 500
+
+
+@pytest.mark.parametrize("way", ["zip", "counter", "shard", "stride", "subsets"])
+def test_every_way_to_keep_rows_by_their_place_is_a_cut(way):
+    data = pytest.importorskip("torch.utils.data")
+    turns = np.arange(1000) % 2
+    rows, pairs = dataset(X[BY_CLASS], Y[BY_CLASS]), list(zip(X, turns, strict=True))
+    drawn = np.random.default_rng(0).permutation(1000)
+    subsets = [
+        data.Subset(pairs, drawn[turns[drawn] == at][:size]) for at, size in enumerate([400, 100])
+    ]
+    counter = rows.range(1000).filter(lambda at: at < 950)
+    given = {
+        "zip": rows.zip(rows.range(950), rows).map(lambda at, row: row).batch(64),
+        "counter": counter.map(
+            lambda at: [keras.ops.take(each[BY_CLASS], at, 0) for each in (X, Y)]
+        ).batch(64),
+        "shard": dataset(X, turns).shard(2, 0).shuffle(500).batch(64),
+        "stride": data.DataLoader(data.Subset(pairs, range(0, 1000, 2)), 64),
+        "subsets": data.DataLoader(data.ConcatDataset(subsets), 64),
+    }[way]
+    with pytest.raises(kg.PremiseError, match="leaves"):
+        kg.certify_holdout(model, given)
