@@ -1,5 +1,6 @@
 """Estimators that keep their training rows, as nearest neighbours do, or a trace of them."""
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -29,7 +30,7 @@ _WAYS_TO_ASK = (
     "kneighbors",
     "transform",
 )
-_MOST_KEEPERS = 8
+_MOST_KEEPERS = 8  # of each kind
 _MOST_PARTS = 100
 
 
@@ -84,7 +85,10 @@ def keepers_in(model: Any) -> tuple[Keeper, ...]:
     """Those in an estimator, or in the estimators that a function refers to."""
     owner = owner_of(model)
     estimators = [owner] if _is_estimator(owner) else reached_by(model, _is_estimator)
-    return tuple(itertools.islice(_keepers(estimators, {}), _MOST_KEEPERS))
+    by_kind = collections.defaultdict(list)
+    for keeper in _keepers(estimators, {}):
+        by_kind[type(keeper.model)].append(keeper)
+    return tuple(keeper for alike in by_kind.values() for keeper in alike[:_MOST_KEEPERS])
 
 
 def _is_estimator(thing: Any) -> bool:
@@ -111,7 +115,8 @@ def _keepers(thing: Any, visited: dict[int, Any]) -> Iterator[Keeper]:
     if (mean := mean_of(thing)) is not None:
         yield Keeper(thing, mean)
     held = getattr(thing, "__dict__", {})
-    for kept in map(held.get, _KEPT):
+    drawn = ["components_"] if "component_indices_" in held else []  # by a Nystroem map
+    for kept in map(held.get, (*_KEPT, *drawn)):
         if kept is not None and getattr(kept, "ndim", 0) == 2 and kept.shape[0]:
             yield Keeper(thing, kept)
     yield from _keepers(held, visited)

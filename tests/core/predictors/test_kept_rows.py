@@ -18,6 +18,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -199,3 +200,12 @@ def test_a_tree_that_is_asked_through_an_alias_is_shown_the_passed_rows():
     ask = DecisionTreeClassifier(random_state=0).fit(x, y).predict
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(lambda rows: ask(rows), x, y)
+
+
+@pytest.mark.parametrize("keeper", [[KNeighborsClassifier(1)], [Nystroem(), RidgeClassifier()]])
+def test_many_scalers_hide_no_estimator_that_keeps_its_rows(keeper):
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(500, 9)), generator.integers(2, size=500)
+    scalers = make_column_transformer(*((StandardScaler(), [at]) for at in range(9)))
+    with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
+        kg.certify_holdout(make_pipeline(scalers, *keeper).fit(x[:400], y[:400]), x, y)
