@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 from keras import activations, layers
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from keras_gibbs.layers.answers import CertifiedAnswers
 from keras_gibbs.layers.dense import is_users_code, own_logits
@@ -55,7 +56,12 @@ def find_head(model: keras.Layer) -> Head | None:
 def _as_taken(model: keras.Layer, x: Tensor) -> Tensor:
     """A nested model gives its input the type and the axes that it declares."""
     graph = getattr(model, "_functional", None) or model
-    return graph._standardize_inputs(x)[0] if has_graph(graph) else x
+    if not has_graph(graph):
+        return x
+    (taken,) = graph._standardize_inputs(x)
+    if (mask := get_keras_mask(x)) is not None:
+        set_keras_mask(taken, mask)
+    return taken
 
 
 def own_predict(model: keras.Model) -> list[str]:
