@@ -19,6 +19,7 @@ from keras_gibbs_core.predictors.predictions import SOME_OTHER, Predictions
 from keras_gibbs_core.predictors.rules import Threshold
 from keras_gibbs_core.predictors.shipped import Shipped
 from keras_gibbs_core.printing import quoted
+from keras_gibbs_core.samples import containers
 from keras_gibbs_core.samples.classes import Classes, without_affixes
 from keras_gibbs_core.samples.labels import Labels, typed
 from keras_gibbs_core.samples.premises.serials import is_related
@@ -41,6 +42,18 @@ def refuse_inputs_by_position(new: Shipped, old: Shipped, x: Any) -> None:
         raise ValueError(
             f"The model takes the inputs {quoted(own)}, and the one in `against` {quoted(other)}. "
             "Pass `x` as a dict of these."
+        )
+
+
+def refuse_lost_columns(old: Shipped, x: Any) -> None:
+    """An old table model looks bad on cells that are spelt otherwise than it knows them."""
+    if (encoding := old.predictor.encoding) is None:
+        return
+    matrix = encoding.to_matrix(containers.as_plain(x))
+    if lost := encoding.changed_columns(encoding.count_unusable(matrix), len(matrix)):
+        raise LabelError(
+            f"To the model in `against`, {quoted(lost)} is missing or unknown far more often than in "
+            "its training rows. Pass its answers on these rows, spelt as it knows them."
         )
 
 

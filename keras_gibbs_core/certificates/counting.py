@@ -124,6 +124,8 @@ def examine(
             "them. Pass arrays."
         )
     models = [model] if old is None else [model, old]
+    if old is not None and isinstance(source, Sample):
+        comparison.refuse_lost_columns(old, source.x)
     observed = observe(
         models, source, columns or model.columns, model.predictor.encoding, each_chunk
     )

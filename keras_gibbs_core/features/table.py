@@ -200,19 +200,25 @@ class TableEncoding:
         is_lost = (unusable > _NEARLY_ALL * rows) & ~self.is_sparse
         return [self.names[index] for index in np.flatnonzero(is_lost)]
 
-    def refuse_lost_columns(self, unusable: np.ndarray, rows: int, allowed: Sequence[str]) -> None:
-        """Raise if many rows have lost a column that training had, unless it is `allowed`."""
+    def changed_columns(self, unusable: np.ndarray, rows: int) -> list[str]:
+        """The columns that many rows show to be unusable far more often than in training."""
         # An encoding that stores no meaning does not say which columns were sparse in training either.
         if rows < _LEAST_ROWS_TO_REFUSE or self.rules.stored() is None:
-            return
+            return []
         lost = self.lost_columns(unusable, rows)
-        for name, share, usual in zip(self.names, unusable / rows, self.gaps, strict=True):
-            if (name in lost or share > usual + _MORE_GAPS) and key(name) not in map(key, allowed):
+        has_more = unusable / rows > self.gaps + _MORE_GAPS
+        return [name for at, name in enumerate(self.names) if has_more[at] or name in lost]
+
+    def refuse_lost_columns(self, unusable: np.ndarray, rows: int, allowed: Sequence[str]) -> None:
+        """Raise for any of the `changed_columns` that is not `allowed`."""
+        for name in self.changed_columns(unusable, rows):
+            if key(name) not in map(key, allowed):
+                share = unusable[self.names.index(name)] / rows
                 raise ValueError(
                     f"Column {name!r} {_UNUSABLE} in {share:.0%} of these rows, far more than in "
-                    "training, so the guarantee is "
-                    "not about such rows. Fill it in as it was spelt in training, or pass it in "
-                    f"`allow_unknown=` (--allow-unknown {shlex.quote(name)}) to answer without it."
+                    "training, so the guarantee is not about such rows. Fill it in as it was spelt in "
+                    f"training, or pass it in `allow_unknown=` (--allow-unknown {shlex.quote(name)}) to "
+                    "answer anyway."
                 )
 
     def _refuse_lost_words(self, table: Any, matrix: np.ndarray) -> None:
