@@ -22,14 +22,17 @@ from keras_gibbs.serving.trial import Trial
 from keras_gibbs_core.certificates.framework import Answered, Arrays, Check, Framework
 from keras_gibbs_core.certificates.record import Record
 from keras_gibbs_core.certificates.storage import cutoff_rows
+from keras_gibbs_core.predictors.classes import predictions_of
 from keras_gibbs_core.predictors.predictions import Predictions
 from keras_gibbs_core.predictors.predictor import Predictor
 from keras_gibbs_core.predictors.reach import reached_by
 from keras_gibbs_core.provenance.evidence import Findings
 from keras_gibbs_core.provenance.network import Network
 from keras_gibbs_core.samples import containers
+from keras_gibbs_core.samples.classes import Classes
 
 _MOST_CELLS = 1 << 25
+_MADE_UP_ROWS, _MADE_UP_LENGTH = 16, 32
 
 
 class KerasFramework(Framework):
@@ -75,6 +78,7 @@ class KerasFramework(Framework):
             stated.pixels,
             cutoff_rows(arrays),
             lambda copy: check(KerasPredictor(copy)),
+            stated.columns,
         )
         if content is None:
             warnings.warn(
@@ -99,6 +103,7 @@ class KerasFramework(Framework):
         trial = answered and _trial(predictor, *answered)
         if not trial and predictor.encoding is None:
             _refuse_untried(predictor.model)
+            trial = _made_up_trial(predictor, record)
         saved_model.export(
             predictor.model,
             path,
@@ -125,6 +130,25 @@ def _trial(predictor: KerasPredictor, x: Any, said: Predictions) -> Trial | None
         x, said = x[some].toarray(), said.take(some)
     inputs = rows.arrays_of(predictor.inputs(x))
     return Trial.of([_as_bytes(each) if rows.is_text(each) else each for each in inputs], said)
+
+
+def _made_up_trial(predictor: KerasPredictor, record: Record) -> Trial | None:
+    """A loaded certificate has no rows. Random ones still show an export that computes otherwise."""
+    generator = np.random.default_rng(0)
+    largest = 255 if record.model.pixels == "0 to 255" else 1
+    inputs = []
+    for tensor in declared_inputs(predictor.model):
+        if tensor.dtype == "string":
+            return None
+        shape = [_MADE_UP_ROWS, *(size or _MADE_UP_LENGTH for size in tensor.shape[1:])]
+        values = largest * generator.random(shape, np.float32)
+        inputs.append((values if "float" in tensor.dtype else values.round()).astype(tensor.dtype))
+    x = inputs[0] if len(inputs) == 1 else dict(zip(predictor.input_names, inputs, strict=False))
+    try:
+        outputs = predictor.call(x, record.model.from_logits, True)
+        return _trial(predictor, x, predictions_of(outputs, Classes.numbered(outputs.width)))
+    except Exception:  # the model's own layers may raise anything for such rows
+        return None
 
 
 def _as_bytes(texts: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Matching a frame's columns by name: to those that a GibbsMLP was fitted on, or to its classes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -21,6 +22,13 @@ def names_of(x: Any) -> list[str] | None:
 def fitted_columns(model: keras.Model) -> list[str] | None:
     """The names of the columns that a GibbsMLP was fitted on, if it knows them."""
     return getattr(getattr(model, "_gibbs", None), "columns", None)
+
+
+def teach_columns(model: keras.Model, names: Sequence[str] | None) -> None:
+    """Let a GibbsMLP that was fitted on an array match a frame's columns by these names."""
+    is_unnamed = hasattr(model, "_gibbs") and not (fitted_columns(model) or encoder_of(model))
+    if is_unnamed and names and len(set(names)) == len(names):
+        model._gibbs.columns = list(names)
 
 
 def as_fitted(model: keras.Model, x: Any, name: str) -> Any:

@@ -8,7 +8,7 @@ LoRA, and a subclassed model with a cut-off or images.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -17,6 +17,7 @@ import msgspec
 from keras_gibbs.layers.answers import CertifiedAnswers, Decision, PixelScale, ShippingLayer
 from keras_gibbs.networks import allowed
 from keras_gibbs.networks.archive import Archive, safe_copy
+from keras_gibbs.networks.columns import teach_columns
 from keras_gibbs.networks.exposure import exposure_of
 from keras_gibbs.networks.graph import has_graph, is_stack
 from keras_gibbs.networks.heads import outputs_logits, own_predict
@@ -42,17 +43,20 @@ def shipped_bytes(
     pixels: Scale | None,
     chosen_on: Seen | None = None,
     check: Callable[[keras.Model], None] = lambda copy: None,
+    columns: Sequence[str] | None = None,
 ) -> bytes | None:
     """A `.keras` file whose highest output is the certified answer.
 
     It refuses images that are not on the scale `pixels`. A GibbsMLP in it knows the rows that its
-    cut-off was `chosen_on`. None if no such file would load safely, or if the model is a subclass,
-    which has no graph to add the rule to. `check` is shown the model as it would be loaded.
+    cut-off was `chosen_on`, and the certified `columns`. None if no such file would load safely, or
+    if the model is a subclass, which has no graph to add the rule to. `check` is shown the model as
+    it would be loaded.
     """
     copy = safe_copy(model)
     if copy is None or own_predict(copy) != own_predict(model):
         return None
     exposure_of(copy).chosen_on.merge(chosen_on or Seen())
+    teach_columns(copy, columns)
     archive = with_rule(copy, plan, from_logits, pixels)
     if archive is None:
         return None

@@ -636,3 +636,33 @@ def test_a_code_is_known_however_pandas_reads_it():
     model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
     again = model.predict(X.assign(dose=np.where(ANSWERS, 0.5, 1e5)), verbose=0)
     np.testing.assert_array_equal(again, model.predict(x, verbose=0))
+
+
+def test_a_loaded_certificates_export_is_tried_on_made_up_rows(tmp_path, monkeypatch):
+    steps = keras.Input((4, 2), dtype="float64")
+    head = keras.Model(steps, keras.layers.Dense(2, "softmax")(keras.layers.SimpleRNN(4)(steps)))
+    words = keras.layers.Embedding(9, 2, "random_normal", mask_zero=True)
+    model = keras.Sequential([keras.Input((4,), dtype="int32"), words, head])
+    words.set_weights([40 * words.get_weights()[0]])
+    x = np.random.default_rng(0).integers(1, 9, size=(len(Y), 4))
+    kg.certify_holdout(model, x, Y).save(tmp_path / "cert")
+    kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
+    monkeypatch.setattr("keras_gibbs.networks.heads.get_keras_mask", lambda x: None)
+    with pytest.raises(ValueError, match="would not give"):
+        kg.load_certificate(tmp_path / "cert").export(tmp_path / "without_mask")
+
+
+def test_the_file_of_a_gibbs_mlp_knows_the_certified_columns(tmp_path):
+    model = kg.build_mlp(3, (4,), 2, seed=0)
+    kg.certify_holdout(model, X, Y).save(tmp_path / "cert")
+    shipped = keras.saving.load_model(tmp_path / "cert" / "model.keras")
+    expected = model.predict(X.to_numpy(), verbose=0)
+    np.testing.assert_allclose(shipped.predict(X[["c", "b", "a"]], verbose=0), expected, rtol=1e-5)
+
+
+def test_an_old_table_model_is_not_judged_on_words_that_it_does_not_know():
+    x = X.assign(member=X["b"] > 0)
+    old = kg.build_table_mlp(x[:400], (4,), [False, True], seed=0)
+    new = x[400:].astype({"member": int})
+    with pytest.raises(ValueError, match="'member' is missing or unknown"):
+        kg.certify_holdout(lambda rows: rows["a"] > 0, new, Y[400:], against=old)
