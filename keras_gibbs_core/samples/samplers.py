@@ -33,6 +33,8 @@ def sampler_name(step: Any, is_picked: bool) -> str | None:
     """A mixture that runs until all of its parts are used up gives each row once."""
     if _joins_cut_parts(step) or subsets.joins_unequal_shares(step):
         return "join of parts that were cut apart"
+    if subsets.cuts_a_join(step) or (_cuts(step) and _comes_in_parts(sources(step)[0])):
+        return "cut across parts that were not shuffled together"
     if type(step).__name__ == MIXTURE:
         choices, *parts = (int(each.cardinality()) for each in sources(step))
         ends_early = choices >= 0 and not 0 <= min(parts) <= sum(parts) <= choices
@@ -68,6 +70,18 @@ def _cuts(step: Any) -> bool:
     if type(step).__name__ == "_SkipDataset":
         return int(step._count) > _HEADER_LINES
     return any(picks(step, source) for source in sources(step))
+
+
+def _comes_in_parts(step: Any) -> bool:
+    """Whether its rows follow each other by file or by source, with no shuffle since."""
+    kind = type(step).__name__
+    if hasattr(step, "_reshuffle_each_iteration"):
+        return False
+    if kind in JOINS or np.size(getattr(step, "_filenames", ())) > 1:
+        return True
+    if "Interleave" in kind or "FlatMap" in kind:
+        return int(sources(step)[0].cardinality()) != 1
+    return any(map(_comes_in_parts, sources(step)))
 
 
 def _skips_within(step: Any) -> bool:

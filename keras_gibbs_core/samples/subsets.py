@@ -14,22 +14,39 @@ _MOST_DEVIATION = 2.7  # a random subset passes this once in a million times, by
 
 def cuts(loader: Any) -> list[np.ndarray]:
     """Each list of places that is no even share of its rows, in the order in which it is read."""
+    return [places for places, _ in _cuts_of(loader)]
+
+
+def cuts_a_join(loader: Any) -> bool:
+    return any(len(getattr(dataset, "cumulative_sizes", ())) > 1 for _, dataset in _cuts_of(loader))
+
+
+def _cuts_of(loader: Any) -> Iterator[tuple[np.ndarray, Any]]:
     if not hasattr(loader, "batch_sampler"):
-        return []
+        return
     listed = (_as_places(getattr(each, "indices", each)) for each in chain(loader)[1:])
-    return list(_cuts(loader.dataset, next((each for each in listed if each is not None), None)))
+    yield from _cuts(loader.dataset, next((each for each in listed if each is not None), None))
 
 
-def _cuts(dataset: Any, places: np.ndarray | None) -> Iterator[np.ndarray]:
+def _cuts(dataset: Any, places: np.ndarray | None) -> Iterator[tuple[np.ndarray, Any]]:
+    dataset = _unwrapped(dataset)
     if places is not None and _is_uneven(places, len(dataset)):
-        yield places
-    if (
-        hasattr(dataset, "dataset")
-        and (own := _as_places(getattr(dataset, "indices", None))) is not None
-    ):
+        yield places, dataset
+    if _is_subset(dataset) and (own := _as_places(dataset.indices)) is not None:
         yield from _cuts(dataset.dataset, own if places is None else own[places])
     for part in _parts(dataset):
         yield from _cuts(part, None)
+
+
+def _is_subset(dataset: Any) -> bool:
+    return hasattr(dataset, "dataset") and hasattr(dataset, "indices")
+
+
+def _unwrapped(dataset: Any) -> Any:
+    """A user's own class may only transform the rows of a subset or a join that it holds."""
+    held = () if _is_subset(dataset) else getattr(dataset, "__dict__", {}).values()
+    inner = (each for each in held if _is_subset(each) or hasattr(each, "cumulative_sizes"))
+    return next((each for each in inner if length(each) == length(dataset)), dataset)
 
 
 def _parts(dataset: Any) -> list[Any]:
@@ -60,7 +77,8 @@ def joins_unequal_shares(loader: Any) -> bool:
 
 def _shares(dataset: Any) -> list[tuple[Any, float]]:
     """Each dataset at the bottom, and the share of its rows that are kept."""
-    if hasattr(dataset, "dataset") and hasattr(dataset, "indices"):
+    dataset = _unwrapped(dataset)
+    if _is_subset(dataset):
         kept = len(dataset) / max(1, len(dataset.dataset))
         return [(base, kept * share) for base, share in _shares(dataset.dataset)]
     return [each for part in _parts(dataset) for each in _shares(part)] or [(dataset, 1.0)]

@@ -592,7 +592,7 @@ def test_a_pipeline_may_not_balance_its_classes():
         with pytest.raises(kg.PremiseError, match="more often"):
             kg.certify_holdout(model, balanced.batch(50))
     by_turns = datasets.from_tensor_slices(parts).interleave(lambda part: part, cycle_length=2)
-    with pytest.raises(kg.PremiseError, match="by turns"):
+    with pytest.raises(kg.PremiseError, match="not shuffled together"):
         kg.certify_holdout(model, by_turns.take(200).batch(50))
     assert kg.certify_holdout(model, rows.take(200).batch(50)).n == 200
 
@@ -655,7 +655,7 @@ def test_parts_that_were_shuffled_and_then_joined_may_not_be_cut():
     mixture = tf.data.Dataset.sample_from_datasets(parts, [0.95, 0.05], seed=0)
     with pytest.raises(kg.PremiseError, match="leaves"):
         kg.certify_holdout(model, mixture.batch(256, drop_remainder=True))
-    with pytest.raises(kg.PremiseError, match="then shuffles the rest"):
+    with pytest.raises(kg.PremiseError, match="not shuffled together"):
         kg.certify_holdout(model, parts[0].concatenate(parts[1]).take(700).shuffle(700).batch(50))
 
 
@@ -703,7 +703,7 @@ def test_classes_that_lose_different_shares_are_refused(way):
         "within": nested.flat_map(lambda part: part.skip(300)).shuffle(1500),
         "in pairs": nested.interleave(lambda part: part, 2, block_length=2).take(600),
     }[way]
-    with pytest.raises(kg.PremiseError, match=r"cut apart|`skip` in each|by turns"):
+    with pytest.raises(kg.PremiseError, match=r"cut apart|`skip` in each|not shuffled together"):
         kg.certify_holdout(lambda x: x[:, 0] > 1, rows.batch(64))
 
 
@@ -763,3 +763,26 @@ def test_every_way_to_keep_rows_by_their_place_is_a_cut(way):
     }[way]
     with pytest.raises(kg.PremiseError, match="leaves"):
         kg.certify_holdout(model, given)
+
+
+def test_a_cut_of_joined_sources_may_lack_one():
+    data = pytest.importorskip("torch.utils.data")
+    joined = dataset(X[:500], Y[:500]).concatenate(dataset(X[500:], Y[500:]))
+    pairs = list(zip(X, Y, strict=True))
+
+    class Transformed(data.Dataset):
+        def __init__(self, rows):
+            self.rows = rows
+
+        def __len__(self):
+            return len(self.rows)
+
+        def __getitem__(self, at):
+            return self.rows[at]
+
+    end = data.Subset(data.ConcatDataset([pairs[:500], pairs[500:]]), range(600, 1000))
+    for given in (joined.skip(600).batch(64), data.DataLoader(Transformed(end), 64)):
+        with pytest.raises(kg.PremiseError, match="not shuffled together"):
+            kg.certify_holdout(model, given)
+    mixed = joined.shuffle(1000, seed=0, reshuffle_each_iteration=False)
+    assert kg.certify_holdout(model, mixed.skip(600).batch(64)).n == 400
