@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     BaggingClassifier,
     GradientBoostingClassifier,
@@ -22,7 +23,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -184,10 +185,19 @@ def test_the_kernel_of_the_training_rows_is_refused():
     assert kg.certify_holdout(model, x[200:] @ x[:200].T, y[200:]).error_bound > 0.5
 
 
-@pytest.mark.parametrize("steps", [[StandardScaler(), RidgeClassifier()], [GaussianNB()]])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [StandardScaler(), RidgeClassifier()],
+        [GaussianNB()],
+        [MultinomialNB()],
+        [LinearDiscriminantAnalysis()],
+    ],
+)
 def test_the_rows_whose_mean_a_model_keeps_are_refused(steps):
     generator = np.random.default_rng(0)
     x, y = generator.normal(size=(600, 40)), generator.integers(2, size=600)
+    x = (x + 100).astype("float32")
     model = make_pipeline(*steps).fit(x[:300], y[:300])
     with pytest.raises(kg.SeenDataError, match="fitted on these rows"):
         kg.certify_holdout(model, x[:300], y[:300])
