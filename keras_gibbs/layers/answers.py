@@ -11,7 +11,7 @@ from keras import ops
 from keras_gibbs.layers.dense import two_logits
 from keras_gibbs_core.claims.plan import Plan
 from keras_gibbs_core.predictors.predictions import ABSTAINS
-from keras_gibbs_core.predictors.rules import AnyRule, CutOff, Largest
+from keras_gibbs_core.predictors.rules import AnyRule, CutOff, Largest, Threshold
 from keras_gibbs_core.records import Strict
 from keras_gibbs_core.samples import pixels
 from keras_gibbs_ops.backends import Tensor, backend
@@ -52,6 +52,13 @@ class Decision(Strict, frozen=True):
             values = two_logits(score) if self.are_logits else ops.hstack([1 - score, score])
         return values
 
+    def _as_ranked(self, p: Tensor) -> Tensor:
+        """A threshold reads the positive class alone, and two sigmoids need not add up to 1."""
+        if not isinstance(self.rule, Threshold):
+            return p
+        own = p[:, self.positive]
+        return ops.stack([1 - own, own] if self.positive else [own, 1 - own], axis=1)
+
     def answers(self, p: Tensor) -> Tensor:
         """For each row, the position of the class that a cut-off answers, or ABSTAINS."""
         rule = self.rule
@@ -66,7 +73,7 @@ class Decision(Strict, frozen=True):
         if self.are_logits:  # whose order would be lost where a probability rounds to 0
             log_p = ops.maximum(ops.log_softmax(self._by_class(outputs)), -1 / _TINY)
         else:
-            log_p = ops.log(ops.maximum(p, _TINY))
+            log_p = ops.log(ops.maximum(self._as_ranked(p), _TINY))
         ranked = self.rule.ranked(log_p, self.positive, ops)
         scores = ranked if as_logits else ops.softmax(ranked)
         columns = scores.shape[1]
