@@ -20,6 +20,7 @@ from keras_gibbs.networks.graph import all_layers, computed_types
 from keras_gibbs_core import files
 from keras_gibbs_core.predictors import outputs
 from keras_gibbs_core.records import array_hash
+from keras_gibbs_ops.backends import backend
 
 _CONFIG = "config.json"
 _WEIGHTS = "model.weights.h5"
@@ -205,7 +206,7 @@ def _is_whole(copy: keras.Model, model: keras.Model) -> bool:
         _plain(value) == _plain(getattr(original, name, None))
         for layer, original in zip(found, expected, strict=True)
         for name, value in vars(layer).items()
-        if name not in inherited and not name.startswith("_")
+        if name not in inherited and (_is_array(value) or not name.startswith("_"))
     )
 
 
@@ -213,10 +214,17 @@ def _own_layers(model: keras.Model) -> list[keras.Layer]:
     return [layer for layer in model._flatten_layers() if is_users_code(type(layer))]
 
 
+def _is_array(value: Any) -> bool:
+    is_constant = keras.ops.is_tensor(value) and not isinstance(value, keras.Variable)
+    return isinstance(value, np.ndarray | np.generic) or (
+        is_constant and backend.is_concrete(value)
+    )
+
+
 def _plain(value: Any) -> Any:
     """Numbers and text as they are, and a function by its name. Any other object is None."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    if _is_array(value):
+        return np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     if isinstance(value, dict):  # a saved config has only text for keys
