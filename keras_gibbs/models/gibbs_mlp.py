@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_gibbs.indicating.distributions import LayerNames, gibbs
 from keras_gibbs.indicating.means import indicators
+from keras_gibbs.layers.table import encoder_of
 from keras_gibbs.models import arrays, fitting, wide
 from keras_gibbs.models.loss import EnergyLoss, refuse_probability_loss
 from keras_gibbs.models.metrics import for_logits
@@ -20,6 +21,7 @@ from keras_gibbs.networks.sources import unpacked
 from keras_gibbs.serving import saved_model
 from keras_gibbs_core import files
 from keras_gibbs_core.bounds.indicators import DELTA, EPSILON, Indicators
+from keras_gibbs_core.samples import containers
 from keras_gibbs_ops.backends import Tensor, backend
 
 FORMAT_VERSION = 2
@@ -111,8 +113,24 @@ class GibbsMLP(keras.Model):
         """Return the logits, after checking the features."""
         self._gibbs.drop_stale_traces(self)
         if is_array(x) or isinstance(x, dict):
-            x = rows.for_keras(rows.compact(model_inputs(self, x), self.inputs[0].dtype))
+            x = self._features(x)
+        elif encoder_of(self):
+            raise ValueError(f"A table model takes a DataFrame. Received: {type(x).__name__}.")
         return super().predict(x, *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> np.ndarray:
+        """As in Keras, but a frame is read as `predict` reads it."""
+        needs_reading = containers.is_frame(x) or encoder_of(self)
+        return super().predict_on_batch(self._features(x) if needs_reading else x)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """Keras would take a frame's columns by position, and a table's categories as codes."""
+        if containers.is_frame(inputs):
+            inputs = self._features(inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def _features(self, x: Any) -> Any:
+        return rows.for_keras(rows.compact(model_inputs(self, x), self.inputs[0].dtype))
 
     def indicators(
         self,

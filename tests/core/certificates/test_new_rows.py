@@ -666,3 +666,40 @@ def test_an_old_table_model_is_not_judged_on_words_that_it_does_not_know():
     new = x[400:].astype({"member": int})
     with pytest.raises(ValueError, match="'member' is missing or unknown"):
         kg.certify_holdout(lambda rows: rows["a"] > 0, new, Y[400:], against=old)
+
+
+def test_every_call_of_a_table_model_reads_a_frame_alike():
+    x = X.assign(plan=pd.Categorical(np.where(ANSWERS, 1, 2)))
+    model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
+    expected, turned = model.predict(x, verbose=0), x.iloc[:, ::-1]
+    for found in (model(turned), model.predict_on_batch(turned)):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    with pytest.raises(ValueError, match="Expected a DataFrame"):
+        model.predict_on_batch(x.to_numpy(float))
+
+
+def test_a_threshold_on_two_sigmoids_keeps_the_order_of_the_positive_one(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "sigmoid")])
+    model.set_weights([np.array([[0, 1.0], [3, 0], [0, 0]]), np.zeros(2)])
+    kg.certify_holdout(model, X, Y, threshold=0.4, positive=True).save(tmp_path / "cert")
+    shipped = keras.saving.load_model(tmp_path / "cert" / "model.keras").predict(X, verbose=0)
+    assert pd.Series(shipped[:, 1]).corr(X["a"], "spearman") > 0.9999
+
+
+def test_a_layer_whose_tensor_is_not_saved_gets_no_file(tmp_path):
+    @keras.saving.register_keras_serializable("tests")
+    class Fill(keras.layers.Layer):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self._usual = keras.ops.zeros(3)
+
+        def call(self, x):
+            return keras.ops.where(x == -999, self._usual, x)
+
+    fill = Fill()
+    fill._usual = keras.ops.ones(3)
+    cert = kg.certify_holdout(
+        keras.Sequential([keras.Input((3,)), fill, first_column_model()]), X, Y
+    )
+    with pytest.warns(UserWarning, match="saved without it"):
+        cert.save(tmp_path / "cert")
