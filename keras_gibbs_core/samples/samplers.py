@@ -11,8 +11,10 @@ from keras_gibbs_core.samples.steps import (
     ZIP,
     chain,
     filters,
+    is_batched,
     is_finite,
     length,
+    mixes_all_rows,
     nodes,
     picks,
     sources,
@@ -67,15 +69,15 @@ def _joins_cut_parts(step: Any) -> bool:
 
 
 def _cuts(step: Any) -> bool:
-    if type(step).__name__ == "_SkipDataset":
+    if type(step).__name__ == "_SkipDataset" and not is_batched(step):
         return int(step._count) > _HEADER_LINES
     return any(picks(step, source) for source in sources(step))
 
 
 def _comes_in_parts(step: Any) -> bool:
-    """Whether its rows follow each other by file or by source, with no shuffle since."""
+    """Whether its rows follow each other by file or by source, with no full shuffle since."""
     kind = type(step).__name__
-    if hasattr(step, "_reshuffle_each_iteration"):
+    if mixes_all_rows(step):
         return False
     if kind in JOINS or np.size(getattr(step, "_filenames", ())) > 1:
         return True
@@ -88,7 +90,8 @@ def _skips_within(step: Any) -> bool:
     found = list(nodes(step))
     names = {node.input[1].partition(":")[0] for node in found if node.op == "SkipDataset"}
     constants = (node.attr["value"] for node in found if node.name in names and node.op == "Const")
-    return any(count > _HEADER_LINES for each in constants for count in each.tensor.int64_val)
+    most = 0 if any("Batch" in node.op for node in found) else _HEADER_LINES
+    return any(count > most for each in constants for count in each.tensor.int64_val)
 
 
 def _uneven_sampler(loader: Any) -> str | None:

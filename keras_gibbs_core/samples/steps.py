@@ -82,3 +82,14 @@ def length(held: Any) -> int:
         return 0 if isinstance(held, str | bytes) else len(held)
     except (TypeError, NotImplementedError):
         return 0
+
+
+def is_batched(step: Any) -> bool:
+    return any("Batch" in type(each).__name__ for each in chain(step))
+
+
+def mixes_all_rows(step: Any) -> bool:
+    """Whether it shuffles single rows, in a buffer that is known to hold them all."""
+    if not hasattr(step, "_reshuffle_each_iteration") or is_batched(step):
+        return False
+    return int(step._buffer_size) < 0 or 0 <= int(step.cardinality()) <= int(step._buffer_size)

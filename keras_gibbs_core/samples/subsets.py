@@ -1,13 +1,14 @@
 """The places that a PyTorch loader's sampler and its `Subset`s keep of the rows beneath them."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import numpy as np
 
 from keras_gibbs_core.samples.steps import chain, length
 
+_MOST_WRAPPERS = 8
 _NEARLY_EQUAL = 0.95
 _MOST_DEVIATION = 2.7  # a random subset passes this once in a million times, by Kolmogorov's law
 
@@ -18,7 +19,14 @@ def cuts(loader: Any) -> list[np.ndarray]:
 
 
 def cuts_a_join(loader: Any) -> bool:
-    return any(len(getattr(dataset, "cumulative_sizes", ())) > 1 for _, dataset in _cuts_of(loader))
+    return any(_holds_a_join(dataset) for _, dataset in _cuts_of(loader))
+
+
+def _holds_a_join(dataset: Any) -> bool:
+    """A subset in between may have mixed its rows, and is judged on its own."""
+    dataset = _unwrapped(dataset)
+    is_join = len(getattr(dataset, "cumulative_sizes", ())) > 1
+    return is_join or any(map(_holds_a_join, _parts(dataset)))
 
 
 def _cuts_of(loader: Any) -> Iterator[tuple[np.ndarray, Any]]:
@@ -42,11 +50,14 @@ def _is_subset(dataset: Any) -> bool:
     return hasattr(dataset, "dataset") and hasattr(dataset, "indices")
 
 
-def _unwrapped(dataset: Any) -> Any:
-    """A user's own class may only transform the rows of a subset or a join that it holds."""
-    held = () if _is_subset(dataset) else getattr(dataset, "__dict__", {}).values()
-    inner = (each for each in held if _is_subset(each) or hasattr(each, "cumulative_sizes"))
-    return next((each for each in inner if length(each) == length(dataset)), dataset)
+def _unwrapped(dataset: Any, depth: int = _MOST_WRAPPERS) -> Any:
+    """A user's own classes may only transform the rows of a subset or a join that they hold."""
+    if _is_subset(dataset) or _parts(dataset) or not depth:
+        return dataset
+    held = getattr(dataset, "__dict__", {}).values()
+    alike = (each for each in held if hasattr(each, "__dict__") and length(each) == length(dataset))
+    inner = (_unwrapped(each, depth - 1) for each in alike if not hasattr(each, "shape"))
+    return next((each for each in inner if _is_subset(each) or _parts(each)), dataset)
 
 
 def _parts(dataset: Any) -> list[Any]:
@@ -85,6 +96,7 @@ def _shares(dataset: Any) -> list[tuple[Any, float]]:
 
 
 def _as_places(places: Any) -> np.ndarray | None:
+    places = list(places) if isinstance(places, Set) else places
     if not (isinstance(places, range | list | tuple) or hasattr(places, "shape")) or not len(
         places
     ):

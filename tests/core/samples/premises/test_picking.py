@@ -781,7 +781,15 @@ def test_a_cut_of_joined_sources_may_lack_one():
             return self.rows[at]
 
     end = data.Subset(data.ConcatDataset([pairs[:500], pairs[500:]]), range(600, 1000))
-    for given in (joined.skip(600).batch(64), data.DataLoader(Transformed(end), 64)):
+    fixed = {"seed": 0, "reshuffle_each_iteration": False}
+    for given in (
+        joined.skip(600).batch(64),
+        joined.batch(200).skip(3),
+        joined.batch(100).shuffle(10, **fixed).take(4),
+        joined.shuffle(50, **fixed).skip(600).batch(64),
+        data.DataLoader(Transformed(Transformed(end)), 64),
+        data.DataLoader(data.ConcatDataset([end.dataset]), 64, sampler=set(range(400))),
+    ):
         with pytest.raises(kg.PremiseError, match="not shuffled together"):
             kg.certify_holdout(model, given)
     mixed = joined.shuffle(1000, seed=0, reshuffle_each_iteration=False)
