@@ -120,13 +120,14 @@ class GibbsMLP(keras.Model):
 
     def predict_on_batch(self, x: Any) -> np.ndarray:
         """As in Keras, but a frame is read as `predict` reads it."""
+        x = _without_wrapping(x)
         needs_reading = containers.is_frame(x) or encoder_of(self)
         return super().predict_on_batch(self._features(x) if needs_reading else x)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
         """Keras would take a frame's columns by position, and a table's categories as codes."""
-        if containers.is_frame(inputs):
-            inputs = self._features(inputs)
+        if containers.is_frame(frame := _without_wrapping(inputs)):
+            inputs = self._features(frame)
         return super().__call__(inputs, *args, **kwargs)
 
     def _features(self, x: Any) -> Any:
@@ -241,3 +242,9 @@ class GibbsMLP(keras.Model):
 
     def load_own_variables(self, store: Any) -> None:
         exposure_of(self).load(store)
+
+
+def _without_wrapping(x: Any) -> Any:
+    """The frame in a list or a dict, which Keras allows around a single input, or else `x`."""
+    parts = keras.tree.flatten(x) if isinstance(x, list | tuple | dict) and len(x) == 1 else [x]
+    return parts[0] if len(parts) == 1 and containers.is_frame(parts[0]) else x

@@ -672,7 +672,7 @@ def test_every_call_of_a_table_model_reads_a_frame_alike():
     x = X.assign(plan=pd.Categorical(np.where(ANSWERS, 1, 2)))
     model = kg.build_table_mlp(x, (4,), [False, True], seed=0)
     expected, turned = model.predict(x, verbose=0), x.iloc[:, ::-1]
-    for found in (model(turned), model.predict_on_batch(turned)):
+    for found in (model(turned), model([turned]), model.predict_on_batch(turned)):
         np.testing.assert_allclose(found, expected, atol=1e-5)
     with pytest.raises(ValueError, match="Expected a DataFrame"):
         model.predict_on_batch(x.to_numpy(float))
