@@ -13,6 +13,7 @@ from typing import Any
 import h5py
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_gibbs.layers.dense import is_users_code
 from keras_gibbs.networks import allowed, losses
@@ -22,6 +23,7 @@ from keras_gibbs_core.predictors import outputs
 from keras_gibbs_core.records import array_hash
 from keras_gibbs_ops.backends import backend
 
+_FRAMEWORKS = ("keras.", "tensorflow.", "jax")
 _CONFIG = "config.json"
 _WEIGHTS = "model.weights.h5"
 _MEMBER = re.compile(r"config\.json|metadata\.json|model\.weights\.h5|assets(/\w[\w.-]*)*/?")
@@ -206,7 +208,7 @@ def _is_whole(copy: keras.Model, model: keras.Model) -> bool:
         _plain(value) == _plain(getattr(original, name, None))
         for layer, original in zip(found, expected, strict=True)
         for name, value in vars(layer).items()
-        if name not in inherited and (_is_array(value) or not name.startswith("_"))
+        if name not in inherited and not name.startswith("_self_")
     )
 
 
@@ -222,14 +224,31 @@ def _is_array(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Numbers and text as they are, and a function by its name. Any other object is None."""
+    """Numbers and text as they are, a function by its name, and a plain object by its attributes."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return value.to_json()
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
     if _is_array(value):
         return np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     if isinstance(value, dict):  # a saved config has only text for keys
         return {key: _plain(each) for key, each in value.items()}
-    return value if isinstance(value, float | int | str) else getattr(value, "__name__", None)
+    if isinstance(value, float | int | str):
+        return repr(value) if value != value else value
+    if (
+        hasattr(value, "__name__")
+        or type(value).__module__.startswith(_FRAMEWORKS)
+        or isinstance(value, keras.Layer)
+    ):
+        return getattr(value, "__name__", None)
+    held = getattr(value, "__dict__", {}).items()
+    return {
+        name: _plain(each)
+        for name, each in held
+        if not hasattr(each, "__dict__") or _is_array(each)
+    }
 
 
 def _recast(weights: list[np.ndarray], old: type, new: type) -> list[np.ndarray]:
