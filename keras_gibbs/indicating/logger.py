@@ -20,7 +20,6 @@ from keras_gibbs.networks.exposure import (
     exposures_of,
     share_with_trained_parts,
     source_hashes,
-    weights_checksum,
 )
 from keras_gibbs.networks.inputs import Examples
 from keras_gibbs.networks.rows import concatenate
@@ -139,7 +138,7 @@ class BoundLogger(keras.callbacks.Callback):
     def _bound_of_weights(self) -> float:
         if self._looks is None:
             return math.nan
-        return self._looks.bounds.get(weights_checksum(self.model), math.nan)
+        return self._looks.present_bound()
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         fit = self._fit

@@ -54,7 +54,8 @@ class Looks:
     """The looks of one `fit` call.
 
     Attributes:
-        bounds: the guarantee for each set of weights that was counted, under its checksum.
+        bounds: the guarantee for each set of weights that was counted, under its checksum and the
+            layers' settings.
         is_void: whether a look has shown that a premise never held.
         is_steered: whether validation results may have changed the weights of the coming epochs.
     """
@@ -63,7 +64,8 @@ class Looks:
         self._classifier = classifier
         self._validation = validation
         self._delta = delta
-        self.bounds: dict[int, float] = {}
+        self.bounds: dict[tuple[int, str], float] = {}
+        self._settings = hidden_state.settings_of(classifier.model)
         self.is_void = False
         self.is_steered = False
 
@@ -88,6 +90,9 @@ class Looks:
         model = self._classifier.model
         exposure = exposure_of(model)
         exposure.looks += 1
+        if (settings := hidden_state.settings_of(model)) != self._settings:
+            hidden_state.forget_trace(model)
+            self._settings = settings
         count = self._count()
         if count is None:
             return {"val_error": math.nan, KEY: math.nan}
@@ -99,8 +104,13 @@ class Looks:
         if not (self.is_void or self.is_steered):
             share = look_share(self._delta, exposure.looks)
             bound = clopper_pearson(count.errors_and_ties, count.rows, delta=share)
-            self.bounds[weights_checksum(model)] = bound
+            self.bounds[weights_checksum(model), settings] = bound
         return {"val_error": count.errors / count.rows, KEY: bound}
+
+    def present_bound(self) -> float:
+        """NaN unless the model was counted as it is now."""
+        model = self._classifier.model
+        return self.bounds.get((weights_checksum(model), hidden_state.settings_of(model)), math.nan)
 
     def _count(self) -> _Count | None:
         """Count the errors and check the premises. Return None if the model has diverged."""

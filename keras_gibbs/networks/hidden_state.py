@@ -30,6 +30,15 @@ def forget_trace(model: keras.Model) -> None:
     model.predict_function = None
 
 
+def settings_of(model: keras.Model) -> str:
+    """The layers' public numbers and texts, which a callback may change and a trace keeps."""
+    layers = (each for each in all_layers(model) if not isinstance(each, keras.layers.Dropout))
+    held = (item for layer in layers for item in vars(layer).items())
+    return repr(
+        [item for item in held if isinstance(item[1], float | int | str) and item[0][0] != "_"]
+    )
+
+
 def refuse_stale_statistics(model: keras.Model) -> None:
     """`set_weights` fills a `Normalization`'s weights, and only loading makes it use them."""
     for layer in all_layers(model):

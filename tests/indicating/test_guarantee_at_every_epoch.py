@@ -331,3 +331,13 @@ def test_a_guarantee_does_not_count_a_soft_label_as_its_likeliest_class(stored):
     logger = kg.BoundLogger(x[:200], soft[:200], validation_data=held_out, val_delta=0.05)
     with pytest.raises(ValueError, match="needs one class a row"):
         model.fit(x[:200], soft[:200], callbacks=[logger], verbose=0)
+
+
+def test_a_setting_that_a_callback_changes_is_counted():
+    relu = layers.ReLU()
+    model = plain(layers.Dense(8), relu, layers.Dense(2, "softmax"), optimizer=optimizers.SGD(0.5))
+    raising = callbacks.LambdaCallback(
+        on_epoch_begin=lambda at, logs: setattr(relu, "threshold", 99.0 * at)
+    )
+    logs = fit(model, raising, epochs=2)
+    assert logs["val_error"][-1] == np.mean(np.argmax(model(X_VAL), axis=1) != Y_VAL) > 0.3
