@@ -119,16 +119,23 @@ class GibbsMLP(keras.Model):
         return super().predict(x, *args, **kwargs)
 
     def predict_on_batch(self, x: Any) -> np.ndarray:
-        """As in Keras, but a frame is read as `predict` reads it."""
-        x = _without_wrapping(x)
-        needs_reading = containers.is_frame(x) or encoder_of(self)
-        return super().predict_on_batch(self._features(x) if needs_reading else x)
+        return super().predict_on_batch(self._by_name(x))
+
+    def test_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().test_on_batch(self._by_name(x), *args, **kwargs)
+
+    def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().train_on_batch(self._by_name(x), *args, **kwargs)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        return super().__call__(self._by_name(inputs), *args, **kwargs)
+
+    def _by_name(self, x: Any) -> Any:
         """Keras would take a frame's columns by position, and a table's categories as codes."""
-        if containers.is_frame(frame := _without_wrapping(inputs)):
-            inputs = self._features(frame)
-        return super().__call__(inputs, *args, **kwargs)
+        is_wrapped = isinstance(x, list | tuple | dict) and len(x) == 1
+        only, *_ = keras.tree.flatten(x) if is_wrapped else [x]
+        is_raw_table = isinstance(only, np.ndarray) and encoder_of(self)
+        return self._features(only) if containers.is_frame(only) or is_raw_table else x
 
     def _features(self, x: Any) -> Any:
         return rows.for_keras(rows.compact(model_inputs(self, x), self.inputs[0].dtype))
@@ -242,9 +249,3 @@ class GibbsMLP(keras.Model):
 
     def load_own_variables(self, store: Any) -> None:
         exposure_of(self).load(store)
-
-
-def _without_wrapping(x: Any) -> Any:
-    """The frame in a list or a dict, which Keras allows around a single input, or else `x`."""
-    parts = keras.tree.flatten(x) if isinstance(x, list | tuple | dict) and len(x) == 1 else [x]
-    return parts[0] if len(parts) == 1 and containers.is_frame(parts[0]) else x

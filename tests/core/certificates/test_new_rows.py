@@ -674,8 +674,9 @@ def test_every_call_of_a_table_model_reads_a_frame_alike():
     expected, turned = model.predict(x, verbose=0), x.iloc[:, ::-1]
     for found in (model(turned), model([turned]), model.predict_on_batch(turned)):
         np.testing.assert_allclose(found, expected, atol=1e-5)
-    with pytest.raises(ValueError, match="Expected a DataFrame"):
-        model.predict_on_batch(x.to_numpy(float))
+    for ask in (model, model.predict_on_batch):
+        with pytest.raises(ValueError, match="Expected a DataFrame"):
+            ask(x.to_numpy(float))
 
 
 def test_a_threshold_on_two_sigmoids_keeps_the_order_of_the_positive_one(tmp_path):
