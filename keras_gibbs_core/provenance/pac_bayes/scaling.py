@@ -52,6 +52,8 @@ def scaled(
     """
     if encoder := architecture.encoder:
         arguments = encoder.refit(reserved, groups).arguments()
+        for column in arguments["columns"]:  # the reserved rows may be too few to show that share
+            column.pop("gaps", None)
         if sorts_columns:
             arguments["columns"].sort(key=lambda column: key(column["name"]))
         return dataclasses.replace(architecture, front=(TableEncoding(**arguments),))
