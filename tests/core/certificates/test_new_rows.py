@@ -647,9 +647,9 @@ def test_a_loaded_certificates_export_is_tried_on_made_up_rows(tmp_path, monkeyp
     x = np.random.default_rng(0).integers(1, 9, size=(len(Y), 4))
     kg.certify_holdout(model, x, Y).save(tmp_path / "cert")
     kg.load_certificate(tmp_path / "cert").export(tmp_path / "export")
-    monkeypatch.setattr("keras_gibbs.networks.heads.get_keras_mask", lambda x: None)
+    monkeypatch.setattr("keras_gibbs.networks.heads._as_taken", lambda model, x: -x)
     with pytest.raises(ValueError, match="would not give"):
-        kg.load_certificate(tmp_path / "cert").export(tmp_path / "without_mask")
+        kg.load_certificate(tmp_path / "cert").export(tmp_path / "faulty")
 
 
 def test_the_file_of_a_gibbs_mlp_knows_the_certified_columns(tmp_path):

@@ -140,7 +140,8 @@ def test_a_run_of_rows_that_are_sorted_by_class_is_refused(torch):
             certify(torch.nn.Linear(2, 2), cut)
     with pytest.raises(ValueError, match="then shuffles the rest"):
         certify(torch.nn.Linear(2, 2), loader(subset(range(400)), shuffle=True))
-    assert certify(torch.nn.Linear(2, 2), loader(subset(range(0, 600, 2)))).n == 300
+    drawn = torch.randperm(600, generator=torch.manual_seed(0))[:300].tolist()
+    assert certify(torch.nn.Linear(2, 2), loader(subset(drawn))).n == 300
 
 
 def test_a_sampler_of_ones_own_must_give_each_row_once(torch):
