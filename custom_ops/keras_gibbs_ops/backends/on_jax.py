@@ -8,11 +8,28 @@ from typing import Any
 
 import jax
 import keras
+from jax._src import xla_bridge
 
 Function = Callable[..., Any]
 
 # Datasets and exports start TensorFlow beside JAX, and by default it claims all of a GPU's memory.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def _avoid_stale_products() -> None:
+    """On a CPU, a compiled product of JAX 0.7.2 to 0.8.1 may use the weights of an earlier call."""
+    flag, flags = "--xla_cpu_use_xnnpack=false", os.environ.get("XLA_FLAGS", "")
+    if jax.__version_info__ >= (0, 8, 2) or flag in flags:
+        return
+    if xla_bridge.backends_are_initialized() and jax.default_backend() == "cpu":
+        raise ImportError(
+            f"On a CPU, JAX {jax.__version__} may compute with a model's earlier weights. Import "
+            f"keras_gibbs before you use JAX or build a model, set XLA_FLAGS={flag}, or upgrade to 0.8.2."
+        )
+    os.environ["XLA_FLAGS"] = f"{flags} {flag}".strip()
+
+
+_avoid_stale_products()
 
 
 def compiled(function: Function, variables: Sequence[Any] = (), *, xla: bool = True) -> Function:
