@@ -112,11 +112,9 @@ def _refuse_effect_of_index(call: Call, x: Any, outputs: Outputs) -> None:
 
     if not any(map(has_places, containers.inputs_of(x, len(outputs)))):
         return
-    try:
-        is_same = agree(call(containers.map_inputs(renumbered, x, len(outputs))), outputs)
-    except Exception:  # a model that refuses such rows cannot answer them differently
-        return
-    if not is_same:
+    if _answers_otherwise(
+        call, lambda: containers.map_inputs(renumbered, x, len(outputs)), outputs
+    ):
         raise ValueError(
             "The model gives the same rows other outputs once their index is reset, as that of new "
             "rows is. Look for a new Series that is assigned to the frame, which pandas aligns by the "
@@ -126,17 +124,21 @@ def _refuse_effect_of_index(call: Call, x: Any, outputs: Outputs) -> None:
 
 def _refuse_effect_of_listing(call: Call, x: Any, outputs: Outputs) -> None:
     """A reader may list a file's categories as they first appear."""
-    try:
-        other = categories.relisted(x, len(outputs))
-        is_same = other is None or agree(call(other), outputs)
-    except Exception:  # a model that refuses such rows cannot answer them differently
-        return
-    if not is_same:
+    if _answers_otherwise(call, lambda: categories.relisted(x, len(outputs)), outputs):
         raise ValueError(
             "The model gives the same rows other outputs once their categories are listed in another "
             "order, as those of another file may be. Look for a step such as `get_dummies` or "
             "`cat.codes`, and give it a fixed list of categories."
         )
+
+
+def _answers_otherwise(call: Call, variant: Callable[[], Any], outputs: Outputs) -> bool:
+    """Whether the same rows get other outputs as `variant` gives them, if it gives any."""
+    try:
+        other = variant()
+        return other is not None and not agree(call(other), outputs)
+    except Exception:  # a model that refuses such rows cannot answer them differently
+        return False
 
 
 def _differing_alone(
