@@ -95,8 +95,10 @@ class TableEncoding:
             is_sparse = stored is not None and known < len(column) / 2
             columns.append({"name": name, **statistics} | ({"sparse": True} if is_sparse else {}))
         encoding = cls(columns, class_names, stored)
+        if not rules.STORES_GAPS:
+            return encoding
         matrix = encoding.to_matrix(table)
-        if not rules.STORES_GAPS or len(matrix) < _LEAST_ROWS_FOR_GAPS:
+        if len(matrix) < _LEAST_ROWS_FOR_GAPS:
             return encoding
         gaps = np.round(20 * encoding.count_unusable(matrix) / len(matrix)) / 20
         columns = [

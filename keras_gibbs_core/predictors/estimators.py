@@ -80,7 +80,8 @@ class Estimator(Predictor):
         # The user may drop the other columns before a call, or leave that to the model.
         used = [names[at] for at in sorted(column_places(names, self.columns))]
         tried = [containers.select(given, used)]
-        if not type(owner_of(self.model)).__module__.startswith("lightgbm"):  # it prints "Fatal"
+        is_lightgbm = type(owner_of(self.model)).__module__.startswith("lightgbm")
+        if len(used) < len(names) and not is_lightgbm:  # which prints "Fatal" for other columns
             tried.append(given)
         for passed in tried:
             for name, own in self._replies(passed).items():

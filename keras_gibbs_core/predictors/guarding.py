@@ -36,8 +36,8 @@ def asked_about(predictor: Predictor, x: Any, rows: int, call: Call) -> list[Ask
     if (history := predictor.history()).rows and not predictor.inner:
         found.append(Asked(history, "passed", predictor.guard_hashes(x, rows)))
     is_direct = any(inner.model is predictor.model for inner in predictor.inner)
-    few = containers.take(x, np.arange(min(rows, _FEW)), rows)
-    of_few = [] if is_direct else _heard(predictor, call, few)
+    few = np.arange(min(rows, _FEW))
+    of_few = [] if is_direct else _heard(predictor, call, containers.take(x, few, rows))
     reached = {id(seen) for each in of_few for _, seen in each.history.rows}
     for inner in predictor.inner:
         history = inner.history()

@@ -4,7 +4,7 @@ The labels alone choose the lag. Each control has its row's label too, so the te
 """
 
 import numpy as np
-from scipy import fft
+import scipy  # which loads a slow subpackage only once it is used
 
 from keras_gibbs_core import randomness
 from keras_gibbs_core.samples.premises.refusal import refusal
@@ -38,8 +38,8 @@ def _lag(labels: np.ndarray) -> int:
         return 0
     # Sorted labels are alike at every short lag, and their changes are not.
     changes = np.diff(randomness.uniforms(labels.max() + 1, "passes")[labels])
-    size = fft.next_fast_len(2 * len(changes), real=True)
-    likeness = fft.irfft(np.abs(fft.rfft(changes, size)) ** 2, size)
+    size = scipy.fft.next_fast_len(2 * len(changes), real=True)
+    likeness = scipy.fft.irfft(np.abs(scipy.fft.rfft(changes, size)) ** 2, size)
     lag = 1 + int(likeness[1 : len(labels) - _LEAST_LAG].argmax())
     repeats = np.mean(labels[lag:] == labels[:-lag]) > _NEARLY_ALL
     return lag if repeats and lag >= _LEAST_LAG else 0
